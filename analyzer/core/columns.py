@@ -46,7 +46,7 @@ def labels(table: pa.Table, name: str) -> Labels:
 def numbers(table: pa.Table, name: str) -> Floats:
     """NaN where the value, or the whole column, is missing. Times become microseconds and flags 0 or 1."""
     if name not in table.column_names or table[name].null_count == table.num_rows:
-        return np.full(table.num_rows, np.nan)
+        return np.broadcast_to(np.nan, table.num_rows)
     column = table[name].combine_chunks()
     try:
         if name == "started_at" and not pa.types.is_integer(column.type):
@@ -54,3 +54,7 @@ def numbers(table: pa.Table, name: str) -> Floats:
         return to_numpy(column.cast(pa.float64(), safe=False), np.nan)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise RegateError(f"The column {name} holds {column.type} values that cannot be read: {error}") from error
+
+
+def named(names: list[str], chosen: Bools | np.bool_) -> list[str]:
+    return [names[place] for place in np.flatnonzero(chosen)]

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pyarrow as pa
 
+from regate.analyzer.core.blind_spots import blind_spots
 from regate.analyzer.core.columns import Bools, Floats, Ints, numbers
 from regate.analyzer.core.coverage import Coverage, coverage_findings, measure_coverage
 from regate.analyzer.core.findings import Finding
@@ -72,6 +73,8 @@ def weigh(history: pa.Table, candidate: pa.Table, policy: Policy, context: Conte
     unexplained = not findings if coded.history_runs else not context.findings
     if unexplained and not weighed.compared and not context.first_on_main:
         findings.append(_no_baseline(coded))
+    in_suite = np.asarray(changes.in_candidate.any(axis=1))
+    findings += blind_spots(coded, comparable, coverage, in_suite, weighed.changes.main_trials)
 
     scored = coded.candidate.scored()
     sums = coded.per_cell(scored, scored.score)
@@ -80,7 +83,6 @@ def weigh(history: pa.Table, candidate: pa.Table, policy: Policy, context: Conte
     suite = coded.candidate if len(coded.candidate) else latest
     tags = tagged_scenarios(candidate, coded.candidate, len(coded.scenarios))
     main_tags = tagged_scenarios(history, latest, len(coded.scenarios))
-    in_suite = np.asarray(changes.in_candidate.any(axis=1))
     return Evidence(
         scenarios=coded.scenarios,
         evaluators=coded.evaluators,

@@ -1,7 +1,7 @@
 """Everything that one verdict rests on, read from the warehouse."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache, cached_property
 
@@ -14,7 +14,6 @@ from regate.analyzer.core.policy import Policy
 from regate.analyzer.core.rows import OPTIONAL_COLUMNS, REQUIRED_COLUMNS
 from regate.analyzer.core.verdict import Verdict
 from regate.analyzer.gate.baseline import History, main_history, named_history
-from regate.analyzer.gate.blind_spots import blind_spots
 from regate.analyzer.gate.pool import Pool, load_pool
 from regate.analyzer.reviews.approvals import acceptable, apply_approvals, standing
 from regate.analyzer.reviews.changes import MainLine
@@ -56,9 +55,7 @@ class Case:
         )
 
     def evidence(self, rounds_done: int | None = None) -> Evidence:
-        tables = self.history.table, self.pool.table
-        evidence = weigh(*tables, self.policy, self.context(rounds_done))
-        return replace(evidence, findings=evidence.findings + blind_spots(evidence, *tables))
+        return weigh(self.history.table, self.pool.table, self.policy, self.context(rounds_done))
 
     def verdict(self, rounds_done: int | None = None) -> Verdict:
         """A collection under way follows its plan to the end, so that an approval cannot hide a further finding."""

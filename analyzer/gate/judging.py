@@ -7,12 +7,11 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from regate.analyzer.core.columns import MISSING, labels, numbers
+from regate.analyzer.core.columns import MISSING, labels, named, numbers
 from regate.analyzer.core.decide import decide
 from regate.analyzer.core.evidence import Evidence
 from regate.analyzer.core.scenario_changes import scenario_changes
 from regate.analyzer.core.verdict import Verdict
-from regate.analyzer.gate.blind_spots import named
 from regate.analyzer.gate.case import Case
 from regate.analyzer.gate.explanation import explain, shortened
 from regate.analyzer.gate.releases import release_findings

@@ -27,15 +27,17 @@ def test_errors_are_neither_passes_nor_zeros():
     assert compare(NOTHING, table(rows({"a": [0.9, 0.6, 0, None]}))).evaluators[0].mean == pytest.approx(0.5)
 
 
-def test_a_crash_is_a_failed_trial_and_a_score_that_does_not_apply_is_nothing():
+def test_a_crash_is_a_failed_trial_and_a_scenario_with_no_score_cannot_pass():
     def outcome(status):
         return compare(MAIN, table(rows(steady() | {"s07": [None] * 3}, status={"s07": status}))).outcome
 
-    assert [outcome(status) for status in ("agent_failed", "unscored", "not_applicable")] == [
-        "fail",
-        "unscored",
-        "pass",
-    ]
+    assert outcome("agent_failed") == "fail"
+    assert outcome("unscored") == outcome("not_applicable") == "unscored"
+
+
+def test_a_score_that_does_not_apply_is_nothing():
+    idle = rows({"s07": [None] * 9}, status="not_applicable")
+    assert compare(MAIN, table(rows(steady()), idle)).outcome == "pass"
 
 
 def test_nothing_to_judge_or_to_compare_with_never_passes():

@@ -1,23 +1,21 @@
 """What main and the candidate both run, but only one of them has any score for. It cannot be compared."""
 
 import numpy as np
-import pyarrow as pa
 
-from regate.analyzer.core.columns import Bools
-from regate.analyzer.core.evidence import Evidence, since_trade_offs
+from regate.analyzer.core.columns import Bools, named
+from regate.analyzer.core.coverage import Coverage
 from regate.analyzer.core.findings import Finding
-from regate.analyzer.core.rows import code_tables
-from regate.analyzer.core.suite_changes import compare_suites
+from regate.analyzer.core.rows import Coded, Rows
+from regate.analyzer.stats.scores import Floats
 from regate.datasets.wording import listed
 
 
-def blind_spots(evidence: Evidence, history: pa.Table, candidate: pa.Table) -> list[Finding]:
-    planned, on_main = evidence.coverage.planned, evidence.statistics.changes.main_trials
-    idle_scenarios, idle_evaluators = evidence.in_suite & ~planned.any(axis=1), ~planned.any(axis=0)
-    if not planned.any() or not (idle_scenarios.any() or idle_evaluators.any() or not on_main.any(axis=0).all()):
+def blind_spots(coded: Coded, main: Rows, coverage: Coverage, in_suite: Bools, compared: Floats) -> list[Finding]:
+    """`main` holds the history's comparable rows, and `compared` its trials that count by [scenario, evaluator]."""
+    planned = coverage.planned
+    idle_scenarios, idle_evaluators = in_suite & ~planned.any(axis=1), ~planned.any(axis=0)
+    if not planned.any() or not (idle_scenarios.any() or idle_evaluators.any() or not compared.any(axis=0).all()):
         return []
-    coded = code_tables(history, candidate, evidence.context.aliases)
-    main = since_trade_offs(coded, compare_suites(coded)[1], history, evidence.context.history_since)
     rows, scored = coded.per_cell(main), coded.per_cell(main, ~np.isnan(main.score))
     findings = []
 
@@ -36,7 +34,3 @@ def blind_spots(evidence: Evidence, history: pa.Table, candidate: pa.Table) -> l
         message = f"Main's runs have no score from {listed(names)} to compare with. Record a full run on main."
         findings.append(Finding("baseline", "unscored", message, ("baseline",)))
     return findings
-
-
-def named(names: list[str], chosen: Bools | np.bool_) -> list[str]:
-    return [names[place] for place in np.flatnonzero(chosen)]
