@@ -11,6 +11,7 @@ from regate.analyzer.core.scenario_changes import scenario_changes
 from regate.analyzer.stats.decision import Decision, Thresholds, would_notice
 from regate.datasets.wording import counted, listed
 
+NOTABLE = 0.015  # in score
 SMALL_DROP = 0.1  # a policy that tolerates more than this, or any churn, may also let a broken scenario pass
 
 
@@ -93,6 +94,12 @@ def notes(evidence: Evidence, policy: Policy) -> list[str]:
             run_id = evidence.history_runs[run]
             found.append(
                 f"Main has scored differently{_on(evidence, evaluators)} since run {run_id}; earlier runs do not count."
+            )
+    for name, overall in zip(evidence.evaluators, evidence.statistics.overall, strict=True):
+        if overall and overall.allowed >= NOTABLE:
+            found.append(
+                f"Main's newest or worst runs score below its mean{_on(evidence, [name])}, "
+                f"so a drop of {_points(overall.allowed)} counts as unchanged."
             )
     if freaks:
         runs = listed([evidence.history_runs[run] for run in sorted(freaks)])

@@ -6,6 +6,7 @@ import numpy as np
 
 from regate.analyzer.stats.clumping import fit_clumping, independent_trials
 from regate.analyzer.stats.graded import Spread, fit_spread, pass_marks, usual_scores
+from regate.analyzer.stats.losses import after_loss, fit_loss
 from regate.analyzer.stats.means import MeanBaseline, fit_means
 from regate.analyzer.stats.rates import fit_rates
 from regate.analyzer.stats.regime import Regime, find_regime
@@ -24,6 +25,7 @@ class RateBaseline(NamedTuple):
     shared_doubt: Floats  # per scenario: see SuitePrior
     most_trials: Floats  # per scenario, the most that a candidate's trials count for
     clumping: float
+    loss: float  # the share of the passes that was taken off the posterior: see `losses`
     wobble: Wobble  # in log-odds
 
 
@@ -35,8 +37,18 @@ class Baseline(NamedTuple):
     spread: Spread
     current: Tally  # each scenario's scores since it last changed
     passing: Floats  # the share of those that passed
+    between: float  # the share of scores that are neither 0 nor 1
     rates: tuple[RateBaseline, ...]  # one for each set of marks
     graded: MeanBaseline | None  # None when main has only ever scored 0 and 1
+
+    @property
+    def allowed(self) -> float:
+        """How far below the mean of `current` the next run of unchanged code is taken to be."""
+        if self.graded:
+            return max(-self.graded.wobble.mean, 0)
+        [rates] = self.rates
+        left = rates.posterior.mean(axis=0)
+        return float(max(left @ (RATES * (rates.loss / (1 - rates.loss) - (1 - RATES) * rates.wobble.mean)), 0))
 
 
 def fit_baseline(history: Scores, scenarios: int, replays: int) -> Baseline:
@@ -46,32 +58,35 @@ def fit_baseline(history: Scores, scenarios: int, replays: int) -> Baseline:
         history = history._replace(scenario=(known.cumsum() - 1)[history.scenario])
     cells = Cells(history, int(known.sum()))
     scores = cells.tally(history.score)
-    is_graded = bool(((history.score > 0) & (history.score < 1)).any())
-    spread = fit_spread(scores, cells.total(history.score**2) if is_graded else scores.total)
+    between = np.count_nonzero((history.score > 0) & (history.score < 1)) / len(history.score)
+    is_graded = bool(between)
+    squares = cells.total(history.score**2) if is_graded else scores.total
+    spread = fit_spread(scores, squares)
     regime = find_regime(scores, spread.scenarios)
     kept = scores.within(regime.kept)
+    clumping = fit_clumping(scores.only(~regime.freak), squares[~regime.freak])
 
     if is_graded:
         usual = usual_scores(kept, spread)
-        graded = fit_means(history, cells, usual, spread, regime, replays)
         readings = [
             (cells.tally(history.score > marks.own[history.scenario]), marks.new)
             for marks in pass_marks(kept, usual, spread)
         ]
     else:
-        graded, readings = None, [(scores, np.full(len(spread.scenarios), FULL_MARKS))]
-    fitted = (_fit_pass_rates(passes, marks, is_graded, regime, replays) for passes, marks in readings)
+        readings = [(scores, np.full(len(spread.scenarios), FULL_MARKS))]
+    fitted = (_fit_pass_rates(passes, marks, is_graded, regime, clumping, replays) for passes, marks in readings)
     rates, since = zip(*fitted, strict=True)
-    current = regime.kept & np.logical_and.reduce(since)
+    unchanged = np.logical_and.reduce(since)
+    current = regime.kept & unchanged
+    graded = fit_means(history, cells, usual, spread, regime, unchanged, clumping, replays) if is_graded else None
     passing = (cells.tally(history.score >= PASS) if is_graded else scores).within(current).scenario_means()
-    return Baseline(known, regime, spread, scores.within(current), passing, rates, graded)
+    return Baseline(known, regime, spread, scores.within(current), passing, between, rates, graded)
 
 
 def _fit_pass_rates(
-    passes: Tally, marks: Floats, graded: bool, regime: Regime, replays: int
+    passes: Tally, marks: Floats, graded: bool, regime: Regime, clumping: float, replays: int
 ) -> tuple[RateBaseline, Bools]:
     """Also returns which [run, scenario] come after the scenario's last change."""
-    clumping = fit_clumping(passes.only(passes.runs_with_trials() & ~regime.freak))
     passes = independent_trials(passes, clumping)
     kept = passes.within(regime.kept)
     used = kept.runs_with_trials()
@@ -85,8 +100,11 @@ def _fit_pass_rates(
     # Each run's shift in log-odds is estimated by one step of Fisher scoring.
     variance = posterior @ (RATES * (1 - RATES))
     trials, total = passes.within(since).only(regime.wobbling)
-    information = trials @ variance
-    level = ratio(total.sum(axis=1) - trials @ kept.within(since).scenario_means(), information)
+    information, means = trials @ variance, kept.within(since).scenario_means()
+    level = ratio(total.sum(axis=1) - trials @ means, information)
     counted = float((posterior @ RATES**2 - (posterior @ RATES) ** 2).sum() / variance.sum() ** 2)
     wobble = forecast(level[information > 0], 1 / information[information > 0], counted, replays)
-    return RateBaseline(marks, posterior, shared_doubt, most, clumping, wobble), since
+    if loss := fit_loss(passes.only(regime.wobbling), posterior @ RATES, wobble.support):
+        posterior = after_loss(posterior, loss)
+        wobble = wobble._replace(mean=0, draws=wobble.draws - wobble.mean)
+    return RateBaseline(marks, posterior, shared_doubt, most, clumping, loss, wobble), since

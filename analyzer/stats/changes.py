@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from regate.analyzer.stats.baseline import Baseline
 from regate.analyzer.stats.distributions import student_975
 from regate.analyzer.stats.graded import Spread
-from regate.analyzer.stats.regime import Regime
 from regate.analyzer.stats.scores import Floats
 
 Z = 1.96
@@ -36,6 +36,8 @@ class Overall(NamedTuple):
     low: float
     high: float
     detectable: float  # the drop in this mean that four runs in five of this size would have caught
+    allowed: float  # how far below its mean main is taken to be, because of its newest runs or its bad days
+    trial_noise: float  # the share of the change's variance that more trials of the candidate would reduce
     scenarios: int
     first_run: int  # earlier runs are forgotten, because main has changed since
     freak_runs: tuple[int, ...]
@@ -75,7 +77,7 @@ def _reach(
     return down, np.hypot(np.minimum(error, 1 - candidate), np.minimum(main_error, main))
 
 
-def overall_change(changes: Changes, variance: Floats, wobble: float, graded: bool, regime: Regime) -> Overall | None:
+def overall_change(changes: Changes, variance: Floats, wobble: float, baseline: Baseline) -> Overall | None:
     """`variance` is that of one trial, per scenario, and `wobble` that of a whole run's mean."""
     both = changes.candidate_trials > 0
     count = int(both.sum())
@@ -85,7 +87,7 @@ def overall_change(changes: Changes, variance: Floats, wobble: float, graded: bo
     thin, main_thin = 1 / changes.candidate_trials[both], 1 / changes.main_trials[both]
     noise, main_noise = float(variance[both] @ thin) / count**2 + wobble, float(variance[both] @ main_thin) / count**2
     # A pass rate that has moved away from 0 or 1 is noisier than it was: each lost trial adds variance.
-    per_drop, main_per_drop = (0.0 if graded else float(each.sum()) / count**2 for each in (thin, main_thin))
+    per_drop, main_per_drop = (0.0 if baseline.graded else float(each.sum()) / count**2 for each in (thin, main_thin))
     detectable = 0.0
     for _ in range(5):
         bar = max(Z * (noise + main_noise) ** 0.5, 1.6 * per_drop)  # one lost trial is seldom enough
@@ -94,5 +96,16 @@ def overall_change(changes: Changes, variance: Floats, wobble: float, graded: bo
     error = Z * (noise + per_drop * (abs(change) + 2 * per_drop)) ** 0.5
     down, up = _reach(main, candidate, Z * (main_noise + 2 * main_per_drop**2) ** 0.5, error)
     low, high = max(change - float(down), -main), min(change + float(up), 1 - main)
-    freaks = tuple(np.flatnonzero(regime.freak).tolist())
-    return Overall(main, candidate, change, low, high, min(detectable, 1), count, regime.first_run, freaks)
+    return Overall(
+        main,
+        candidate,
+        change,
+        low,
+        high,
+        detectable=min(detectable + baseline.allowed, 1),
+        allowed=baseline.allowed,
+        trial_noise=(noise - wobble) / (noise + main_noise),
+        scenarios=count,
+        first_run=baseline.regime.first_run,
+        freak_runs=tuple(np.flatnonzero(baseline.regime.freak).tolist()),
+    )

@@ -35,8 +35,8 @@ class Drift(NamedTuple):
 def find_drift(history: Scores, scenarios: int, false_alarms: float) -> Drift:
     """`history` holds one evaluator's rows, and at least one."""
     cells = Cells(history, scenarios)
-    scores = cells.tally(history.score)
-    variance = fit_spread(scores, cells.total(history.score**2)).scenarios
+    scores, squares = cells.tally(history.score), cells.total(history.score**2)
+    variance = fit_spread(scores, squares).scenarios
 
     # Each scenario is held against its own mean, so that adding a hard one is not taken for a fall.
     ran, usual = scores.trials > 0, scores.scenario_means()
@@ -48,11 +48,11 @@ def find_drift(history: Scores, scenarios: int, false_alarms: float) -> Drift:
     scores = scores.within(~np.isin(np.arange(len(level)), trend.freaks)[:, None])
     graded = ((history.score > 0) & (history.score < 1)).any()
     dispersion = np.clip(ratio(variance, usual * (1 - usual)), LEAST_DISPERSION, 1) if graded else np.ones(scenarios)
-    return Drift(trend, _scenario_falls(scores, dispersion, false_alarms * (1 - SUITE_SHARE)))
+    return Drift(trend, _scenario_falls(scores, squares, dispersion, false_alarms * (1 - SUITE_SHARE)))
 
 
-def _scenario_falls(scores: Tally, dispersion: Floats, false_alarms: float) -> list[ScenarioFall]:
-    worth = independent_trials(scores, fit_clumping(scores.only(scores.runs_with_trials())))
+def _scenario_falls(scores: Tally, squares: Floats, dispersion: Floats, false_alarms: float) -> list[ScenarioFall]:
+    worth = independent_trials(scores, fit_clumping(scores, squares))
     trials, total = from_each_run_on(worth.trials), from_each_run_on(worth.total)
     before, after = ratio(total[0] - total, trials[0] - trials), ratio(total, trials)
     fit = trials * _log_likelihood(after) + (trials[0] - trials) * _log_likelihood(before)

@@ -10,6 +10,7 @@ import numpy as np
 
 from regate.analyzer.stats.baseline import Baseline, fit_baseline
 from regate.analyzer.stats.changes import Changes, Overall, mean_changes, overall_change, rate_changes
+from regate.analyzer.stats.clumping import design_effect
 from regate.analyzer.stats.kinds import (
     BY_CHURN,
     BY_MIN_DROP,
@@ -31,7 +32,7 @@ from regate.analyzer.stats.suite_prior import RATES
 REPLAYS = 1000
 FEWER_REPLAYS = 320  # for a suite with more than LARGE pairs of scenario and evaluator
 LARGE = 2000
-GRADED_WAYS = 1.5  # a graded score has more ways to get worse than a pass or fail
+GRADED_WAYS = 2.0  # a score between 0 and 1 has so many more ways to get worse than a pass or a fail
 
 
 @dataclass(frozen=True)
@@ -117,9 +118,7 @@ def weigh_against(baselines: list[Baseline | None], candidate: Scores, scenarios
 
 def prior_shares(baselines: list[Baseline | None]) -> Floats:
     """By the number of scenarios that each evaluator judges, so that a check on a few takes little from the others."""
-    sizes = np.array(
-        [each.known.sum() * (GRADED_WAYS if each.graded else 1) if each else 0 for each in baselines], float
-    )
+    sizes = np.array([each.known.sum() * (1 + GRADED_WAYS * each.between) if each else 0.0 for each in baselines])
     return np.asarray(sizes / max(float(sizes.sum()), 1))
 
 
@@ -182,8 +181,8 @@ def _fill_changes(baseline: Baseline, into: Changes) -> Overall | None:
         [rates] = baseline.rates
         variance = rates.posterior @ (RATES * (1 - RATES))
         wobble = rates.wobble.variance * float(variance.mean()) ** 2
-        variance = variance * (1 + np.maximum(trials - 1, 0) * rates.clumping)
         changes = rate_changes(main, means, main_trials, trials)
+    variance = variance * design_effect(trials, baseline.rates[0].clumping)
     for column, values in zip(into, changes, strict=True):
         column[baseline.known] = values
-    return overall_change(changes, variance, wobble, bool(baseline.graded), baseline.regime)
+    return overall_change(changes, variance, wobble, baseline)

@@ -25,12 +25,12 @@ class Kind(NamedTuple):
 
 # Even steps of depth for a single scenario, and geometric steps for everything else.
 PASS_FAIL_KINDS = (
-    Kind("one", 0.3, kept=0.02),
-    *(Kind("one", 0.125, kept=kept) for kept in (1 / 3, 2 / 3)),
-    Kind("several", 0.05, share=1 / 16, kept=0.02),
-    Kind("several", 0.05, share=1 / 4, kept=2 / 3),
-    *(Kind("all", 0.05, kept=1 - lost) for lost in (1 / 32, 1 / 16, 1 / 8)),
-    *(Kind("all", 0.2 / 3, slip=slip) for slip in (1 / 3, 1, 3)),
+    Kind("one", 0.5, kept=0.02),
+    *(Kind("one", 0.09, kept=kept) for kept in (1 / 3, 2 / 3)),
+    Kind("several", 0.035, share=1 / 16, kept=0.02),
+    Kind("several", 0.035, share=1 / 4, kept=2 / 3),
+    *(Kind("all", 0.03, kept=1 - lost) for lost in (1 / 32, 1 / 16, 1 / 8)),
+    *(Kind("all", 0.16 / 3, slip=slip) for slip in (1 / 3, 1, 3)),
 )
 GRADED_KINDS = tuple(Kind("all", 1 / 4, drop=drop) for drop in (1 / 64, 1 / 32, 1 / 16, 1 / 8))
 KINDS = PASS_FAIL_KINDS + GRADED_KINDS
@@ -40,7 +40,7 @@ GRADED = slice(len(PASS_FAIL_KINDS), None)
 
 WEIGHTS = np.array([kind.weight for kind in PASS_FAIL_KINDS])
 # A graded evaluator gives this share of its weight to drops in its mean, which stand in for the broad pass/fail kinds.
-GRADED_SHARE = 0.65
+GRADED_SHARE = 0.5
 _NARROW = np.where([kind.reach == "all" for kind in PASS_FAIL_KINDS], 0.1, 1) * WEIGHTS
 GRADED_WEIGHTS = _NARROW / _NARROW.sum() * (1 - GRADED_SHARE)
 VISIBLE_DROP = 0.005  # the suite as a whole is never blamed unless its plain mean fell by this much

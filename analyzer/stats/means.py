@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from regate.analyzer.stats.clumping import design_effect
 from regate.analyzer.stats.graded import LEAST_SD, SUITE_WEIGHT, Spread
 from regate.analyzer.stats.kinds import GRADED, GRADED_KINDS, GRADED_SHARE, TOLERANCES
 from regate.analyzer.stats.reading import Reading, add_factors, blank_reading
 from regate.analyzer.stats.regime import Regime
-from regate.analyzer.stats.scores import Cells, Floats, Scores, ratio
+from regate.analyzer.stats.scores import Bools, Cells, Floats, Scores, ratio
 from regate.analyzer.stats.wobble import Wobble, forecast
 
 WINSOR = 3.0  # standard deviations
@@ -28,19 +29,30 @@ LOG_WEIGHTS = np.log([GRADED_SHARE * kind.weight for kind in GRADED_KINDS])
 class MeanBaseline(NamedTuple):
     floors: Floats  # per scenario: a lower score is raised to this
     means: Floats
-    trials: Floats
+    trials: Floats  # as independent ones
     weights: Floats
     variance: float  # of a trial of weight 1
     skew: float  # of its shortfall
     freedom: float
+    clumping: float
     wobble: Wobble  # in score
 
 
-def fit_means(rows: Scores, cells: Cells, usual: Floats, spread: Spread, regime: Regime, replays: int) -> MeanBaseline:
+def fit_means(
+    rows: Scores,
+    cells: Cells,
+    usual: Floats,
+    spread: Spread,
+    regime: Regime,
+    unchanged: Bools,
+    clumping: float,
+    replays: int,
+) -> MeanBaseline:
+    """`unchanged` says which [run, scenario] come after the scenario's last change."""
     floors = usual - WINSOR * np.sqrt(spread.suite)
     raised = np.maximum(rows.score, floors[rows.scenario])
-    history = cells.tally(raised)
-    trials, total, squares = (values * regime.kept for values in (*history, cells.total(raised**2)))
+    history, kept = cells.tally(raised).within(unchanged), regime.kept & unchanged
+    trials, total, squares = (values * kept for values in (*history, cells.total(raised**2)))
     # A lucky streak near the ceiling looks both high and precise. Weighting each run by the variance of the other
     # runs keeps that luck out of the baseline (a jackknife, Quenouille 1956).
     others = trials.sum(axis=0) - trials
@@ -60,18 +72,22 @@ def fit_means(rows: Scores, cells: Cells, usual: Floats, spread: Spread, regime:
     skew = max(float((shortfall * shortfall) @ shortfall / len(raised) / spread.suite**1.5), LEAST_SKEW)
 
     unit = SD_PER_LOG_ODDS * np.sqrt(spread.suite)
-    size = (weights * history.trials)[regime.wobbling].sum(axis=1)
-    level = (weights * (history.total - history.trials * means))[regime.wobbling].sum(axis=1) / size
-    shift = forecast(level / unit, variance / size / unit**2, variance / float(size.sum()) / unit**2, replays)
-    wobble = Wobble(shift.mean * unit, shift.variance * unit**2, shift.draws * unit)
-    return MeanBaseline(
-        floors, means, known, weight / known, variance, skew, max(spread.freedom / HEAVY_TAILS, 3), wobble
-    )
+    runs = regime.wobbling & history.runs_with_trials()
+    size = (weights * history.trials)[runs].sum(axis=1)
+    effect = design_effect(history.trials, clumping)
+    noise = variance * (weights * history.trials * effect)[runs].sum(axis=1) / size**2
+    level = (weights * (history.total - history.trials * means))[runs].sum(axis=1) / size
+    shift = forecast(level / unit, noise / unit**2, 1 / float((1 / noise).sum()) / unit**2, replays)
+    wobble = shift._replace(mean=shift.mean * unit, variance=shift.variance * unit**2, draws=shift.draws * unit)
+    worth, freedom = (trials / effect).sum(axis=0), max(spread.freedom / HEAVY_TAILS, 3)
+    return MeanBaseline(floors, means, worth, weight / known, variance, skew, freedom, clumping, wobble)
 
 
 def weigh_means(main: MeanBaseline, trials: Floats, total: Floats, stream: int) -> Reading:
     """`total` sums the candidate's scores after raising them to the floors."""
-    weight = main.weights * trials * main.trials / (trials + main.trials)
+    effect = design_effect(trials, main.clumping)
+    worth = trials / effect
+    weight = main.weights * worth * main.trials / (worth + main.trials)
     size, wobble = max(float(weight.sum()), 1e-12), main.wobble
     fall = float(weight @ (main.means - ratio(total, trials))) / size + wobble.mean
     noise = main.variance / size
@@ -86,7 +102,7 @@ def weigh_means(main: MeanBaseline, trials: Floats, total: Floats, stream: int) 
     chance /= np.sqrt(rng.chisquare(main.freedom, len(chance)) / main.freedom)
     falls = np.sqrt(noise) * chance - (wobble.draws - wobble.mean)
     replays = _DROPS * (falls[:, None] - _DROPS / 2) / variance + LOG_WEIGHTS
-    information = np.outer(_DROPS**2 / (8 * main.variance), main.weights * main.trials / (main.trials + trials))
+    information = np.outer(_DROPS**2 / (8 * main.variance), main.weights * main.trials / (main.trials + worth))
     reading = blank_reading(add_factors(replays.T), len(trials))
-    reading.factors[:, GRADED], reading.information[GRADED] = factors, information * (noise / variance) ** 2
+    reading.factors[:, GRADED], reading.information[GRADED] = factors, information * (noise / variance / effect) ** 2
     return reading

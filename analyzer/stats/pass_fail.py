@@ -104,14 +104,10 @@ def _weigh_group(
     """Scenarios with equally many trials: their sums, and likelihood ratios [as seen or all failed, kind, scenario]."""
     kinds, scenarios = hit.shape
     table = outcome_chances(trials, main.clumping if trials <= MANY_TRIALS else cautious(main.clumping))
-    chances = (table.reshape(-1, len(RATES)) @ main.posterior.T).reshape(*table.shape[:-1], scenarios)
-    ratios = chances[:, :, 1:]
-    ratios /= chances[:, :, :1]
-    seen = ratios[0].copy()
-    for count in range(1, trials + 1):  # one more fail is never less evidence
-        np.maximum(ratios[count - 1], ratios[count], out=ratios[count])
-        np.copyto(seen, ratios[count], where=fails == count)
-    terms, chance = _terms(ratios[:, 0], hit), chances[:, 0, 0]
+    chance, ratios = _likelihood_ratios(table[:, 0], main.posterior)
+    for count in range(trials):  # one more fail is never less evidence
+        np.maximum(ratios[count], ratios[count + 1], out=ratios[count + 1])
+    terms = _terms(ratios, hit)
     variance = np.einsum("fs,fks->k", chance, (terms - np.einsum("fs,fks->ks", chance, terms)) ** 2)
     steps = np.diff(terms, axis=0)
 
@@ -129,7 +125,26 @@ def _weigh_group(
     for step, bar in zip(steps.astype(np.float32), bars.astype(np.float32), strict=True):
         replayed += step @ np.less(drawn, bar[:, None], out=under, casting="unsafe")
     slope = -np.einsum("fs,fks->ks", density, steps) @ pull
-    return _Sums(_terms(seen, hit).sum(axis=2), replayed, variance, slope), np.stack([seen[0], ratios[-1, 0]])
+    sums = _Sums(_seen(table, main.posterior, fails, hit), replayed, variance, slope)
+    return sums, np.stack([ratios[fails, :, np.arange(scenarios)].T, ratios[-1]])
+
+
+def _seen(table: Floats, posterior: Floats, fails: Ints, hit: Floats) -> Floats:
+    """The candidate's own sums [tolerance, kind]. Most scenarios have few fails, so higher counts are left out."""
+    order = np.argsort(-fails, kind="stable")
+    posterior = posterior[order]
+    ratios = _likelihood_ratios(table[0], posterior)[1]
+    for count in range(1, fails.max() + 1):
+        some = ratios[..., : np.count_nonzero(fails >= count)]
+        np.maximum(some, _likelihood_ratios(table[count], posterior[: some.shape[-1]])[1], out=some)
+    return np.asarray(_terms(ratios, hit[:, order]).sum(axis=2))
+
+
+def _likelihood_ratios(table: Floats, posterior: Floats) -> tuple[Floats, Floats]:
+    """Per row of `table`: its chance [scenario] under unchanged code, and each kind's over that [kind, scenario]."""
+    chances = (table.reshape(-1, len(RATES)) @ posterior.T).reshape(*table.shape[:-1], len(posterior))
+    chances[:, 1:] /= chances[:, :1]
+    return chances[:, 0], chances[:, 1:]
 
 
 def _terms(ratios: Floats, hit: Floats) -> Floats:

@@ -13,12 +13,12 @@ from regate.analyzer.stats.evidence import Evidence
 from regate.analyzer.stats.kinds import ONE
 from regate.analyzer.stats.scores import Bools, Floats, Ints, ratio
 
-TRIAL_PRICE = 0.0128  # the doubt that one more trial must settle, in a suite of one scenario
+TRIAL_PRICE = 0.0102  # the doubt that one more trial must settle, in a suite of one scenario
 SCALE = 0.7  # a larger suite gets more trials in all, but fewer a scenario: 1 would be the same number each
-ROUND_PRICE = 0.006  # and that a round must settle on top
+ROUND_PRICE = 0.004  # and that a round must settle on top
 OPENING = 2.5  # times the price in the first round, since what it shows may make further trials needless
 LAST_ROUNDS = {1: 0.3, 2: 0.8}  # times the price with so few rounds left, since there is less chance to follow up
-EVEN_ODDS = 1.5  # the Bayes factor at which a regression is as likely as none
+EVEN_ODDS = 1.1  # the Bayes factor at which a regression is as likely as none
 RETRIES = 2  # of a trial that is needed and gave no score
 SLICES = 4  # trials are handed out to this part of the suite at a time, as each makes the next worth less
 

@@ -12,8 +12,11 @@ from regate.analyzer.stats.scores import Bools, Floats, Tally, ratio
 
 FREAK = 4.0  # standard deviations from the runs on both sides
 STEP_UP = 4.0  # standard errors between the runs before and after
-STEP_DOWN = 3.0  # lower, because a fall that goes unseen is blamed on the next candidate
+STEP_DOWN = 3.5  # lower, because a fall that goes unseen is blamed on the next candidate
 NEIGHBOURS = 3
+OWN_STEP = 3.5  # standard errors, from which a scenario has moved by itself
+OWN_GAP = 0.4  # in score
+FEW = 0.25  # of the scenarios may move by themselves before the suite has
 MAD_TO_SD = 1.4826
 
 
@@ -25,7 +28,7 @@ class Regime(NamedTuple):
 
 
 class Series(NamedTuple):
-    """How far each run lies from its scenarios' means, and the variance that trial noise alone gives that."""
+    """How far each run lies from its scenarios' means, and its variance: that of trial noise, or the runs' own."""
 
     level: Floats
     noise: Floats
@@ -35,17 +38,16 @@ def run_series(history: Tally, variance: Floats) -> Series:
     """`variance` is that of one trial, per scenario."""
     trials = history.trials.sum(axis=1)
     level = ratio(history.total.sum(axis=1) - history.trials @ history.scenario_means(), trials)
-    return Series(level, ratio(history.trials @ variance, trials**2) + 1e-12)
+    noise = np.where(trials > 0, ratio(history.trials @ variance, trials**2), 1)
+    return Series(level, np.maximum(noise, scatter(level) ** 2) + 1e-12)
 
 
 def find_regime(history: Tally, variance: Floats) -> Regime:
     ran = history.runs_with_trials()
-    level, noise = run_series(history.only(ran), variance)
-    noise = np.maximum(noise, scatter(level) ** 2)
-    odd = find_freaks(level, noise)
-    first = int(np.flatnonzero(ran)[~odd][_last_step(level[~odd], noise[~odd])])
     freak = np.zeros_like(ran)
-    freak[ran] = odd
+    freak[ran] = find_freaks(*run_series(history.only(ran), variance))
+    usual = ran & ~freak
+    first = int(np.flatnonzero(usual)[_last_suite_step(history.only(usual), variance)])
     ran[:first] = False
     current = ran & ~freak
     # A scenario that has not run since the suite moved keeps its older runs.
@@ -70,6 +72,23 @@ def find_freaks(level: Floats, noise: Floats) -> Bools:
         after = values[run] - median(values[run + 1 : run + 1 + NEIGHBOURS])
         freak[run] = before * after > 0 and min(abs(before), abs(after)) > bar[run]
     return freak
+
+
+def _last_suite_step(history: Tally, variance: Floats) -> int:
+    """A merge that broke or mended a few scenarios is no reason to forget what is known of the others."""
+    while first := _last_step(*run_series(history, variance)):
+        after = np.arange(len(history.trials)) >= first
+        old, new = history.only(~after), history.only(after)
+        mean, before, since = history.scenario_means(), old.trials.sum(axis=0), new.trials.sum(axis=0)
+        gap = np.abs(new.scenario_means() - old.scenario_means())
+        # No score from 0 to 1 varies more than a pass rate with the same mean.
+        sure = gap**2 * ratio(before * since, before + since) > OWN_STEP**2 * mean * (1 - mean)
+        moved = sure & (gap > OWN_GAP)
+        left = history.within(~moved)
+        if not moved.any() or left.trials.any(axis=0).sum() < (1 - FEW) * len(moved):
+            break
+        history = left
+    return first
 
 
 def _last_step(level: Floats, noise: Floats) -> int:

@@ -22,7 +22,7 @@ HIGH_SHAPES = {0.04: 0.2, 0.12: 0.25, 0.35: 0.25, 1.0: 0.2, 3.0: 0.1}
 STEADY_SHARES = {0.0: 0.5, 0.6: 0.5}
 CEILINGS = {1.0: 0.8, 0.98: 0.1, 0.94: 0.06, 0.86: 0.04}
 MOST_SCENARIOS = 100  # no shape is exactly right, so a larger suite is not allowed to be surer of one
-SHAPE_WEIGHT = 20.0  # in scenarios, against the suite's own records
+SHAPE_WEIGHT = 8.0  # in scenarios, against the suite's own records
 
 
 def _shapes() -> tuple[Floats, Floats]:

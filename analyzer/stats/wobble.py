@@ -1,7 +1,7 @@
-"""How far a whole run moves with no change to the code, and where main's level is heading.
+"""How far a whole run moves with no change to the code, and where main's level is now.
 
-A local level model (Harvey 1989): each run is main's level, plus a wobble of its own, plus trial noise, and the level
-takes a random walk. A Kalman filter scores every pair of sizes on a grid, and the forecast averages over them.
+Each run is main's level, plus a wobble of its own, plus trial noise, and the level is steady or has taken one of the
+`courses`. The forecast averages a Bayesian regression over courses and sizes (Hoeting and others 1999).
 """
 
 from functools import cache
@@ -9,15 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from regate.analyzer.stats.courses import courses
 from regate.analyzer.stats.scores import Floats
 
 # Sizes are in log-odds. Each is listed with its prior probability.
-WOBBLES = {0.0: 0.50, 0.1: 0.14, 0.2: 0.13, 0.35: 0.12, 0.55: 0.07, 0.9: 0.02, 1.5: 0.003, 3.0: 1e-4, 8.0: 1e-5}
-WALKS = {0.0: 0.85, 0.04: 0.08, 0.1: 0.05, 0.25: 0.018, 0.7: 5e-4, 2.0: 1e-5}
+WOBBLES = {0.0: 0.5, 0.1: 0.05, 0.2: 0.1, 0.35: 0.2, 0.55: 0.12, 0.9: 0.03, 1.5: 0.003, 3.0: 1e-4, 8.0: 1e-5}
+MOVE = 0.8  # the standard deviation of a step or a slide
 TAIL = 5  # degrees of freedom of a run's wobble: bad days are commoner than a normal curve allows
 
-_WOBBLE, _WALK = (sizes.ravel() ** 2 for sizes in np.meshgrid(list(WOBBLES), list(WALKS)))
-_LOG_PRIOR = np.log(np.outer(list(WALKS.values()), list(WOBBLES.values()))).ravel()
+_WOBBLE = np.array(list(WOBBLES))[:, None] ** 2
+_LOG_PRIOR = np.log(list(WOBBLES.values()))[:, None]
 
 
 class Wobble(NamedTuple):
@@ -26,33 +27,40 @@ class Wobble(NamedTuple):
     mean: float
     variance: float
     draws: Floats  # one per replay
+    support: float  # the log odds that the runs wobble or moved, against their being all alike
 
 
 def forecast(level: Floats, noise: Floats, counted: float, replays: int) -> Wobble:
     """`level` and `noise` are per run. `counted` is the variance of main's level that the caller already allows for."""
-    state = np.full(len(_WOBBLE), level[0])
-    doubt = _WOBBLE + noise[0]
-    misfit = np.zeros(len(_WOBBLE))
-    for value, variance in zip(level[1:].tolist(), noise[1:].tolist(), strict=True):
-        doubt = doubt + _WALK
-        spread = doubt + _WOBBLE + variance
-        surprise = value - state
-        misfit += np.log(spread) + surprise**2 / spread
-        gain = doubt / spread
-        state = state + gain * surprise
-        doubt = doubt - gain * doubt
-    log_weight = _LOG_PRIOR - misfit / 2
-    weight = np.exp(log_weight - log_weight.max())
-    weight /= weight.sum()
-    doubt = np.maximum(doubt - counted, 0) + _WALK
+    moves = courses(len(level))
+    shapes, ahead = np.vstack([np.zeros_like(level), moves.shapes]).T, np.append(0, moves.ahead)
 
+    # Arrays are [size of wobble, course], and the first course is the steady one.
+    precision = 1 / (noise + _WOBBLE)
+    total = precision.sum(axis=1, keepdims=True)
+    usual, middle = precision @ level[:, None] / total, precision @ shapes / total
+    surprise = level - usual
+    sureness = precision @ shapes**2 - total * middle**2 + 1 / MOVE**2
+    move = (precision * surprise) @ shapes / sureness
+    misfit = (precision * surprise**2 - np.log(precision)).sum(axis=1, keepdims=True) + np.log(total)
+    misfit = misfit + np.log(sureness * MOVE**2) - move**2 * sureness
+    log_weight = (_LOG_PRIOR + np.append(0, moves.log_odds) - misfit / 2).ravel()
+    # A rise is not counted on, since a lucky run or two would raise the bar for every candidate.
+    state = (usual + np.minimum(move, 0) * (ahead - middle)).ravel()
+    doubt = (np.maximum(1 / total - counted, 0) + (move < 0) * (ahead - middle) ** 2 / sureness).ravel()
+    wobble = _WOBBLE.repeat(len(ahead))
+
+    weight = np.exp(log_weight - log_weight.max())
+    support = float(log_weight.max() + np.log(weight.sum()) - log_weight[0])
+    weight /= weight.sum()
     pick, normal, heavy = _draws(replays)
     model = np.searchsorted(weight.cumsum()[:-1], pick)
     mean = float(weight @ state)
     return Wobble(
         mean,
-        float(weight @ (doubt + _WOBBLE + (state - mean) ** 2)),
-        state[model] + np.sqrt(doubt[model]) * normal + np.sqrt(_WOBBLE[model]) * heavy,
+        float(weight @ (doubt + wobble + (state - mean) ** 2)),
+        state[model] + np.sqrt(doubt[model]) * normal + np.sqrt(wobble[model]) * heavy,
+        support,
     )
 
 

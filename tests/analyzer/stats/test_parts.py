@@ -8,6 +8,7 @@ from regate.analyzer.stats.changes import rate_changes
 from regate.analyzer.stats.clumping import fit_clumping
 from regate.analyzer.stats.distributions import beta_cdf, normal_quantile, student_975
 from regate.analyzer.stats.kinds import outcome_chances
+from regate.analyzer.stats.losses import after_loss, fit_loss
 from regate.analyzer.stats.rates import fit_rates
 from regate.analyzer.stats.regime import find_regime
 from regate.analyzer.stats.scores import Tally
@@ -66,6 +67,13 @@ def test_a_step_of_the_whole_suite_starts_a_new_regime_and_a_freak_run_does_not(
     assert np.flatnonzero(regime.kept[:, 0]).tolist() == [12, 13, 14, 15, 17, 18, 19]
 
 
+@pytest.mark.parametrize(("broken", "first_run"), [(10, 0), (30, 12)])
+def test_only_a_merge_that_broke_much_of_the_suite_makes_the_rest_forget(broken, first_run):
+    rates = np.full((20, 60), 0.95)
+    rates[12:, :broken] = 0
+    assert find_regime(drawn(rates), np.full(60, 0.05)).first_run == first_run
+
+
 @pytest.mark.parametrize("size", [0, 0.35, 0.9])
 def test_the_wobble_of_whole_runs_is_learnt(size):
     levels = np.random.default_rng(0).normal(0, np.hypot(size, 0.1), 50)
@@ -79,5 +87,43 @@ def test_a_drifting_level_is_followed():
 
 
 def test_clumping_is_learnt_and_a_lasting_change_is_not_taken_for_it():
-    assert fit_clumping(drawn(np.random.default_rng(1).beta(3, 1, (30, 80)))) == pytest.approx(0.2, abs=0.08)
-    assert fit_clumping(drawn(np.repeat([[0.9] * 80, [0.2] * 80], 15, axis=0))) < 0.02
+    clumped = drawn(np.random.default_rng(1).beta(3, 1, (30, 80)))
+    changed = drawn(np.repeat([[0.9] * 80, [0.2] * 80], 15, axis=0))
+    assert fit_clumping(clumped, clumped.total) == pytest.approx(0.2, abs=0.08)
+    assert fit_clumping(changed, changed.total) < 0.02
+
+
+@pytest.mark.parametrize("correlation", [0, 0.3])
+@pytest.mark.parametrize("size", [0.01, 0.1])
+def test_the_clumping_of_a_graded_score_is_learnt_however_precise_it_is(correlation, size):
+    rng = np.random.default_rng(2)
+    shared, own = rng.normal(size=(30, 80, 1)), rng.normal(size=(30, 80, 3))
+    scores = 0.6 + size * (correlation**0.5 * shared + (1 - correlation) ** 0.5 * own)
+    learnt = fit_clumping(Tally(np.full((30, 80), 3.0), scores.sum(axis=2)), (scores**2).sum(axis=2))
+    assert learnt == pytest.approx(correlation, abs=0.02)
+
+
+def loss_in(rates):
+    history = drawn(rates)
+    return fit_loss(history, history.scenario_means(), 0)
+
+
+def test_a_recent_loss_is_what_the_means_do_not_yet_hold():
+    rates = np.tile([0.999] * 150 + [0.7] * 50, (20, 1))
+    early = np.arange(20)[:, None] < 15
+    assert loss_in(rates) < 0.01
+    assert loss_in(rates * np.where(early, 1, 0.92)) == pytest.approx(0.06, abs=0.02)
+    assert loss_in(rates * np.where(early, 0.92, 1)) == 0
+
+
+def test_bad_days_are_allowed_for():
+    losses = np.random.default_rng(3).exponential(0.04, (30, 1))
+    assert loss_in(np.full((30, 100), 0.999) * (1 - losses)) == pytest.approx(0.08, abs=0.04)
+
+
+@pytest.mark.parametrize("loss", [0.001, 0.05, 0.3])
+def test_a_loss_takes_its_share_of_each_rate(loss):
+    posterior = np.random.default_rng(4).dirichlet(np.ones(len(RATES)), 5)
+    after = after_loss(posterior, loss)
+    assert after.sum(axis=1) == pytest.approx(1)
+    assert after @ RATES == pytest.approx((1 - loss) * posterior @ RATES, abs=1e-4)
