@@ -35,6 +35,7 @@ class Case:
     merged: Merged = field(default_factory=Merged)
     line: MainLine | None = None
     approvals: Callable[[], list[VerdictReview]] = list  # of this code; a pass never asks for them
+    _weighed: dict[int, Evidence] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @cached_property
     def aliases(self) -> dict[str, str]:
@@ -55,7 +56,10 @@ class Case:
         )
 
     def evidence(self, rounds_done: int | None = None) -> Evidence:
-        return weigh(self.history.table, self.pool.table, self.policy, self.context(rounds_done))
+        context = self.context(rounds_done)
+        if context.rounds_done not in self._weighed:
+            self._weighed[context.rounds_done] = weigh(self.history.table, self.pool.table, self.policy, context)
+        return self._weighed[context.rounds_done]
 
     def verdict(self, rounds_done: int | None = None) -> Verdict:
         """A collection under way follows its plan to the end, so that an approval cannot hide a further finding."""

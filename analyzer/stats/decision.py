@@ -19,6 +19,7 @@ from regate.analyzer.stats.scores import Bools, Floats
 Outcome = Literal["pass", "review", "fail"]
 
 LEAST_FACTOR = 0.4  # however unusual a run is, it passes if a regression explains it worse than this
+SECOND_LOOK = 0.6  # further trials clear most harmless runs in doubt, so the rest may use so much more of the budget
 FAIL_SHARE = 0.6  # of the fail budget is used, because a run that is still in doubt gets a second look
 FAIL_FACTOR = 0.2  # over the fail budget: the Bayes factor that a fail needs too
 TIE = 1e-3  # replays are added up in single precision
@@ -122,14 +123,11 @@ def _p_value(replays: Floats, total: float) -> float:
 
 
 def _stops(evidence: Evidence, p_value: float, total: float, thresholds: Thresholds) -> bool:
-    return p_value <= thresholds.false_stops * (1 + _cleared(evidence)) and total >= log(LEAST_FACTOR)
+    return p_value <= thresholds.false_stops * (1 + SECOND_LOOK * _cleared(evidence)) and total >= log(LEAST_FACTOR)
 
 
 def _cleared(evidence: Evidence) -> float:
-    """A second look clears most harmless runs that were in doubt, so the rest may use up to twice the budget.
-
-    It cannot clear a bad day, or a lucky history, so it counts only as far as trial noise is all the doubt there is.
-    """
+    """From 0 to 1: further trials clear a run of its own bad luck, but not of a bad day or a lucky history."""
     if not evidence.followed_up:
         return 0.0
     return min((overall.trial_noise for overall in evidence.overall if overall), default=0.0) ** 2

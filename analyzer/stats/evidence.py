@@ -32,7 +32,6 @@ from regate.analyzer.stats.suite_prior import RATES
 REPLAYS = 1000
 FEWER_REPLAYS = 320  # for a suite with more than LARGE pairs of scenario and evaluator
 LARGE = 2000
-GRADED_WAYS = 2.0  # a score between 0 and 1 has so many more ways to get worse than a pass or a fail
 
 
 @dataclass(frozen=True)
@@ -117,8 +116,11 @@ def weigh_against(baselines: list[Baseline | None], candidate: Scores, scenarios
 
 
 def prior_shares(baselines: list[Baseline | None]) -> Floats:
-    """By the number of scenarios that each evaluator judges, so that a check on a few takes little from the others."""
-    sizes = np.array([each.known.sum() * (1 + GRADED_WAYS * each.between) if each else 0.0 for each in baselines])
+    """By the number of scenarios that each evaluator judges, so that a check on a few takes little from the others.
+
+    A score between 0 and 1 counts twice, since it has more ways to get worse than a pass or a fail.
+    """
+    sizes = np.array([each.known.sum() * (1 + each.between) if each else 0.0 for each in baselines])
     return np.asarray(sizes / max(float(sizes.sum()), 1))
 
 

@@ -40,7 +40,7 @@ GRADED = slice(len(PASS_FAIL_KINDS), None)
 
 WEIGHTS = np.array([kind.weight for kind in PASS_FAIL_KINDS])
 # A graded evaluator gives this share of its weight to drops in its mean, which stand in for the broad pass/fail kinds.
-GRADED_SHARE = 0.5
+GRADED_SHARE = 0.65
 _NARROW = np.where([kind.reach == "all" for kind in PASS_FAIL_KINDS], 0.1, 1) * WEIGHTS
 GRADED_WEIGHTS = _NARROW / _NARROW.sum() * (1 - GRADED_SHARE)
 VISIBLE_DROP = 0.005  # the suite as a whole is never blamed unless its plain mean fell by this much

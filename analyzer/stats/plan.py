@@ -13,7 +13,7 @@ from regate.analyzer.stats.evidence import Evidence
 from regate.analyzer.stats.kinds import ONE
 from regate.analyzer.stats.scores import Bools, Floats, Ints, ratio
 
-TRIAL_PRICE = 0.0102  # the doubt that one more trial must settle, in a suite of one scenario
+TRIAL_PRICE = 0.0097  # the doubt that one more trial must settle, in a suite of one scenario
 SCALE = 0.7  # a larger suite gets more trials in all, but fewer a scenario: 1 would be the same number each
 ROUND_PRICE = 0.004  # and that a round must settle on top
 OPENING = 2.5  # times the price in the first round, since what it shows may make further trials needless

@@ -37,8 +37,11 @@ class Series(NamedTuple):
 def run_series(history: Tally, variance: Floats) -> Series:
     """`variance` is that of one trial, per scenario."""
     trials = history.trials.sum(axis=1)
-    level = ratio(history.total.sum(axis=1) - history.trials @ history.scenario_means(), trials)
-    noise = np.where(trials > 0, ratio(history.trials @ variance, trials**2), 1)
+    gaps = history.total - history.trials * history.scenario_means()
+    level, squares = ratio(gaps.sum(axis=1), trials), gaps.ravel() ** 2
+    # Where lapses are rare a normal curve makes far too much of one, so each run is taken to vary by a lapse at least.
+    lapse = min(float(squares @ squares / (squares.sum() + 1e-12)), 1)
+    noise = np.where(trials > 0, ratio(np.maximum(history.trials @ variance, lapse), trials**2), 1)
     return Series(level, np.maximum(noise, scatter(level) ** 2) + 1e-12)
 
 

@@ -88,6 +88,11 @@ def heavy_tailed_wobble(rng, agent, runs):
     return [agent.shifted(shift) for shift in 0.2 * rng.standard_t(3, runs + 1)]
 
 
+def bad_days(rng, agent, runs):
+    """Each run loses a share of its own to errors that can hit any trial."""
+    return [agent.scaled(slice(None), 1 - lost) for lost in rng.exponential(rng.uniform(0.01, 0.05), runs + 1)]
+
+
 def clumped_trials(rng, agent, runs):
     """Each scenario has good and bad days of its own."""
     return [agent.shifted(rng.normal(0, 0.9, len(agent.rates))) for _ in range(runs + 1)]
@@ -128,6 +133,7 @@ HISTORIES = [
     gaps,
     wobble,
     heavy_tailed_wobble,
+    bad_days,
     clumped_trials,
     freak_run,
     slow_drift,

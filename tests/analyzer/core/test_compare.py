@@ -90,6 +90,34 @@ def test_a_change_is_not_blamed_for_what_main_broke_but_is_for_undoing_a_fix():
     assert (verdict.scenarios[0].main, verdict.scenarios[0].main_trials) == (1, 12)
 
 
+def slipping(*numbers):
+    return steady() | {f"s{number:02}": [1, 0, 1] for number in numbers}
+
+
+@pytest.mark.parametrize("run", [10, 19])
+def test_one_failed_trial_in_a_perfect_history_is_neither_a_freak_nor_a_step(run):
+    history = table(main_rows(steady(), run), rows(slipping(1), run), main_rows(steady(), 19 - run, run + 1))
+    verdict = compare(history, table(rows(BROKEN)))
+    assert (verdict.outcome, verdict.scenarios[0].main_trials) == ("fail", 60)
+
+
+def test_a_change_is_not_blamed_for_a_loss_that_main_has_lately_begun_to_show():
+    history = table(main_rows(steady(), 18), rows(slipping(1), 18), rows(slipping(2), 19))
+    assert compare(table(main_rows(steady(), 20)), table(rows(slipping(3, 4)))).outcome != "pass"
+    verdict = compare(history, table(rows(slipping(3, 4))))
+    assert verdict.outcome == "pass"
+    assert any("newest or worst runs score below its mean" in note for note in verdict.notes)
+    assert compare(history, table(rows(BROKEN))).outcome == "fail"
+
+
+@pytest.mark.parametrize("works", [1, 0.9])
+def test_a_merge_that_mends_a_few_scenarios_leaves_the_others_their_history(works):
+    mended = steady(score=works)
+    history = table(main_rows(mended | steady(3, score=0), 18), main_rows(mended, 2, 18))
+    verdict = compare(history, table(rows(mended | {"s07": [0, 0, works]})))
+    assert (verdict.regressed, verdict.scenarios[0].main_trials, verdict.notes) == (["s07"], 60, [])
+
+
 def test_a_freak_run_is_left_out_and_named():
     history = table(main_rows(steady(), 6), rows(steady() | steady(12, score=0), 6), main_rows(steady(), 1, 7))
     verdict = compare(history, table(rows(BROKEN)))
