@@ -28,9 +28,8 @@ def fit_clumping(scores: Tally, squares: Floats) -> float:
     weights = np.array(list(PRIOR.values()))
     if spread > 1e-9:
         lapses = (within * trials**2).ravel()  # 1 for a run in which one trial failed
-        error = (
-            (excess @ excess + (lapses @ lapses / (lapses.sum() + 1e-12)) ** 2) / spread**2 + (LEVELS / 5) ** 2 + 1e-12
-        )
+        lapse = lapses @ lapses / (lapses.sum() + 1e-12)
+        error = (excess @ excess + lapse**2) / spread**2 + (LEVELS / 5) ** 2 + 1e-12
         weights = weights * np.exp(-((excess.sum() / spread - LEVELS) ** 2) / (2 * error)) / np.sqrt(error) + 1e-300
     return float(LEVELS[weights.cumsum().searchsorted(CAUTION * weights.sum())])
 
