@@ -44,9 +44,9 @@ class Baseline(NamedTuple):
     @property
     def allowed(self) -> float:
         """How far below the mean of `current` the next run of unchanged code is taken to be."""
+        rates = self.rates[-1]
         if self.graded:
-            return max(-self.graded.wobble.mean, 0)
-        [rates] = self.rates
+            return max(-self.graded.wobble.mean, rates.loss * float(self.graded.means.mean()))
         left = rates.posterior.mean(axis=0)
         return float(max(left @ (RATES * (rates.loss / (1 - rates.loss) - (1 - RATES) * rates.wobble.mean)), 0))
 

@@ -22,10 +22,13 @@ LEAST_FACTOR = 0.4  # however unusual a run is, it passes if a regression explai
 SECOND_LOOK = 0.6  # further trials clear most harmless runs in doubt, so the rest may use so much more of the budget
 FAIL_SHARE = 0.6  # of the fail budget is used, because a run that is still in doubt gets a second look
 FAIL_FACTOR = 0.2  # over the fail budget: the Bayes factor that a fail needs too
+BROAD_SHARE = 0.1  # of the evidence on the whole suite counts towards a fail: it may be a worse day than main has had
 TIE = 1e-3  # replays are added up in single precision
 SUSPECT = 5.0  # the likelihood ratio at which a scenario is listed
 LIKELY = 20.0  # the odds at which it is blamed
 FEW = 0.1  # of the scenarios, or three: as many as may break in a trade-off
+
+_TOWARDS_A_FAIL = np.log([BROAD_SHARE if kind.reach == "all" else 1 for kind in KINDS])
 
 
 @dataclass(frozen=True)
@@ -58,10 +61,10 @@ class Standing(NamedTuple):
 
 def weigh_up(evidence: Evidence, thresholds: Thresholds) -> Standing:
     factors = _tolerant_factors(evidence, thresholds)
-    total = float(np.logaddexp.reduce(factors.ravel(), initial=NEVER))
+    total = _total(factors)
     p_value = _p_value(evidence.replays, total) if evidence.compared else 1.0
     stops = _stops(evidence, p_value, total, thresholds)
-    clear = stops and _is_clear(p_value, total, thresholds.false_stops * (1 - thresholds.grey_zone))
+    clear = stops and _is_clear(evidence, factors, thresholds.false_stops * (1 - thresholds.grey_zone))
     return Standing(factors, total, p_value, stops, clear)
 
 
@@ -109,6 +112,10 @@ def _tolerant_factors(evidence: Evidence, thresholds: Thresholds) -> Floats:
     return factors
 
 
+def _total(factors: Floats) -> float:
+    return float(np.logaddexp.reduce(factors.ravel(), initial=NEVER))
+
+
 def _between(values: Floats, grid: tuple[float, ...], at: float) -> Floats:
     """Interpolate along the first axis."""
     upper = min(bisect_right(grid, at), len(grid) - 1)
@@ -133,12 +140,13 @@ def _cleared(evidence: Evidence) -> float:
     return min((overall.trial_noise for overall in evidence.overall if overall), default=0.0) ** 2
 
 
-def _is_clear(p_value: float, total: float, budget: float) -> bool:
+def _is_clear(evidence: Evidence, factors: Floats, budget: float) -> bool:
     """Few replays lie this far out, so a Bayes factor that meets the budget by Markov's inequality is let off some."""
     if budget <= 0:
         return False
+    total = _total(factors + _TOWARDS_A_FAIL)
     allowed = 2 * budget if total >= -log(budget) else FAIL_SHARE * budget
-    return p_value <= allowed and total >= log(FAIL_FACTOR / budget)
+    return _p_value(evidence.replays, total) <= allowed and total >= log(FAIL_FACTOR / budget)
 
 
 def _culprits(evidence: Evidence, worse: list[int]) -> tuple[tuple[int, ...], int]:

@@ -90,6 +90,13 @@ def test_a_change_is_not_blamed_for_what_main_broke_but_is_for_undoing_a_fix():
     assert (verdict.scenarios[0].main, verdict.scenarios[0].main_trials) == (1, 12)
 
 
+@pytest.mark.parametrize(("lower", "outcome"), [(16, "review"), (20, "fail")])
+def test_a_drop_in_the_whole_suite_takes_more_to_fail_since_it_may_be_a_bad_day(lower, outcome):
+    flaky = {name: [1, 0, 1] for name in steady()}
+    verdict = compare(table(main_rows(flaky, 20)), table(rows(flaky | {name: [0, 0, 1] for name in steady(lower)})))
+    assert (verdict.outcome, verdict.p_value < 0.001) == (outcome, True)
+
+
 def slipping(*numbers):
     return steady() | {f"s{number:02}": [1, 0, 1] for number in numbers}
 
