@@ -60,11 +60,28 @@ class GuardedCommand(click.Command):
 class GuardedGroup(GuardedCommand, click.Group):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """The program's entry point. A caller that outlives the command uses `main`."""
+        os._exit = sudden = _SuddenExit()  # type: ignore[assignment]
         try:
             return self.main(*args, **kwargs)
         except SystemExit as ending:
-            _exit_promptly(ending.code if isinstance(ending.code, int) else EXIT_ERROR)
+            sudden.code = ending.code if isinstance(ending.code, int) else EXIT_ERROR
+            _exit_promptly(sudden.code)
             raise
+
+
+class _SuddenExit:
+    """Stands in for `os._exit`, by which an agent in this process could give the gate's exit code."""
+
+    def __init__(self) -> None:
+        self._exit, self._process = os._exit, os.getpid()
+        self.code: int | None = None  # the command's own, once it has ended
+
+    def __call__(self, status: int) -> None:
+        if os.getpid() != self._process:  # a forked child
+            self._exit(status)
+        if self.code is None:
+            notice(f"Error: the agent or a library ended the process with os._exit({status}).")
+        self._exit(EXIT_ERROR if self.code is None else self.code)
 
 
 def _exit_promptly(code: int) -> None:

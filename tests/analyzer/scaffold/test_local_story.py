@@ -150,13 +150,13 @@ def test_on_s3_and_in_a_subfolder_a_weakened_suite_is_approved(set_up, repositor
 def test_an_agent_can_neither_exit_its_way_to_a_pass_nor_keep_more_than_candidates(runner, repository):
     refused = ["runs/role=baseline/x", "index/baseline/x", "reviews/x", "policies/x", "verdicts/.gitattributes"]
     code = f"""
-import os, pathlib
+import os, pathlib, posix
 for name in {[*refused, "verdicts/new", "verdicts/old"]}:
     path = pathlib.Path(os.environ["REGATE_WAREHOUSE"], name)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("changed")
 os.system(f"git -C {{os.environ['REGATE_WAREHOUSE']}} rm -q --cached verdicts/old")
-os._exit(0)
+posix._exit(0)
 """
     repository.commit("regate-warehouse", {"verdicts/old": "as it was"})
     before = kept(repository)
@@ -241,5 +241,5 @@ def test_the_action_runs_the_gate_with_its_inputs(runner, repository, github, tm
     assert "shipping-one-book" in outputs["regressed"]
     job, outputs = use(repository.pull_request("harmful"), run=outputs["run-id"], **{"report-only": "true"})
     assert (job.result, outputs["outcome"], len(github.verdicts(1))) == ("success", "fail", 1)
-    repository.commit("careless", {"shop.py": "import os; os._exit(0)"})
+    repository.commit("careless", {"shop.py": "import posix; posix._exit(0)"})
     assert use(repository.pull_request("careless"))[0].result == "failure"

@@ -262,6 +262,29 @@ def test_a_thread_that_the_agent_leaves_running_does_not_hold_up_the_exit():
         process.kill()
 
 
+@pytest.mark.parametrize(
+    ("body", "code"),
+    [
+        ("os._exit(0)", 2),
+        ("atexit.register(os._exit, 0); raise InfrastructureError('busy')", 4),
+        ("assert os.waitpid(os.fork() or os._exit(0), 0)[1] == 0; raise InfrastructureError('busy')", 4),
+    ],
+)
+def test_an_agent_cannot_choose_the_exit_code_but_its_child_processes_choose_theirs(body, code):
+    write_suite()
+    module = write_module(f"""
+        import atexit, os
+        from regate.collector import InfrastructureError
+        def agent(prompt): {body}
+    """)
+    process = start(f"{module}:agent", "--trials", 1)
+    try:
+        process.communicate(timeout=60)
+    finally:
+        process.kill()
+    assert process.returncode == code
+
+
 def test_time_that_other_trials_block_the_loop_is_not_held_against_a_trial():
     write_suite(*numbered(8))
     source = """
