@@ -11,7 +11,7 @@ from regate.analyzer.core.scenario_changes import scenario_changes
 from regate.analyzer.stats.decision import Decision, Thresholds, would_notice
 from regate.datasets.wording import counted, listed
 
-NOTABLE = 0.015  # in score
+NOTABLE = 0.015  # the least allowance for main's own losses that the notes mention
 SMALL_DROP = 0.1  # a policy that tolerates more than this, or any churn, may also let a broken scenario pass
 
 
@@ -84,23 +84,24 @@ def notes(evidence: Evidence, policy: Policy) -> list[str]:
     found = []
     if names := [evidence.scenarios[s] for s in np.flatnonzero(evidence.quarantined & evidence.in_suite)]:
         found.append(f"In quarantine, so facing vetoes only: {listed(names)}.")
-    moved, freaks = defaultdict(list), set[int]()
+    moved, freaks, allowed = defaultdict(list), set[int](), {}
     for name, overall in zip(evidence.evaluators, evidence.statistics.overall, strict=True):
         if overall:
             freaks.update(run for run in overall.freak_runs if run > overall.first_run)
             moved[overall.first_run].append(name)
+            if overall.allowed >= NOTABLE:
+                allowed[name] = overall.allowed
     for run, evaluators in sorted(moved.items()):
         if run:
             run_id = evidence.history_runs[run]
             found.append(
                 f"Main has scored differently{_on(evidence, evaluators)} since run {run_id}; earlier runs do not count."
             )
-    for name, overall in zip(evidence.evaluators, evidence.statistics.overall, strict=True):
-        if overall and overall.allowed >= NOTABLE:
-            found.append(
-                f"Main's newest or worst runs score below its mean{_on(evidence, [name])}, "
-                f"so a drop of {_points(overall.allowed)} counts as unchanged."
-            )
+    if allowed:
+        found.append(
+            f"Main's newest or worst runs score below its mean{_on(evidence, list(allowed))}, "
+            f"so a drop of up to {_points(max(allowed.values()))} counts as unchanged."
+        )
     if freaks:
         runs = listed([evidence.history_runs[run] for run in sorted(freaks)])
         found.append(f"Left out of main's history, being far from the runs on both sides: {runs}.")
