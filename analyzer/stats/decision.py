@@ -130,12 +130,13 @@ def _p_value(replays: Floats, total: float) -> float:
 
 
 def _stops(evidence: Evidence, p_value: float, total: float, thresholds: Thresholds) -> bool:
-    return p_value <= thresholds.false_stops * (1 + SECOND_LOOK * _cleared(evidence)) and total >= log(LEAST_FACTOR)
+    limit = thresholds.false_stops * (1 + SECOND_LOOK * _cleared(evidence, thresholds))
+    return p_value <= limit and total >= log(LEAST_FACTOR)
 
 
-def _cleared(evidence: Evidence) -> float:
-    """From 0 to 1: further trials clear a run of its own bad luck, but not of a bad day or a lucky history."""
-    if not evidence.followed_up:
+def _cleared(evidence: Evidence, thresholds: Thresholds) -> float:
+    """From 0 to 1: further trials clear a run of its own bad luck, but not of a bad day, a lucky history or churn."""
+    if not evidence.followed_up or thresholds.churn:
         return 0.0
     return min((overall.trial_noise for overall in evidence.overall if overall), default=0.0) ** 2
 

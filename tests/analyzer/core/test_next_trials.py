@@ -1,5 +1,7 @@
 """The plan of further trials."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ from regate.analyzer import Policy, compare
 from regate.analyzer.core.decide import decide
 from regate.analyzer.core.evidence import Context, weigh
 from regate.analyzer.core.policy import Quarantine
+from regate.analyzer.stats.decision import Thresholds, weigh_up
 from tests.analyzer.core.tables import day, main_rows, rows, steady, table
 from tests.benchmarks import simulation_teams as teams
 from tests.benchmarks.simulation import adaptive_verdict
@@ -89,3 +92,12 @@ def test_only_a_second_look_counts_as_a_follow_up():
     chased = once(s07=[0, 1, 1, 1, 1])
     assert (followed_up(chased), followed_up(chased, 2), followed_up(chased, 1)) == (True, True, False)
     assert not followed_up(SUITE | {"s07": [1, None, None], "s08": [1, 1, None]})
+
+
+def test_a_second_look_may_use_more_of_the_budget_unless_harmless_changes_churn():
+    evidence = weigh(MAIN, table(rows(once(s07=[0, 1, 1, 1, 1]))), Policy()).statistics
+    total = weigh_up(evidence, Thresholds()).total
+    unusual = replace(evidence, factors=evidence.factors - total, replays=np.repeat([-9.0, 9.0], [945, 55]))
+    assert weigh_up(unusual, Thresholds()).stops
+    assert not weigh_up(unusual, Thresholds(churn=1e-6)).stops
+    assert not weigh_up(replace(unusual, followed_up=False), Thresholds()).stops
