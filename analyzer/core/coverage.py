@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regate.analyzer.core.columns import Floats, Ints
+from regate.analyzer.core.columns import Floats, Ints, named
 from regate.analyzer.core.findings import Finding
 from regate.analyzer.core.rows import Coded
 from regate.datasets.wording import counted, listed
@@ -56,10 +56,10 @@ def coverage_findings(coded: Coded, coverage: Coverage) -> list[Finding]:
     empty = (coverage.planned > 0) & (coverage.scored == 0)
     blank = empty.any(axis=1) & ~coverage.scored.any(axis=1)
     if blank.any():
-        names = [coded.scenarios[s] for s in np.flatnonzero(blank)]
+        names = named(coded.scenarios, blank)
         findings.append(_unscored(f"No scored trial for {counted(len(names), 'scenario')}: {listed(names)}.", names))
     for e in np.flatnonzero(empty[~blank].any(axis=0)):
-        names = [coded.scenarios[s] for s in np.flatnonzero(empty[:, e] & ~blank)]
+        names = named(coded.scenarios, empty[:, e] & ~blank)
         findings.append(_unscored(f"{coded.evaluators[e]} gave no score for {listed(names)}.", names))
     return findings
 

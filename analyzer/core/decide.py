@@ -3,6 +3,7 @@
 import numpy as np
 
 from regate.analyzer.core import reasons
+from regate.analyzer.core.columns import named
 from regate.analyzer.core.evaluator_changes import evaluator_changes
 from regate.analyzer.core.evidence import Evidence
 from regate.analyzer.core.findings import PRECEDENCE, Finding, outcome_of
@@ -47,7 +48,7 @@ def decide(evidence: Evidence, policy: Policy) -> Verdict:
         scenarios=scenario_changes(evidence, regressed[:MOST_REGRESSED_SHOWN] or _worth_showing(evidence, findings)),
         metrics=evidence.metrics,
         reliability_k=k if any(change.main_reliability is not None for change in evaluators) else None,
-        new_scenarios=[evidence.scenarios[s] for s in np.flatnonzero(evidence.new)] if evidence.history_runs else [],
+        new_scenarios=named(evidence.scenarios, evidence.new) if evidence.history_runs else [],
     )
 
 

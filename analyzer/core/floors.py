@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from regate.analyzer.core.columns import Bools, Floats, Ints
+from regate.analyzer.core.columns import Bools, Floats, Ints, named
 from regate.analyzer.core.findings import Finding
 from regate.analyzer.core.policy import Policy
 from regate.analyzer.core.rows import Coded, Rows
@@ -67,7 +67,7 @@ def measure_means(coded: Coded, cell_means: Floats, tags: Mapping[str, Bools], m
     return Means(
         by_evaluator=means(np.arange(len(cell_means))),
         by_tag={tag: means(np.flatnonzero(chosen)) for tag, chosen in tags.items()},
-        untagged={tag: [coded.scenarios[s] for s in np.flatnonzero(gone)] for tag, gone in lost.items() if gone.any()},
+        untagged={tag: named(coded.scenarios, gone) for tag, gone in lost.items() if gone.any()},
     )
 
 

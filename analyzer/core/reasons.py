@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 
-import numpy as np
-
+from regate.analyzer.core.columns import named
 from regate.analyzer.core.evidence import Evidence
 from regate.analyzer.core.findings import Finding
 from regate.analyzer.core.policy import Policy
@@ -82,7 +81,7 @@ def why_it_passes(evidence: Evidence, thresholds: Thresholds) -> list[str]:
 
 def notes(evidence: Evidence, policy: Policy) -> list[str]:
     found = []
-    if names := [evidence.scenarios[s] for s in np.flatnonzero(evidence.quarantined & evidence.in_suite)]:
+    if names := named(evidence.scenarios, evidence.quarantined & evidence.in_suite):
         found.append(f"In quarantine, so facing vetoes only: {listed(names)}.")
     moved, freaks, allowed = defaultdict(list), set[int](), {}
     for name, overall in zip(evidence.evaluators, evidence.statistics.overall, strict=True):

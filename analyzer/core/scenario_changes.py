@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from regate.analyzer.core.columns import named
 from regate.analyzer.core.evidence import Evidence
 from regate.analyzer.core.verdict import Interval, ScenarioChange
 
@@ -23,7 +24,7 @@ def scenario_changes(evidence: Evidence, names: Sequence[str]) -> list[ScenarioC
 
 def worst_first(evidence: Evidence, regressed: Sequence[str]) -> dict[str, ScenarioChange | None]:
     """The whole suite: the regressed scenarios, then those without a score, then the rest by their change."""
-    names = [evidence.scenarios[s] for s in np.flatnonzero(evidence.in_suite)]
+    names = named(evidence.scenarios, evidence.in_suite)
     found = sorted(scenario_changes(evidence, names), key=lambda c: (c.change.estimate if c.change else 0, c.candidate))
     changes = {change.scenario_id: change for change in found}
     return {

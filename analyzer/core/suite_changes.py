@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regate.analyzer.core.columns import MISSING, Bools
+from regate.analyzer.core.columns import MISSING, Bools, named
 from regate.analyzer.core.findings import Finding
 from regate.analyzer.core.rows import Coded, Rows
 from regate.datasets.wording import counted, listed
@@ -56,9 +56,9 @@ def weakening_findings(coded: Coded, changes: SuiteChanges) -> list[Finding]:
         _weakened(coded, changes.demoted.any(axis=1), "demoted", "Given a lower severity than on main: {names}."),
     ]
     for e, evaluator in enumerate(coded.evaluators):
-        named = evaluator.replace("{", "{{").replace("}", "}}")
-        missing = f"Evaluator {named} is missing from {{count}} that it judges on main: {{names}}."
-        changed = f"Evaluator {named} changed since main, so it has no history in {{count}}."
+        escaped = evaluator.replace("{", "{{").replace("}", "}}")
+        missing = f"Evaluator {escaped} is missing from {{count}} that it judges on main: {{names}}."
+        changed = f"Evaluator {escaped} changed since main, so it has no history in {{count}}."
         findings.append(_weakened(coded, removed[:, e], f"removed:{evaluator}", missing))
         findings.append(_weakened(coded, changes.edited[:, e] & reconfigured[e], f"edited:{evaluator}", changed))
     return [finding for finding in findings if finding]
@@ -67,7 +67,7 @@ def weakening_findings(coded: Coded, changes: SuiteChanges) -> list[Finding]:
 def _weakened(coded: Coded, chosen: Bools | np.bool_, how: str, template: str) -> Finding | None:
     if not chosen.any():
         return None
-    names = [coded.scenarios[s] for s in np.flatnonzero(chosen)]
+    names = named(coded.scenarios, chosen)
     message = template.format(
         names=listed(names), count=counted(len(names), "scenario"), them="it" if len(names) == 1 else "them"
     )

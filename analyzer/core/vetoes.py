@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from regate.analyzer.core.columns import named
 from regate.analyzer.core.findings import Finding
 from regate.analyzer.core.rows import SEVERITY_RANKS, Coded, Rows
 from regate.datasets.wording import counted, listed
@@ -17,7 +18,7 @@ def veto_findings(coded: Coded, history: Rows) -> list[Finding]:
     findings = []
     for s in sorted(np.flatnonzero(tripped.any(axis=1)), key=lambda s: -tripped[s].max()):
         name, worst = coded.scenarios[s], int(tripped[s].argmax())
-        evaluators = listed([coded.evaluators[e] for e in np.flatnonzero(tripped[s])])
+        evaluators = listed(named(coded.evaluators, tripped[s]))
         out_of = counted(int(max(trials[s, worst], tripped[s, worst])), "trial")
         message = f"Veto: {'critical scenario ' if critical[s] else ''}{name} failed {evaluators}"
         message += f" in {tripped[s, worst]:.0f} of {out_of}."

@@ -20,7 +20,7 @@ from regate.analyzer.reviews.changes import MainLine
 from regate.analyzer.reviews.trade_offs import Merged, merged_trade_offs
 from regate.datasets.errors import RegateError
 from regate.datasets.validation import validated
-from regate.warehouse.decisions import VerdictReview
+from regate.warehouse.decisions import PolicyRecord, VerdictReview
 from regate.warehouse.records import RunInfo, RunRef
 from regate.warehouse.store import Warehouse
 
@@ -80,7 +80,11 @@ def stored_policy(warehouse: Warehouse, suite: str, version: int | None = None) 
         raise RegateError(f"The policy for {suite} has no version {version}; its newest is {newest}.")
     if record is None:
         return Policy(), 0
-    return validated(Policy, record.settings, f"policy {record.version} of {suite}"), record.version
+    return policy_of(record), record.version
+
+
+def policy_of(record: PolicyRecord) -> Policy:
+    return validated(Policy, record.settings, f"policy {record.version} of {record.suite}")
 
 
 def in_force(policy: Policy, now: datetime) -> Policy:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from regate.analyzer.core.columns import named
 from regate.analyzer.core.decide import thresholds_for
 from regate.analyzer.core.rows import SEVERITY_RANKS
 from regate.analyzer.core.verdict import Interval
@@ -62,7 +63,7 @@ def power_report(warehouse: Warehouse, series: Series, trials: Sequence[int] = (
             one_halved=power.one_halved,
             all_five_points=power.all_five_points,
             detectable={name: drop for name, drop in zip(coded.evaluators, power.detectable, strict=True) if drop},
-            unguarded=[coded.scenarios[s] for s in np.flatnonzero(power.unguarded)],
+            unguarded=named(coded.scenarios, power.unguarded),
         )
         for power in estimate_power(scores, coded.shape, thresholds_for(coded.evaluators, policy), counts, ATTEMPTS)
     ]

@@ -100,8 +100,8 @@ def _fit_pass_rates(
     # Each run's shift in log-odds is estimated by one step of Fisher scoring.
     variance = posterior @ (RATES * (1 - RATES))
     trials, total = passes.within(since).only(regime.wobbling)
-    information, means = trials @ variance, kept.within(since).scenario_means()
-    level = ratio(total.sum(axis=1) - trials @ means, information)
+    information = trials @ variance
+    level = ratio(total.sum(axis=1) - trials @ kept.within(since).scenario_means(), information)
     counted = float((posterior @ RATES**2 - (posterior @ RATES) ** 2).sum() / variance.sum() ** 2)
     wobble = forecast(level[information > 0], 1 / information[information > 0], counted, replays)
     if loss := fit_loss(passes.only(regime.wobbling), posterior @ RATES, wobble.support):

@@ -6,7 +6,7 @@ its differences from all the runs before it and from all those after, to which o
 
 import numpy as np
 
-from regate.analyzer.stats.scores import Floats, Tally, from_each_run_on, ratio
+from regate.analyzer.stats.scores import Floats, Tally, from_each_run_on, ratio, usual_lapse
 
 PRIOR = {0.0: 0.74, 0.015: 0.11, 0.04: 0.06, 0.08: 0.04, 0.13: 0.025, 0.2: 0.015, 0.3: 0.006, 0.5: 0.003, 0.9: 0.001}
 CAUTION = 0.75  # the quantile of the posterior that is used
@@ -27,8 +27,7 @@ def fit_clumping(scores: Tally, squares: Floats) -> float:
     spread = excess.sum() + (within * trials).sum()
     weights = np.array(list(PRIOR.values()))
     if spread > 1e-9:
-        lapses = (within * trials**2).ravel()  # 1 for a run in which one trial failed
-        lapse = lapses @ lapses / (lapses.sum() + 1e-12)
+        lapse = usual_lapse(within * trials**2)  # 1 for a run in which one trial failed
         error = (excess @ excess + lapse**2) / spread**2 + (LEVELS / 5) ** 2 + 1e-12
         weights = weights * np.exp(-((excess.sum() / spread - LEVELS) ** 2) / (2 * error)) / np.sqrt(error) + 1e-300
     return float(LEVELS[weights.cumsum().searchsorted(CAUTION * weights.sum())])

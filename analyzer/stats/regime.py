@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regate.analyzer.stats.scores import Bools, Floats, Tally, ratio
+from regate.analyzer.stats.scores import Bools, Floats, Tally, ratio, usual_lapse
 
 FREAK = 4.0  # standard deviations from the runs on both sides
 STEP_UP = 4.0  # standard errors between the runs before and after
@@ -38,9 +38,9 @@ def run_series(history: Tally, variance: Floats) -> Series:
     """`variance` is that of one trial, per scenario."""
     trials = history.trials.sum(axis=1)
     gaps = history.total - history.trials * history.scenario_means()
-    level, squares = ratio(gaps.sum(axis=1), trials), gaps.ravel() ** 2
+    level = ratio(gaps.sum(axis=1), trials)
     # Where lapses are rare a normal curve makes far too much of one, so each run is taken to vary by a lapse at least.
-    lapse = min(float(squares @ squares / (squares.sum() + 1e-12)), 1)
+    lapse = min(usual_lapse(gaps**2), 1)
     noise = np.where(trials > 0, ratio(np.maximum(history.trials @ variance, lapse), trials**2), 1)
     return Series(level, np.maximum(noise, scatter(level) ** 2) + 1e-12)
 

@@ -74,6 +74,12 @@ def ratio(top: Floats, bottom: Floats) -> Floats:
     return top / np.where(bottom > 0, bottom, np.inf)
 
 
+def usual_lapse(squares: Floats) -> float:
+    """The mean of squared deviations, weighted by themselves: the size of one lapse, however rare lapses are."""
+    flat = squares.ravel()
+    return float(flat @ flat / (flat.sum() + 1e-12))
+
+
 def from_each_run_on(per_run: Floats) -> Floats:
     """Row r of the result is the sum of rows r and later."""
     sums = per_run.copy()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import streamlit as st
 
 from regate.analyzer.core.policy import Policy
+from regate.analyzer.gate.case import policy_of
 from regate.analyzer.reviews.policies import Difference, differences, roll_back
 from regate.dashboard import lookups
 from regate.dashboard.access import Visitor
@@ -12,7 +13,6 @@ from regate.dashboard.site import View, remembered
 from regate.dashboard.ui import controls
 from regate.dashboard.ui.controls import Columns, Place
 from regate.dashboard.ui.markup import heading, show
-from regate.datasets.validation import validated
 from regate.warehouse.decisions import PolicyRecord
 
 PAGE_SIZE = 10
@@ -62,5 +62,5 @@ def section(place: Place, visitor: Visitor) -> None:
 def _versions(view: View) -> list[Version]:
     """Newest first."""
     records = view.warehouse.policies(view.series.suite)
-    policies = [validated(Policy, each.settings, f"policy {each.version} of {each.suite}") for each in records]
+    policies = [policy_of(record) for record in records]
     return list(map(Version, records, map(differences, [*policies[1:], Policy()], policies)))
