@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, JsonValue
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DEFAULT_SUITE = "default"
 DEFAULT_VARIANT = "default"
 
@@ -85,6 +85,9 @@ class Outline(Record):
     """The whole suite as a run meant to test it, whatever came back. An import has none: its plan is its rows."""
 
     scenarios: tuple[PlannedScenario, ...]
+    # A digest of each file, folder, package and variable that the agent used. None where that could not be watched.
+    agent_uses: dict[str, str] | None = None
+    shared_files: tuple[str, ...] = ()  # the agent's files that an evaluator uses too, outside its fingerprint
 
 
 class ToolCall(Record):
@@ -105,6 +108,7 @@ class Score(Record):
     summary: str | None = None  # the reason without any prompt, response or argument value, so fit to publish
     cause: Cause | None = None
     veto: bool = False
+    outage: bool = False  # unscored because an outside service was down, so it may be run again and forgotten
     fingerprint: str | None = None  # of the scenario, its fixtures and this evaluator's configuration
     judge: str | None = None  # the judge's identity; None for an exact check
     judge_tokens: int | None = None

@@ -14,7 +14,7 @@ from regate.datasets.errors import RegateError
 from regate.warehouse import keys
 from regate.warehouse.errors import DamagedFileError, MissingFileError, NewerFormatError
 from regate.warehouse.records import FORMAT_VERSION, Outline, RunInfo, RunRef
-from regate.warehouse.schema import DESCRIPTION_FIELDS, FILE_SCHEMA, RUN_FIELDS, SCORE_SCHEMA
+from regate.warehouse.schema import ADDED_IN, DESCRIPTION_FIELDS, FILE_SCHEMA, RUN_FIELDS, SCORE_SCHEMA
 from regate.warehouse.storage.interface import BLOCK_BYTES, Entry, Storage, afresh_if_damaged, place
 from regate.warehouse.tables import column, constant
 
@@ -167,7 +167,10 @@ def _decode(
         info = RunInfo.model_validate_json(footer[INFO_KEY])
         if (info.run_id, info.series, info.role, info.started_at) != _identity(ref):
             raise ValueError("it holds another run than its name says")
-        table = file.read(columns, use_threads=False)
+        table = file.read([name for name in columns if ADDED_IN.get(name, 1) <= version], use_threads=False)
+        for position, name in enumerate(columns):
+            if ADDED_IN.get(name, 1) > version:
+                table = table.add_column(position, name, pa.nulls(file.metadata.num_rows, _TYPES[name]))
         if table.column_names != columns or not file.metadata.num_rows or not all(map(_fits, columns, table.columns)):
             raise ValueError("its table is not that of a run")
     except (OSError, ValueError, KeyError, pa.ArrowNotImplementedError) as error:

@@ -31,12 +31,14 @@ SCORE_FIELDS = [
     pa.field("summary", pa.string()),
     pa.field("cause", pa.string()),
     pa.field("veto", pa.bool_()),
+    pa.field("outage", pa.bool_()),
     pa.field("fingerprint", pa.string()),
     pa.field("judge", pa.string()),
     pa.field("judge_tokens", pa.int64()),
     pa.field("repeats", pa.list_(pa.float64())),
 ]
 SCORE_SCHEMA = pa.schema(RUN_FIELDS + TRIAL_FIELDS + SCORE_FIELDS)
+ADDED_IN = {"outage": 2}  # the format version that brought a column; in older files it reads as null
 
 # A file also repeats these on every row, for the engines that cannot read its footer.
 DESCRIPTION_FIELDS = [

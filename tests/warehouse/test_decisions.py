@@ -90,7 +90,7 @@ def test_the_cache_does_not_outlive_a_rebuilt_warehouses_policy(s3):
     [
         (b"", DamagedFileError),
         (b"[]", DamagedFileError),
-        (json.dumps({"format_version": 2}).encode(), NewerFormatError),
+        (json.dumps({"format_version": 99}).encode(), NewerFormatError),
     ],
 )
 def test_an_unreadable_policy_never_gives_way_to_an_older_one(warehouse, content, error):

@@ -176,9 +176,9 @@ def test_a_renamed_baseline_is_named_but_clutter_is_not(folder):
 def test_a_newer_format_asks_for_an_upgrade(warehouse):
     ref = warehouse.store_run(*run("r"))
     sink = pa.BufferOutputStream()
-    pq.write_table(pa.table({"new": [1]}, metadata={"regate.format_version": "2"}), sink)
+    pq.write_table(pa.table({"new": [1]}, metadata={"regate.format_version": "99"}), sink)
     overwrite(warehouse, ref.key, sink.getvalue().to_pybytes())
-    with pytest.raises(NewerFormatError, match=r"format version 2.*Upgrade regate"):
+    with pytest.raises(NewerFormatError, match=r"format version 99.*Upgrade regate"):
         warehouse.read_runs([warehouse.latest_run()], ["score"])
 
 

@@ -84,13 +84,13 @@ def _create_scores(connection: duckdb.DuckDBPyConnection, storage: Storage, runs
     paths = concurrently(storage, lambda ref: str(verified_path(storage, ref)), runs)
     connection.execute("CREATE SCHEMA internal")
     connection.from_arrow(pa.Table.from_batches([], FILE_SCHEMA)).create("internal.no_runs")
-    parts = []
+    parts = ["SELECT *, '' AS role FROM internal.no_runs"]  # it has the columns that older files lack
     for role in keys.ROLES:
         files = [_literal(path) for ref, path in zip(runs, paths, strict=True) if ref.role == role]
-        source = f"read_parquet([{', '.join(reversed(files))}], hive_partitioning = false)"
-        parts.append(f"SELECT *, '{role}' AS role FROM {source if files else 'internal.no_runs'}")
+        source = f"read_parquet([{', '.join(reversed(files))}], hive_partitioning = false, union_by_name = true)"
+        parts += [f"SELECT *, '{role}' AS role FROM {source}"] if files else []
     columns = ", ".join(f'"{name}"' for name in _SCORE_COLUMNS)
-    connection.execute(f"CREATE VIEW scores AS SELECT {columns} FROM ({' UNION ALL '.join(parts)})")
+    connection.execute(f"CREATE VIEW scores AS SELECT {columns} FROM ({' UNION ALL BY NAME '.join(parts)})")
     return {path: place(storage, ref.key) for ref, path in zip(runs, paths, strict=True)}
 
 
