@@ -10,7 +10,7 @@ from regate.analyzer.core.columns import MISSING, Bools, Floats, Ints, Labels, l
 from regate.datasets.errors import RegateError
 
 REQUIRED_COLUMNS = ("run_id", "started_at", "scenario_id", "trial", "evaluator", "score")
-OPTIONAL_COLUMNS = ("status", "veto", "severity", "fingerprint", "tags")  # and `error`, where there is no status
+OPTIONAL_COLUMNS = ("status", "outage", "veto", "severity", "fingerprint", "tags")  # and `error`, without a status
 SEVERITY_RANKS = {"minor": 0, "normal": 1, "critical": 2}
 
 
@@ -106,6 +106,20 @@ def scored_share(table: pa.Table) -> float:
     """The share of a run's applicable scores that are evidence."""
     score, applies = _evidence(table, "run")
     return int(np.count_nonzero(~np.isnan(score))) / max(int(np.count_nonzero(applies)), 1)
+
+
+def mostly_crashed(table: pa.Table) -> bool:
+    """Whether the agent crashed or timed out in over half of the table's trials."""
+    if not (crashed := labels(table, "status").among("agent_failed")).any():
+        return False
+    keys = labels(table, "run_id").codes, labels(table, "scenario_id").codes, np.nan_to_num(numbers(table, "trial"))
+    return crashed_mostly(np.stack(keys), crashed)
+
+
+def crashed_mostly(trials: Floats | Ints, crashed: Bools) -> bool:
+    """`trials` holds each row's run, scenario and trial. A trial has a row for each evaluator, and counts once."""
+    ran, failed = (np.unique(trials[:, rows], axis=1).shape[1] for rows in (trials[2] >= 0, crashed))
+    return bool(2 * failed > ran)
 
 
 _CELL_COLUMNS = ("scenario_id", "evaluator")
