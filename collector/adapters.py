@@ -3,7 +3,8 @@
 Every method runs on the collection's event loop and must not block it: see `threads.in_thread`. Any may raise
 
 - `AgentFailedError`: the agent crashed, and the trial fails;
-- `InfrastructureError`: the trial, or that one score, is unscored; from `verify` the round, from `prepare` the run;
+- `UnscoredError`: the trial, or that one score, is unscored, and the loss stays with the change;
+- `InfrastructureError`: the same for an outage, which is forgotten; from `verify` the round, from `prepare` the run;
 - `RegateError`: the configuration is wrong, so the run stops at once and keeps its finished trials.
 """
 
@@ -75,7 +76,7 @@ class Agent(ABC):
     async def observe(self, attempt: Attempt, failure: AgentFailedError | None) -> None:  # noqa: B027
         """Wait for the trace, holding no slot and keeping its own deadline.
 
-        It also follows a crash or a timeout, and may then raise `InfrastructureError` to take the blame off the agent.
+        It also follows a crash or a timeout, and may then raise `UnscoredError` to take the blame off the agent.
         """
 
     async def verify(self) -> None:  # noqa: B027

@@ -9,7 +9,7 @@ from copy import deepcopy
 from typing import Any
 
 from regate.collector.adapters import Attempt, Evaluator
-from regate.collector.failures import InfrastructureError
+from regate.collector.failures import UnscoredError
 from regate.collector.sources import source_of
 from regate.collector.user_code import Clock, OutOfTimeError
 from regate.collector.values import first_at, value_at
@@ -40,7 +40,7 @@ class FunctionEvaluator(Evaluator):
             async with self._slots:
                 result = await Clock(self._timeout).call(self._function, seen, **deepcopy(self._declared.options))
         except OutOfTimeError:
-            raise InfrastructureError(f"Timed out after {self._timeout:g} s") from None
+            raise UnscoredError(f"Timed out after {self._timeout:g} s") from None
         value, reason = _value_and_reason(result)
         if value is None:
             return Score(evaluator=self.name, status="not_applicable", reason=reason)
@@ -51,7 +51,7 @@ class FunctionEvaluator(Evaluator):
             )
         raw = float(value)
         if math.isnan(raw):
-            raise InfrastructureError(f"It returned NaN. {reason or ''}".strip())
+            raise UnscoredError(f"It returned NaN. {reason or ''}".strip())
         if type(value).__name__ == "bool":
             raw = self._declared.range[int(raw)]
         score = self._declared.normalise(raw, attempt.scenario)

@@ -1,29 +1,43 @@
-"""Whose failure it was: the agent's, which counts against it, or the infrastructure's, which is no evidence."""
+"""Whose failure it was: the agent's, which counts against it; an outside service's, which is forgotten; or unknown."""
 
+import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 
 class AgentFailedError(Exception):
     """The agent's own code crashed or timed out. The trial fails."""
 
 
-class InfrastructureError(Exception):
-    """Throttling, quota or an outage at a service. Raise it from an agent or an evaluator to leave a trial unscored."""
+class UnscoredError(Exception):
+    """There is no score, and the change may be why. Running again does not make up for it."""
 
 
-OUTAGE_STATUSES = frozenset({402, 408, 429, 500, 502, 503, 504, 529})
+class InfrastructureError(UnscoredError):
+    """An outage of an outside service. Raise it from an agent or an evaluator to leave a trial unscored."""
 
-# By name, so that no library has to be installed: botocore, Strands, OpenAI, Anthropic, Google, httpx, requests.
+
+Failure = AgentFailedError | UnscoredError
+
+THROTTLING_STATUSES = frozenset({402, 429, 529})
+OUTAGE_STATUSES = THROTTLING_STATUSES | {408, 500, 502, 503, 504}
+
+# By name, so that no library has to be installed. Only the clients of AWS and of model providers use these.
 _OUTAGE_NAMES = frozenset(
     """
-    InfrastructureError ThrottlingException Throttling ThrottledException TooManyRequestsException
-    ServiceQuotaExceededException ProvisionedThroughputExceededException RequestLimitExceeded SlowDown
-    ServiceUnavailableException ServiceUnavailable ServiceUnavailableError InternalServerException InternalServerError
-    ModelNotReadyException ModelTimeoutException ModelStreamErrorException ModelThrottledException
-    EndpointConnectionError ConnectTimeoutError ReadTimeoutError ConnectionClosedError
-    RateLimitError APIConnectionError APITimeoutError OverloadedError ResourceExhausted DeadlineExceeded
-    ConnectError ConnectTimeout ReadTimeout ReadError RemoteProtocolError ConnectionError gaierror
+    InfrastructureError ThrottlingException ThrottledException TooManyRequestsException ServiceQuotaExceededException
+    ProvisionedThroughputExceededException RequestLimitExceeded SlowDown ServiceUnavailableException
+    InternalServerException ModelNotReadyException ModelTimeoutException ModelStreamErrorException
+    ModelThrottledException EndpointConnectionError RateLimitError APIConnectionError APITimeoutError OverloadedError
+    """.lower().split()
+)
+# These may as well come from the agent's own database, cache or service.
+_UNAVAILABLE_NAMES = frozenset(
+    """
+    Throttling ServiceUnavailable ServiceUnavailableError InternalServerError ResourceExhausted DeadlineExceeded
+    ConnectTimeoutError ReadTimeoutError ConnectionClosedError ConnectError ConnectTimeout ReadTimeout ReadError
+    RemoteProtocolError ConnectionError ConnectionRefusedError ConnectionResetError gaierror
     """.lower().split()
 )
 _CREDENTIAL_NAMES = frozenset(
@@ -32,32 +46,83 @@ _CREDENTIAL_NAMES = frozenset(
     ExpiredTokenException ExpiredToken UnrecognizedClientException InvalidClientTokenId AccessDeniedException
     """.lower().split()
 )
-# Their messages quote code and data, so what they say is no sign of an outage.
-_BUGS = (ArithmeticError, AssertionError, AttributeError, ImportError, LookupError, NameError, TypeError, ValueError)
+_BUGS = (ArithmeticError, AssertionError, AttributeError, ImportError, LookupError, NameError, TypeError)
 _PROVIDER_LIBRARIES = ("openai", "anthropic", "litellm")
-_OUTAGE_TEXT = re.compile(
-    rf"\b(?:{'|'.join(sorted(_OUTAGE_NAMES))})\b"
-    r"|too many (?:requests|tokens)|rate.?limit(?:ed|_error|.exceeded|.reached)|insufficient_quota|quota exceeded"
-    r"|exceeded your current quota|overloaded_error|resource_exhausted"
-    r"|(?:error code:?|http|status:?) (?:429|50[234]|529)\b"
-    r"|(?:could not connect to the|(?:read|connect) timeout on) endpoint url|service unavailable|\brate exceeded",
+_OUTSIDE_LIBRARIES = re.compile(
+    r"(?:openai|anthropic|litellm|botocore|groq|mistralai|cohere|together|ollama|huggingface_hub|pydantic_ai"
+    r"|google\.(?:genai|api_core)|azure\.(?:ai|core))(?:\.|$)"
+)
+_PROVIDER_ADDRESSES = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL", "AZURE_OPENAI_ENDPOINT")
+_PROVIDER = re.compile(
+    r"openai|anthropic|bedrock|botocore|litellm|gemini|vertex ?ai|mistral|cohere\b|groq|openrouter|\bprovider\b|\bLLM\b"
+    r"|(?:generativelanguage|aiplatform)\.googleapis|google\.(?:genai|api_core)|model_name"
+    r"|/(?:chat/completions|v1/(?:messages|responses|completions|embeddings))\b",
     re.IGNORECASE,
 )
+_OUTAGE_TEXT = re.compile(
+    rf"\b(?:{'|'.join(sorted(_OUTAGE_NAMES))})\b|rate_limit_(?:error|exceeded)|insufficient_quota|overloaded_error"
+    r"|exceeded your current quota|\b(?:API error|error code): (?:40[28]|429|50[0234]|529)\b"
+    r"|(?:could not connect to the|(?:read|connect) timeout on) endpoint url"
+    r"|an error occurred \((?:throttling|internal(?:server|failure)|serviceunavailable|50[0234])",
+    re.IGNORECASE,
+)
+_STATUS = r"\b(?:HTTP(?: error)?|status(?:.code)?|error)[:=]? ?"
+_THROTTLED_TEXT = re.compile(
+    r"too many (?:requests|tokens)|rate.?limit(?:ed|.exceeded|.reached|.hit|.error)|\brate exceeded"
+    rf"|\bthrottl(?:ed|ing)\b|(?<!disk )quota exceeded|resource_?exhausted|(?:{_STATUS}|^)[45]29\b|^rate.?limit\W*$",
+    re.IGNORECASE,
+)
+_UNAVAILABLE_TEXT = re.compile(
+    rf"\b(?:{'|'.join(sorted(_UNAVAILABLE_NAMES))})\b|{_STATUS}(?:408|50[234])\b|status_code: 500\b|\boverloaded\b"
+    r"|service unavailable|bad gateway|gateway time.?out|connection (?:refused|reset|error)|ECONN(?:REFUSED|RESET)",
+    re.IGNORECASE,
+)
+_BACKEND = re.compile(r"https?://|\b(?:redis|postgres\w*|psycopg\w*|mysql|mongo\w*|database|cache|backend)\b", re.I)
+_ASSERTION = re.compile(
+    r"\bassert(?:ion\w*)?\b|(?:^|: )expected\b|\b(?:to|not|should) (?:contain|equal|match|include)\b", re.IGNORECASE
+)
+_BUG = re.compile(
+    r"\b(?:Arithmetic|ZeroDivision|Attribute|Import|Lookup|Key|Index|Name|UnboundLocal|Type|Value|JSONDecode|Syntax"
+    r"|Reference|Validation)Error\b|OutputParserException|not valid JSON"
+    r"|(?i:\b(?:answer(?:ed)?|said|replied|(?:output|reply|response) was|(?:unexpected|bad|wrong) (?:output|reply))\b)"
+)
+# Quoted text is data, unless it is an error's own field or argument, or an address.
+_QUOTED = re.compile(
+    r"""(?P<own>(?:error\w*|exception|message|detail|type|code|status)["']?\s*[:=(]\s*(?<!Error: )"""
+    r"""|error (?='\d{3} ))?"""
+    r"""(?<!\w)(?P<mark>["'])(?!https?://)(?:(?!(?P=mark)).){0,2000}(?P=mark)(?!\s*:)""",
+    re.IGNORECASE,
+)
+_LONGEST_TEXT = 20_000
+
+
+def failure_of(error: BaseException, text: str) -> Failure:
+    """What an exception from a user's code amounts to, in the words of `text`."""
+    return _kind(error, set())(text)
+
+
+def reported_failure(text: str) -> Failure:
+    """The same for an error of which only the words arrived: an HTTP reply, a log line, a span's status, a file."""
+    return _kind_of_text(text)(text)
 
 
 def is_outage(error: BaseException) -> bool:
-    """Whether the error, or one that led to it, is throttling, quota or an outage of a service."""
-    return any(
-        _names(cause) & _OUTAGE_NAMES
-        or _status(cause) in OUTAGE_STATUSES
-        or (not isinstance(cause, _BUGS) and is_outage_text(str(cause)))
-        for cause in causes(error)
-    )
+    """Whether the error is a recognised outage of an outside service, or was raised from one."""
+    return _kind(error, set()) is InfrastructureError
 
 
 def is_outage_text(text: str) -> bool:
-    """The same for an error of which only the words arrived: an HTTP reply, a log line, a span's status."""
-    return _OUTAGE_TEXT.search(text) is not None
+    return _kind_of_text(text) is InfrastructureError
+
+
+def is_assertion_text(text: str) -> bool:
+    """Whether the words are those of a check that failed."""
+    return _ASSERTION.search(_last_raised(text)) is not None
+
+
+def is_bug_text(text: str) -> bool:
+    """Whether the words are those of a bug, whatever they go on to quote."""
+    return _kind_of_text(text) is AgentFailedError and bool(_BUG.search(_last_raised(text)) or is_assertion_text(text))
 
 
 def lacks_credentials(error: BaseException) -> bool:
@@ -74,7 +139,7 @@ def lacks_credentials(error: BaseException) -> bool:
 
 def describe(error: BaseException) -> str:
     """One line for a report."""
-    if isinstance(error, AgentFailedError | InfrastructureError) and str(error):
+    if isinstance(error, Failure) and str(error):
         return str(error)
     if isinstance(error, BaseExceptionGroup):
         return "; ".join(describe(member) for member in error.exceptions)
@@ -82,7 +147,7 @@ def describe(error: BaseException) -> str:
 
 
 def causes(error: BaseException) -> Iterator[BaseException]:
-    """The error and those behind it, up to one that says the fault is the agent's own."""
+    """The error and all those behind it, up to one that says the fault is the agent's own."""
     pending, seen = [error], set()
     while pending:
         current = pending.pop()
@@ -91,9 +156,80 @@ def causes(error: BaseException) -> Iterator[BaseException]:
         seen.add(id(current))
         yield current
         context = None if current.__suppress_context__ else current.__context__
-        wrapped = getattr(current, "original_exception", None)  # Strands
         members = current.exceptions if isinstance(current, BaseExceptionGroup) else ()
-        pending += [e for e in (current.__cause__, context, wrapped, *members) if isinstance(e, BaseException)]
+        pending += filter(None, (_cause(current), context, *members))
+
+
+_BY_BLAME: tuple[type[Failure], ...] = (InfrastructureError, UnscoredError, AgentFailedError)
+
+
+def _kind(error: BaseException, seen: set[int]) -> type[Failure]:
+    """Only `raise ... from` passes an outage on. An error raised while handling one is a fault of the handler."""
+    if isinstance(error, Failure):
+        return next(kind for kind in _BY_BLAME if isinstance(error, kind))
+    if isinstance(error, _BUGS) or id(error) in seen:
+        return AgentFailedError
+    seen = seen | {id(error)}
+    if isinstance(error, BaseExceptionGroup):
+        return max((_kind(member, seen) for member in error.exceptions), key=_BY_BLAME.index)
+    own, cause = _own_kind(error), _cause(error)
+    return own if cause is None else min(own, _kind(cause, seen), key=_BY_BLAME.index)
+
+
+def _own_kind(error: BaseException) -> type[Failure]:
+    names, status, address = _names(error), _status(error), _address(error)
+    if names & _OUTAGE_NAMES:
+        return InfrastructureError
+    if names & _UNAVAILABLE_NAMES or status in OUTAGE_STATUSES:
+        outside = any(_OUTSIDE_LIBRARIES.match(kind.__module__) for kind in type(error).__mro__)
+        throttled = status in THROTTLING_STATUSES and not address and not _BACKEND.search(str(error))
+        named = _names_provider(address or _unquoted(str(error)))
+        return InfrastructureError if outside or throttled or named else UnscoredError
+    # A ValueError's message quotes data.
+    return AgentFailedError if isinstance(error, ValueError) else _kind_of_text(str(error))
+
+
+def _kind_of_text(text: str) -> type[Failure]:
+    said = _unquoted(_last_raised(text))
+    outage, throttled, unavailable = (each.search(said) for each in (_OUTAGE_TEXT, _THROTTLED_TEXT, _UNAVAILABLE_TEXT))
+    first = min((found.start() for found in (outage, throttled, unavailable) if found), default=None)
+    if first is None or _BUG.search(said[:first]) or _ASSERTION.search(said[:first]):
+        return AgentFailedError
+    if outage or _names_provider(said) or (throttled and not _BACKEND.search(said)):
+        return InfrastructureError
+    return UnscoredError
+
+
+def _last_raised(text: str) -> str:
+    """Of a traceback: the exception that ended it, then those that it was raised from, without lines of code."""
+    if "Traceback (most recent call last)" not in text:
+        return text[:_LONGEST_TEXT]
+    chain = text.rpartition("During handling of the above exception")[2].split("The above exception was the direct")
+    lines = (line for part in reversed(chain) for line in re.split(r"\n|\\n", part) if not line.startswith(" "))
+    raised = "\n".join(lines)[:_LONGEST_TEXT]
+    return raised.replace("ValueError", "Error", 1) if len(chain) > 1 else raised
+
+
+def _unquoted(text: str) -> str:
+    return _QUOTED.sub(lambda found: found[0] if found["own"] else "", text[:_LONGEST_TEXT])
+
+
+def _names_provider(text: str) -> bool:
+    addresses = filter(None, map(os.environ.get, _PROVIDER_ADDRESSES))
+    return bool(_PROVIDER.search(text)) or any(address in text for address in addresses)
+
+
+def _cause(error: BaseException) -> BaseException | None:
+    cause = error.__cause__ or getattr(error, "original_exception", None)  # Strands
+    return cause if isinstance(cause, BaseException) else None
+
+
+def _address(error: BaseException) -> str:
+    """The URL that failed, as httpx, requests, aiohttp and urllib tell it."""
+    with suppress(RuntimeError):  # httpx, of an error without a request
+        request = getattr(error, "request", None) or getattr(error, "request_info", None) or error
+        return str(getattr(request, "url", None) or "").partition("?")[0]
+    return ""
 
 
 def _names(error: BaseException) -> set[str]:

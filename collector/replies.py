@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from regate.collector.adapters import Attempt
-from regate.collector.failures import AgentFailedError, InfrastructureError, is_outage_text
+from regate.collector.failures import UnscoredError, reported_failure
 from regate.collector.reported_calls import calls_in, is_from_others, listed_calls, messages_of_turn
 from regate.collector.values import as_text, first_at, parsed, value_at
 from regate.datasets.errors import RegateError
@@ -79,10 +79,11 @@ def reply_of(value: Any, path: str | None = None) -> Reply:
         value = {"response": value[0], "tool_calls": value[1]}
     text = _text(value_at(value, path)) if path else _answer(value)
     error = _error_in(value)
-    if text and not is_outage_text(error or ""):  # beside an answer it may be a field of the agent's own
+    # Beside an answer it may be a field of the agent's own.
+    if error and text and isinstance(reported_failure(error), AgentFailedError):
         error = None
     if text is None and path and not error:
-        raise InfrastructureError(f"The reply has nothing at `{path}`, which regate.toml gives as `response`.")
+        raise UnscoredError(f"The reply has nothing at `{path}`, which regate.toml gives as `response`.")
     messages = messages_of_turn(value)
     listed = listed_calls(value)
     calls = (calls_in(messages) or None) if listed is None else listed
@@ -120,11 +121,6 @@ def join_stream(events: Iterable[Any], path: str | None = None) -> Reply:
     return Reply(
         joined or max(map("".join, pieces.values()), key=len, default="") or whole, calls, tokens[0], tokens[1]
     )
-
-
-def reported_failure(text: str) -> AgentFailedError | InfrastructureError:
-    """The error to raise for a failure that an agent reported in words."""
-    return InfrastructureError(text) if is_outage_text(text) else AgentFailedError(text)
 
 
 def _server_events(text: str) -> Iterator[Any]:

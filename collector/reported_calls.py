@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from regate.collector.failures import InfrastructureError
+from regate.collector.failures import UnscoredError
 from regate.collector.values import as_text, first_at, jsonable, parsed, value_at
 from regate.warehouse.records import ToolCall
 
@@ -18,7 +18,7 @@ def listed_calls(reply: Any) -> list[ToolCall] | None:
         return [_call(value_at(step, "0"), outcome={"result": value_at(step, "1")}) for step in steps]
     calls = None if value_at(reply, "tool_call_chunks") else value_at(reply, "tool_calls")  # chunks hold half a call
     if calls is not None and not isinstance(calls, list | tuple):
-        raise InfrastructureError(f"The reply's `tool_calls` is a {type(calls).__name__}, where a list is needed.")
+        raise UnscoredError(f"The reply's `tool_calls` is a {type(calls).__name__}, where a list is needed.")
     if calls is None or (not calls and _role(reply) in _MODEL_ROLES):
         return None
     return [_call(call) for call in calls]
@@ -90,7 +90,7 @@ def _outcomes(message: Any) -> Iterator[tuple[str, dict[str, Any]]]:
 def _call(item: Any, step: int | None = None, outcome: Any = None) -> ToolCall:
     name = item if isinstance(item, str) else first_at(item, "name", "function.name", "tool", "tool_name")
     if not isinstance(name, str):
-        raise InfrastructureError("One of the reply's tool calls has no `name`.")
+        raise UnscoredError("One of the reply's tool calls has no `name`.")
     arguments = first_at(item, "arguments", "function.arguments", "args", "input", "parameters", "tool_input")
     error, own_step = value_at(outcome or item, "error"), value_at(item, "step")
     return ToolCall(

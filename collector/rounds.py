@@ -18,7 +18,7 @@ from regate.datasets.errors import RegateError
 from regate.datasets.suite import Suite
 from regate.datasets.wording import counted
 from regate.warehouse.commandline import notice
-from regate.warehouse.records import Outline, RunInfo, RunRef, Trial
+from regate.warehouse.records import Outline, RunInfo, RunRef, Score, Trial
 from regate.warehouse.store import Warehouse
 from regate.warehouse.tables import trials_table
 
@@ -156,7 +156,7 @@ class Collection:
             self._loop.run(self._runner.agent.verify())
         except (RegateError, InfrastructureError) as error:
             reason = self._runner.redactor.text(str(error))
-            self._record([_without_evidence(trial, reason) for trial in trials])
+            self._record([_without_evidence(trial, reason, error) for trial in trials])
             if isinstance(error, RegateError):
                 raise
 
@@ -176,6 +176,12 @@ def store_saved(warehouse: Warehouse, saved: Saved, journal: Journal) -> RunRef:
     return ref
 
 
-def _without_evidence(trial: Trial, reason: str) -> Trial:
-    scores = (unscored(s.evaluator, reason, "The agent could not be verified.", s.fingerprint) for s in trial.scores)
+def _without_evidence(trial: Trial, reason: str, error: Exception) -> Trial:
+    def lost(score: Score) -> Score:
+        # An outage that came afterwards does not explain a veto, a crash or an earlier loss.
+        stands = score.veto or score.status == "agent_failed" or (score.status == "unscored" and not score.outage)
+        summary = "The agent could not be verified."
+        return unscored(score.evaluator, reason, summary, score.fingerprint, None if stands else error)
+
+    scores = map(lost, trial.scores)
     return trial.model_copy(update={"error": reason, "scores": tuple(scores)})

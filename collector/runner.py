@@ -9,7 +9,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from regate.collector.adapters import Agent, Attempt
-from regate.collector.failures import AgentFailedError, InfrastructureError, describe, is_outage, lacks_credentials
+from regate.collector.failures import (
+    AgentFailedError,
+    Failure,
+    InfrastructureError,
+    UnscoredError,
+    describe,
+    failure_of,
+    lacks_credentials,
+)
 from regate.collector.loading import where_raised
 from regate.collector.payloads import prompt_text
 from regate.collector.redaction import Redactor
@@ -18,8 +26,6 @@ from regate.collector.silence import Silence
 from regate.datasets.errors import RegateError
 from regate.datasets.suite import Scenario
 from regate.warehouse.records import Score, ToolCall, Trial
-
-Failure = AgentFailedError | InfrastructureError
 
 _WRONG_THREAD = re.compile("only be used in that same thread|only works in main thread|no current event loop in thread")
 
@@ -53,10 +59,10 @@ class Runner:
     async def _trial(self, attempt: Attempt, slots: asyncio.Semaphore, finished: Callable[[Trial], None]) -> None:
         failure = self.outage or await self._invoke(attempt)
         slots.release()  # not after a fatal error, so that no further trial starts
-        if not isinstance(failure, InfrastructureError):
+        if not isinstance(failure, UnscoredError):
             try:
                 await self.agent.observe(attempt, failure)
-            except (AgentFailedError, InfrastructureError) as error:
+            except (AgentFailedError, UnscoredError) as error:
                 failure = error
         silent = attempt.could_show_calls and attempt.tool_calls is None and not attempt.trace_problem
         if silent:
@@ -120,7 +126,7 @@ async def _invoke_in_time(agent: Agent, attempt: Attempt) -> None:
 
 
 def _failure(error: Exception, agent: str) -> Failure:
-    if isinstance(error, AgentFailedError | InfrastructureError):
+    if isinstance(error, Failure):
         return error
     text = describe(error) + where_raised(error)
     if isinstance(error, ModuleNotFoundError):
@@ -137,4 +143,4 @@ def _failure(error: Exception, agent: str) -> Failure:
             f"The agent {agent} cannot run on a worker thread: {text}. Make what belongs to a thread, "
             "such as a database connection or an event loop, inside the function."
         ) from None
-    return InfrastructureError(text) if is_outage(error) else AgentFailedError(text)
+    return failure_of(error, text)

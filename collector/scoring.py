@@ -9,7 +9,7 @@ from regate.collector.adapters import Agent, Attempt, Evaluator
 from regate.collector.checks.exact import OF_CALLS, PROHIBITIONS, crash_score, run_checks
 from regate.collector.config import Config
 from regate.collector.evaluators import FunctionEvaluator, as_seen_by_checks
-from regate.collector.failures import AgentFailedError, InfrastructureError, describe
+from regate.collector.failures import AgentFailedError, Failure, UnscoredError, describe, is_outage
 from regate.collector.loading import load_object, where_raised
 from regate.datasets.errors import RegateError
 from regate.datasets.evaluators import EXACT_CHECKS
@@ -62,7 +62,7 @@ class Scorer:
     async def score(
         self,
         attempt: Attempt,
-        failure: AgentFailedError | InfrastructureError | None = None,
+        failure: Failure | None = None,
         only: Collection[str] | None = None,
     ) -> tuple[Score, ...]:
         """A score from everything that applies to the scenario, or from those of them that `only` names."""
@@ -72,11 +72,12 @@ class Scorer:
         declared = [name for name in names if name not in EXACT_CHECKS]
         crash = str(failure) if isinstance(failure, AgentFailedError) else None
         scores = run_checks(as_seen_by_checks(attempt), checks, crash=crash, fingerprints=fingerprints)
-        if isinstance(failure, InfrastructureError):
-            # What the agent did wrong before the outage cut it short is still evidence.
+        if isinstance(failure, UnscoredError):
+            # What the agent did wrong before the trial was cut short is still evidence.
             tripped = {score.evaluator: score for score in scores if score.veto and score.evaluator in PROHIBITIONS}
+            summary = "A service was unavailable." if is_outage(failure) else "The trial left nothing to score."
             return tuple(
-                tripped.get(name) or unscored(name, str(failure), "A service was unavailable.", fingerprints[name])
+                tripped.get(name) or unscored(name, str(failure), summary, fingerprints[name], failure)
                 for name in names
             )
         if crash is not None:
@@ -98,8 +99,14 @@ class Scorer:
         return score.model_copy(update={"veto": score.score != 1})
 
 
-def unscored(evaluator: str, reason: str, summary: str, fingerprint: str | None = None) -> Score:
-    return Score(evaluator=evaluator, status="unscored", reason=reason, summary=summary, fingerprint=fingerprint)
+def unscored(
+    evaluator: str, reason: str, summary: str, fingerprint: str | None = None, error: Exception | None = None
+) -> Score:
+    """A lost score. It is an outage only if the `error` behind it is a recognised one."""
+    outage = error is not None and is_outage(error)
+    return Score(
+        evaluator=evaluator, status="unscored", reason=reason, summary=summary, fingerprint=fingerprint, outage=outage
+    )
 
 
 def digest(*parts: str) -> str:
@@ -117,7 +124,9 @@ async def _score_once(evaluator: Evaluator, attempt: Attempt) -> Score:
         except RegateError:
             raise
         except Exception as error:
-            score = unscored(evaluator.name, describe(error) + where_raised(error), "The evaluator failed.")
+            score = unscored(
+                evaluator.name, describe(error) + where_raised(error), "The evaluator failed.", error=error
+            )
     return score.model_copy(update={"judge": evaluator.judge}) if evaluator.judge and not score.judge else score
 
 

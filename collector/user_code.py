@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
-from regate.collector.failures import InfrastructureError
+from regate.collector.failures import UnscoredError
 from regate.collector.threads import Mailbox, Outcome, start_in_thread
 
 _STUCK_SECONDS = 1.0  # how long a call that has timed out may go on blocking the shared loop
@@ -116,7 +116,7 @@ class _Call:
     def move(self) -> None:
         """Leave a loop that is stuck."""
         if self._unclaimed.locked():
-            self.outcome.settle(None, InfrastructureError("Another trial blocked the event loop and never let go."))
+            self.outcome.settle(None, UnscoredError("Another trial blocked the event loop and never let go."))
         else:
             self._submit()
 

@@ -21,7 +21,7 @@ from regate.collector.agentcore.tokens import Account, Accounts
 from regate.collector.agentcore.warming import warm_agent, warm_server
 from regate.collector.agentcore.watcher import TraceWatcher
 from regate.collector.config import Config
-from regate.collector.failures import AgentFailedError, InfrastructureError
+from regate.collector.failures import AgentFailedError, InfrastructureError, UnscoredError
 from regate.collector.payloads import payload_for
 from regate.collector.redaction import Redactor
 from regate.collector.replies import read_reply
@@ -110,6 +110,8 @@ class AgentCoreAgent(Agent):
         attempt.state = None
         if isinstance(trouble, StartError) and self._invoker.never_starts:
             raise AgentFailedError(f"The runtime is READY, but its container never starts: {trouble}")
+        if isinstance(trouble, StartError):  # the image may be what fails to start
+            raise UnscoredError(str(trouble))
         raise trouble
 
     async def _converse(self, attempt: Attempt, account: Account | None) -> None:

@@ -4,8 +4,17 @@ from typing import Any
 
 from regate.collector.agentcore.invocation import ContainerError
 from regate.collector.agentcore.telemetry import Telemetry
-from regate.collector.failures import OUTAGE_STATUSES, AgentFailedError, InfrastructureError, is_outage_text
+from regate.collector.failures import (
+    OUTAGE_STATUSES,
+    AgentFailedError,
+    Failure,
+    InfrastructureError,
+    UnscoredError,
+    is_bug_text,
+    reported_failure,
+)
 from regate.collector.traces.certainty import Certainty
+from regate.collector.traces.outages import lasting_outage
 from regate.collector.traces.sessions import Session
 from regate.collector.traces.spans import Span
 from regate.collector.traces.traces import span_error
@@ -35,29 +44,35 @@ def explanation(telemetry: Telemetry, turns: int, failure: AgentFailedError) -> 
     return Certainty.DOUBTFUL if isinstance(failure, AgentTimeoutError) else None  # spans that hang are never sent
 
 
-def blame(telemetry: Telemetry, turns: int, failure: AgentFailedError) -> AgentFailedError | InfrastructureError:
+def blame(telemetry: Telemetry, turns: int, failure: AgentFailedError) -> Failure:
     """The failure in its true words and of its true kind."""
     if isinstance(failure, AgentTimeoutError):
         return _blame_timeout(telemetry, turns, failure)
     causes = _causes(telemetry)
-    if outage := next((text for text, is_outage in causes if is_outage), None):
-        return InfrastructureError(f"A service that the agent needs failed: {outage}")
+    if causes and not is_bug_text(str(causes[0])) and (lost := _service_failure(causes)):
+        return lost
     if not _is_opaque(failure):
         return failure
     if causes:
-        return AgentFailedError(causes[0][0])
+        return AgentFailedError(str(causes[0]))
     if telemetry.session.missing(turns) is None:
         return failure
-    return InfrastructureError(f"No telemetry arrived to tell a crash from an outage, after this 424: {failure}")
+    return UnscoredError(f"No telemetry arrived to tell a crash from an outage, after this 424: {failure}")
 
 
-def hidden_outage(session: Session) -> InfrastructureError | None:
+def hidden_outage(session: Session) -> UnscoredError | None:
     """An agent may catch its provider's error and reply with an apology, which says nothing of its quality."""
     # An agent that serves another as a tool counts too. A model call that was retried and then worked does not.
     gave_up = [span for trace in session.traces for span in trace.of_kind("agent") if span.failed]
     errors = [*(turn.failure for turn in session.turns if turn.failure), *map(span_error, gave_up)]
-    outage = next((error for error in errors if error.is_outage), None)
-    return InfrastructureError(f"A service that the agent needs failed: {outage}") if outage else None
+    return _service_failure([error.failure for error in errors])
+
+
+def _service_failure(failures: list[Failure]) -> UnscoredError | None:
+    for kind in (InfrastructureError, UnscoredError):
+        if found := next((each for each in failures if isinstance(each, kind)), None):
+            return kind(f"A service that the agent needs failed: {found}")
+    return None
 
 
 def _is_opaque(failure: AgentFailedError) -> bool:
@@ -65,37 +80,35 @@ def _is_opaque(failure: AgentFailedError) -> bool:
     return isinstance(failure, ContainerError) and (failure.status is None or failure.status in OUTAGE_STATUSES)
 
 
-def _blame_timeout(
-    telemetry: Telemetry, turns: int, failure: AgentTimeoutError
-) -> AgentFailedError | InfrastructureError:
+def _blame_timeout(telemetry: Telemetry, turns: int, failure: AgentTimeoutError) -> Failure:
     session = telemetry.session
-    if outage := next((error for error in session.errors if error.kind == "model" and error.is_outage), None):
+    if outage := lasting_outage(session):
         return InfrastructureError(f"The agent timed out while its model provider was failing: {outage}")
     requests = _requests(session)
     spent = sum(span.end - span.start for span in requests) / 1e9
     if len(requests) >= turns and spent < failure.seconds * PROMPT_ENOUGH:
         return InfrastructureError(f"The agent answered in {spent:.1f} s, but its reply did not arrive in time.")
     if len(session.traces) < turns:
-        return InfrastructureError(f"{failure} No telemetry arrived to show that it had begun.")
+        return UnscoredError(f"{failure} No telemetry arrived to show that it had begun.")
     return failure
 
 
-def _causes(telemetry: Telemetry) -> list[tuple[str, bool]]:
-    """What ended the session, most telling first, each with whether it is an outage."""
+def _causes(telemetry: Telemetry) -> list[Failure]:
+    """What ended the session, most telling first."""
     session = telemetry.session
-    logged = [
-        (f"{row['errorType']}: {row.get('errorMessage')}", _raised_outage(row)) for row in telemetry.logged_errors
-    ]
+    logged = list(map(_logged_failure, telemetry.logged_errors))
     # Errors that the agent recovered from count only while nothing better has arrived.
-    fatal = [session.failure] if session.failure else [] if logged else [e for e in session.errors if e.kind != "tool"]
-    told = [error for error in fatal if error.type or error.message or error.is_outage]
-    return logged + [(str(error), error.is_outage) for error in told]
+    lasting = lasting_outage(session)
+    others = [error for error in session.errors if error.kind != "tool" and (lasting or not error.is_outage)]
+    fatal = [session.failure] if session.failure else [] if logged else others
+    return logged + [error.failure for error in fatal if error.type or error.message or error.is_outage]
 
 
-def _raised_outage(row: dict[str, Any]) -> bool:
-    """Of a stack trace only the exceptions count, not the indented lines of code."""
-    raised = [line for line in row.get("stackTrace", ()) if isinstance(line, str) and not line.startswith(" ")]
-    return is_outage_text(" ".join([str(row["errorType"]), str(row.get("errorMessage")), *raised]))
+def _logged_failure(row: dict[str, Any]) -> Failure:
+    text = f"{row['errorType']}: {row.get('errorMessage')}"
+    stack = "\n".join(line for line in row.get("stackTrace", ()) if isinstance(line, str))
+    told = reported_failure(stack)
+    return type(told)(text) if isinstance(told, UnscoredError) else reported_failure(text)
 
 
 def _requests(session: Session) -> list[Span]:

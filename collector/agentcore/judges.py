@@ -24,7 +24,7 @@ from regate.collector.agentcore.targets import (
     targets_of,
 )
 from regate.collector.config import Config
-from regate.collector.failures import InfrastructureError
+from regate.collector.failures import InfrastructureError, UnscoredError, is_outage_text
 from regate.collector.traces.sessions import Session, read_session
 from regate.datasets import suite
 from regate.datasets.errors import RegateError
@@ -68,7 +68,7 @@ class Evaluations:
             session = read_session(attempt.spans or [])
             spans = for_evaluate(attempt.spans or [], session.id)
             if len(spans) > self.settings.max_spans or len(json.dumps(spans)) > self.settings.max_megabytes * 1e6:
-                raise InfrastructureError("The trace is more than Evaluate takes (`max_spans`, `max_megabytes`).")
+                raise UnscoredError("The trace is more than Evaluate takes (`max_spans`, `max_megabytes`).")
             self._last = attempt.spans, session, spans
         return self._last[1:]
 
@@ -125,18 +125,19 @@ class AgentCoreJudge(Evaluator):
         """Ask until every target has its result. A mean of some of them would be a different score."""
         over_quota = False
         async for _ in tries(self._settings):
+            outage = False
             try:
                 trouble = await self._ask(judging, [target for target in targets if target not in judging.values])
             except QuotaError:
                 if over_quota:
                     raise
-                over_quota, trouble = True, "a quota is used up"
+                over_quota, outage, trouble = True, True, "a quota is used up"
                 await asyncio.sleep(QUOTA_PAUSE * self._settings.retry_delay)
             except InfrastructureError as error:
-                trouble = str(error)
+                outage, trouble = True, str(error)
             except RefusedError as error:
                 if error.code == "ValidationException" and TOO_LARGE.search(str(error)):
-                    raise InfrastructureError(str(error)) from None
+                    raise UnscoredError(str(error)) from None
                 if not TRACE_INCOMPLETE.search(trouble := str(error)):
                     raise
             if trouble is None:
@@ -144,7 +145,10 @@ class AgentCoreJudge(Evaluator):
             if (agent := self._evaluations.agent) and agent.watcher and TRACE_INCOMPLETE.search(trouble):
                 await read_trace_again(agent.watcher, judging.attempt)
                 _, judging.documents = self._evaluations.trace_of(judging.attempt)
-        raise InfrastructureError(f"The judge gave no score in {self._settings.attempts} attempts: {trouble}")
+        outage = outage or is_outage_text(trouble or "") or bool(TRACE_INCOMPLETE.search(trouble or ""))
+        raise (InfrastructureError if outage else UnscoredError)(
+            f"The judge gave no score in {self._settings.attempts} attempts: {trouble}"
+        )
 
     async def _ask(self, judging: _Judging, targets: list[Target]) -> str | None:
         """Record the results that came, and tell what went wrong with the others."""

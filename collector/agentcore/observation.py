@@ -4,7 +4,7 @@ from regate.collector.adapters import Attempt
 from regate.collector.agentcore.blame import blame, explanation, hidden_outage
 from regate.collector.agentcore.telemetry import Telemetry
 from regate.collector.agentcore.watcher import TraceWatcher
-from regate.collector.failures import AgentFailedError, InfrastructureError
+from regate.collector.failures import AgentFailedError, Failure, InfrastructureError
 from regate.collector.traces.certainty import Certainty, certainty
 from regate.collector.traces.content import tool_arguments
 from regate.collector.traces.sessions import Session
@@ -12,9 +12,7 @@ from regate.datasets.suite import Scenario
 from regate.warehouse.records import ToolCall
 
 
-async def read_trace(
-    watcher: TraceWatcher, attempt: Attempt, failure: AgentFailedError | None
-) -> AgentFailedError | InfrastructureError | None:
+async def read_trace(watcher: TraceWatcher, attempt: Attempt, failure: AgentFailedError | None) -> Failure | None:
     """Gives how the trial failed, if it did."""
     telemetry: Telemetry = attempt.state
     telemetry.end(failed=bool(failure))

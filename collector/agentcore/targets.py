@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from regate.collector.failures import InfrastructureError
+from regate.collector.failures import UnscoredError
 from regate.collector.traces.sessions import Session
 from regate.datasets.suite import Evaluator, Scenario
 
@@ -19,7 +19,7 @@ class Target:
 
 def targets_of(level: str, session: Session, scenario: Scenario, declared: Evaluator) -> list[Target]:
     if len(session.turns) != len(scenario.turns):
-        raise InfrastructureError(
+        raise UnscoredError(
             f"The trace has {len(session.turns)} turns for the scenario's {len(scenario.turns)}, "
             "so they cannot be matched."
         )

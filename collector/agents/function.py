@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 from regate.collector.adapters import Agent, Attempt
 from regate.collector.agents.parameters import Parameters
-from regate.collector.failures import AgentFailedError, InfrastructureError, is_outage_text
+from regate.collector.failures import AgentFailedError, InfrastructureError
 from regate.collector.replies import join_stream, reply_of
 from regate.collector.reported_calls import merged
 from regate.collector.user_code import Clock, OutOfTimeError, Yielded
@@ -150,13 +150,14 @@ def _caller(function: Callable[..., Any], parameters: Parameters, clock: Clock) 
 
 def _add_trace(attempt: Attempt, captured: "Capture") -> None:
     from regate.collector.traces.in_process import span_documents
+    from regate.collector.traces.outages import lasting_outage
     from regate.collector.traces.sessions import read_session
 
     # After a timeout the agent's own span is still open, and what it did is read from under that span.
     still_open = span_documents([span for span in captured.started if not span.end_time])
     documents = captured.documents() + [document | {"endTimeUnixNano": time.time_ns()} for document in still_open]
     session = read_session(documents)
-    attempt.state = next((e for e in session.errors if e.kind == "model" and is_outage_text(str(e))), None)
+    attempt.state = lasting_outage(read_session(captured.documents())) if still_open else lasting_outage(session)
     if not session.turns and not session.tool_calls:
         return
     attempt.spans = documents

@@ -9,10 +9,17 @@ import httpx
 
 from regate.collector.adapters import Agent, Attempt
 from regate.collector.config import CONFIG_FILE, HttpSettings
-from regate.collector.failures import OUTAGE_STATUSES, AgentFailedError, InfrastructureError, describe
+from regate.collector.failures import (
+    OUTAGE_STATUSES,
+    AgentFailedError,
+    InfrastructureError,
+    UnscoredError,
+    describe,
+    reported_failure,
+)
 from regate.collector.payloads import payload_for
 from regate.collector.redaction import Redactor
-from regate.collector.replies import read_reply, reported_failure
+from regate.collector.replies import read_reply
 from regate.datasets.errors import RegateError
 
 MOST_REPLY_BYTES = 100_000_000
@@ -58,7 +65,8 @@ class HttpAgent(Agent):
                     return await self._play(client, attempt)
                 except httpx.TransportError as error:
                     if self._reached or not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
-                        raise InfrastructureError(f"The connection to {self.name} failed: {describe(error)}") from None
+                        # The change itself may have brought the server down.
+                        raise UnscoredError(f"The connection to {self.name} failed: {describe(error)}") from None
                     if time.monotonic() > give_up:
                         raise RegateError(f"Cannot reach the agent at {self.name}: {describe(error)}") from None
                 await asyncio.sleep(0.25)
@@ -102,11 +110,15 @@ class HttpAgent(Agent):
             return RegateError(f"{self.name} answered HTTP {status}. {_MISCONFIGURED[status]}")
         # Redacted first, since half a secret would not be recognised.
         text = f"HTTP {status}: {self._redactor.text(body.strip())[:_LONGEST_ERROR]}".removesuffix(": ")
-        if status != 500 and status in OUTAGE_STATUSES:  # 500 is the agent's own crash
-            return InfrastructureError(text)
         if status in (400, 415, 422):
             self._refusal = text
-        return reported_failure(text)
+        if status == 402:  # a provider's bill, passed on
+            return InfrastructureError(text)
+        failure = reported_failure(text)
+        # 500 is the agent's own crash. A gateway's error may hide one, unless the body names an outage.
+        if status != 500 and status in OUTAGE_STATUSES and isinstance(failure, AgentFailedError):
+            return UnscoredError(text)
+        return failure
 
 
 def _headers(settings: HttpSettings) -> dict[str, str]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from regate.collector.adapters import Agent, Attempt
 from regate.collector.config import Config
 from regate.collector.console import prints_diverted
-from regate.collector.failures import AgentFailedError, InfrastructureError
+from regate.collector.failures import AgentFailedError, UnscoredError
 from regate.collector.importers.outlines import planned
 from regate.collector.importers.trace_files import MOST_LISTED, TraceFile, session_name
 from regate.collector.payloads import prompt_text
@@ -48,17 +48,17 @@ class Recording(Agent):
         attempt.latency_ms = session.latency_ms
         attempt.input_tokens, attempt.output_tokens = session.input_tokens, session.output_tokens
         if error := session.failure:
-            raise InfrastructureError(str(error)) if error.is_outage else AgentFailedError(str(error))
+            raise error.failure
         if gap := self._traces.missing(session, len(scenario.turns)):
             # A forbidden call in what is there is still a veto.
             attempt.tool_calls = [call for call in session.tool_calls if call.arguments is not None] or None
-            raise InfrastructureError(f"Trace incomplete: {gap}.")
+            raise UnscoredError(f"Trace incomplete: {gap}.")
         reads_text = TEXT_CHECKS & set(self._suite.checks_for(scenario)) or self._suite.evaluators_for(scenario)
         if reads_text and session.response is None:
-            raise InfrastructureError("The trace does not record the response.")
+            raise UnscoredError("The trace does not record the response.")
         if scenario.argument_constraints and any(call.arguments is None for call in session.tool_calls):
             attempt.tool_calls = [call for call in session.tool_calls if call.arguments is not None]
-            raise InfrastructureError("The trace does not record the tools' arguments.")
+            raise UnscoredError("The trace does not record the tools' arguments.")
 
 
 def score_traces(

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import NamedTuple
 
-from regate.collector.failures import OUTAGE_STATUSES, is_outage_text
+from regate.collector.failures import OUTAGE_STATUSES, Failure, InfrastructureError, UnscoredError, reported_failure
 from regate.collector.traces.content import said, tool_arguments, tool_result
 from regate.collector.traces.spans import Document, Span, SpanKind
 from regate.warehouse.records import ToolCall
@@ -25,9 +25,16 @@ class SpanError(NamedTuple):
     http_status: int | None
 
     @property
+    def failure(self) -> Failure:
+        """Only in a model call is a status or a lost connection the provider's. The agent's server has its own."""
+        told = reported_failure(str(self))
+        if self.kind == "model" and (self.http_status in OUTAGE_STATUSES or isinstance(told, UnscoredError)):
+            return InfrastructureError(str(self))
+        return told
+
+    @property
     def is_outage(self) -> bool:
-        """Only a model call's status tells: the agent's own server answers 500 for any crash."""
-        return is_outage_text(str(self)) or (self.kind == "model" and self.http_status in OUTAGE_STATUSES)
+        return isinstance(self.failure, InfrastructureError)
 
     def __str__(self) -> str:
         return ": ".join(filter(None, (self.type, self.message))) or f"the span {self.span} ended in an error"
