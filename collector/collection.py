@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from regate.collector.adapters import Agent
+from regate.collector.agents.function import FunctionAgent
 from regate.collector.agents.opening import open_agent
 from regate.collector.config import Config
 from regate.collector.console import prints_diverted
@@ -22,6 +23,8 @@ from regate.collector.resuming import find_unfinished, refuse_changes
 from regate.collector.rounds import Collection, store_saved
 from regate.collector.runner import Runner
 from regate.collector.scoring import Scorer, digest
+from regate.collector.uses.agent import AGENT, AgentUses
+from regate.collector.uses.project import Project
 from regate.datasets.errors import RegateError
 from regate.datasets.suite import Suite
 from regate.warehouse.commandline import notice
@@ -102,7 +105,7 @@ def _open(
     )
     check_names(info)
     redactor.add_sensitive(suite.sensitive_arguments)
-    runner = _ready_runner(suite, config, options, loop, redactor, stack)
+    runner = _ready_runner(suite, config, options, Project(config, warehouse.location), loop, redactor, stack)
     saved = Saved(_with_agent(info, runner.agent, config), _outline(suite, runner.scorer))
     check_names(saved.info)
     if earlier:
@@ -119,17 +122,28 @@ def _open(
 
 
 def _ready_runner(
-    suite: Suite, config: Config, options: Options, loop: InterruptibleLoop, redactor: Redactor, stack: ExitStack
+    suite: Suite,
+    config: Config,
+    options: Options,
+    project: Project,
+    loop: InterruptibleLoop,
+    redactor: Redactor,
+    stack: ExitStack,
 ) -> Runner:
     folders = [config.suite.parent] if config.suite else []
+    stack.enter_context(project.watch)
     with prints_diverted(redactor):
         try:
-            agent = open_agent(options.agent or config.agent, config, redactor, [Path.cwd(), config.folder, *folders])
+            with project.watch.running(AGENT):
+                agent = open_agent(
+                    options.agent or config.agent, config, redactor, [Path.cwd(), config.folder, *folders]
+                )
             stack.callback(lambda: loop.run(agent.close()))
             scorer = Scorer(suite, config, agent, folders)
         finally:
             redactor.read_environment()
-        runner = Runner(agent, scorer, redactor, agent.concurrency, config.timeout)
+        uses = AgentUses(project, agent.name, agent.function, redactor) if isinstance(agent, FunctionAgent) else None
+        runner = Runner(agent, scorer, redactor, agent.concurrency, config.timeout, uses)
         try:
             loop.run(agent.prepare())
             loop.run(scorer.__aenter__())

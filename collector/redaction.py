@@ -71,6 +71,9 @@ class Redactor:
             if name in self._variables or (guessed and len(value) >= _SHORTEST_GUESSED):
                 self.add(value)
 
+    def is_secret_variable(self, name: str) -> bool:
+        return name in self._variables or bool(_SECRET_VARIABLE.search(name) and not _NAMES_A_SECRET.search(name))
+
     def add(self, secret: str) -> None:
         """Hide a value learnt along the way, such as an OAuth token."""
         bare = re.sub(r"^(?:bearer|basic|token) +", "", secret.strip(), flags=re.IGNORECASE)

@@ -49,6 +49,7 @@ class Collection:
         self._unjournalled = list(saved.trials.values())  # those of the run that this one resumes
         runner.silence = Silence(saved.trials.values())
         self._stored_before = 0 if self._journal.path.exists() else len(saved.trials)
+        self._note_uses()
 
     @property
     def info(self) -> RunInfo:
@@ -92,6 +93,8 @@ class Collection:
             try:
                 self._loop.run(self._runner.run(wanted, finished))
             finally:
+                self._note_uses()
+                self._journal.write(self.outline)
                 self._record(self._runner.redactor.with_hindsight(self._saved.trials.values()))
             self._verify(self._saved.trials[scenario.id, number] for scenario, number in wanted)
 
@@ -139,7 +142,13 @@ class Collection:
         self._update(rounds=self.info.rounds + any(self._planned.values()))
         self._planned |= {id_: self._planned[id_] + count for id_, count in more.items()}
         scenarios = (each.model_copy(update={"trials": self._planned[each.id]}) for each in self.outline.scenarios)
-        self._saved.outline = Outline(scenarios=tuple(scenarios))
+        self._saved.outline = self.outline.model_copy(update={"scenarios": tuple(scenarios)})
+
+    def _note_uses(self) -> None:
+        """The first value of each key holds, which in a resumed run is that of its first part."""
+        if self._runner.uses:
+            uses = self._runner.uses.so_far(self.outline.agent_uses or {})
+            self._saved.outline = self.outline.model_copy(update={"agent_uses": uses})
 
     def _write_plan(self) -> None:
         self._journal.write(self.info, self.outline, *self._unjournalled)

@@ -6,6 +6,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from regate.collector.adapters import Agent, Attempt
@@ -23,6 +24,7 @@ from regate.collector.payloads import prompt_text
 from regate.collector.redaction import Redactor
 from regate.collector.scoring import Scorer
 from regate.collector.silence import Silence
+from regate.collector.uses.agent import AgentUses
 from regate.datasets.errors import RegateError
 from regate.datasets.suite import Scenario
 from regate.warehouse.records import Score, ToolCall, Trial
@@ -37,6 +39,7 @@ class Runner:
     redactor: Redactor
     concurrency: int
     timeout: float
+    uses: AgentUses | None = None  # None where the agent runs elsewhere
     silence: Silence = field(default_factory=Silence)
     outage: InfrastructureError | None = None  # met in getting ready; every trial is then unscored with it
 
@@ -57,7 +60,8 @@ class Runner:
             raise errors.exceptions[0] from None
 
     async def _trial(self, attempt: Attempt, slots: asyncio.Semaphore, finished: Callable[[Trial], None]) -> None:
-        failure = self.outage or await self._invoke(attempt)
+        with self.uses.running() if self.uses else nullcontext():
+            failure = self.outage or await self._invoke(attempt)
         slots.release()  # not after a fatal error, so that no further trial starts
         if not isinstance(failure, UnscoredError):
             try:

@@ -43,6 +43,10 @@ class FunctionAgent(Agent):
         self._kept_agents: Sequence[Any] = ()
         self._say_once = cache(notice)
 
+    @property
+    def function(self) -> Callable[..., Any]:
+        return self._function
+
     async def prepare(self) -> None:
         if _is_traced():
             from regate.collector.agentcore import local

@@ -1,0 +1,5 @@
+"""What users' code uses: the agent's files, packages and variables, and those behind each evaluator's fingerprint."""
+
+from regate.collector.uses.agent import as_they_are_now, changed_between
+
+__all__ = ["as_they_are_now", "changed_between"]

@@ -1,0 +1,91 @@
+"""What an agent used, as `Outline.agent_uses` stores it."""
+
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from regate.collector.config import Config, load_config
+from regate.collector.redaction import Redactor
+from regate.collector.uses import digests, packages
+from regate.collector.uses.project import Project, at_import
+from regate.collector.uses.watching import Seen, content_of
+
+AGENT = "agent"  # as an owner in the watch
+
+
+class AgentUses:
+    def __init__(self, project: Project, reference: str, function: Callable[..., Any], redactor: Redactor) -> None:
+        self._project, self._redactor = project, redactor
+        file, name = project.entry(reference)
+        self._entry = f"{project.relative(file)}:{name}" if file else reference
+        defining = sys.modules.get(getattr(inspect.unwrap(function), "__module__", ""))
+        self._roots = set(filter(None, [file, project.watch.in_project(getattr(defining, "__file__", None))]))
+        self._digests: dict[str, str] = {}
+
+    def running(self) -> AbstractContextManager[None]:
+        return self._project.watch.running(AGENT)
+
+    def seen(self) -> Seen:
+        """All that it has used so far, also where its modules were imported before this run."""
+        project, found = self._project, Seen()
+        found.add(project.watch.owners.get(AGENT, Seen()))
+        modules = project.imported_by(self._roots | found.modules, only_run=True)
+        for file, seen in project.watch.threads.copy().items():
+            if not file or file in modules:
+                found.add(seen)
+        found.modules = project.imported_by(modules | found.modules, only_run=True)
+        for file in sorted(found.modules):
+            found.add(at_import(file))
+            found.imports |= project.packages_named_in(file)
+        return found
+
+    def so_far(self, earlier: Mapping[str, str]) -> dict[str, str]:
+        project, seen, written = self._project, self.seen(), self._project.watch.written()
+        files = seen.files | {file: project.source(file) for file in seen.modules}
+        uses = {"entry": self._entry} | ({"subprocess": ""} if seen.subprocess else {})
+        for file in filter(project.watch.in_project, files):
+            if file not in self._digests:
+                self._digests[file] = digests.of_file(file, files[file], self._redactor)
+            uses[f"file:{project.relative(file)}"] = self._digests[file]
+        for folder in filter(project.watch.in_project, seen.folders):
+            uses[f"folder:{project.relative(folder)}"] = digests.of_folder(seen.folders[folder])
+        for name, value in seen.variables.items():
+            # One that the code set itself, as from a .env file, is covered by the file that it came from.
+            if not digests.is_of_the_job(name) and value == project.environment.get(name):
+                uses[f"variable:{name}"] = _of_variable(name, value, project, self._redactor)
+        uses |= {f"package:{name}": version for name, version in packages.providing(seen.imports).items()}
+        outputs = {f"file:{project.relative(file)}" for file in written}
+        outputs |= {f"folder:{project.relative(str(Path(file).parent))}" for file in written}
+        return {key: value for key, value in sorted({**uses, **earlier}.items()) if key not in outputs}
+
+
+def changed_between(a: Mapping[str, str] | None, b: Mapping[str, str] | None) -> list[str]:
+    """The keys that both have, with other values. What only one run happened to use shows no change."""
+    return sorted(key for key in a.keys() & b.keys() if a[key] != b[key]) if a and b else []
+
+
+def as_they_are_now(keys: Iterable[str], config: Config | None = None, warehouse: str | None = None) -> dict[str, str]:
+    """Today's values, found without running anything. `warehouse` is its location, which no folder's digest counts."""
+    config = config or load_config()
+    project, redactor = Project(config, warehouse), Redactor(config.secret_variables(), config.sensitive_arguments)
+    versions, now = packages.installed(), {}
+    for key in keys:
+        kind, _, name = key.partition(":")
+        path = project.watch.in_project(project.root / name)
+        if kind == "file" and path:
+            now[key] = digests.of_file(path, content_of(path), redactor)
+        elif kind == "folder" and path:
+            now[key] = digests.of_folder(project.watch.names_in(path))
+        elif kind == "package":
+            now[key] = versions.get(name, digests.ABSENT)
+        elif kind == "variable":
+            now[key] = _of_variable(name, os.environ.get(name), project, redactor)
+    return now
+
+
+def _of_variable(name: str, value: str | None, project: Project, redactor: Redactor) -> str:
+    return digests.of_variable(name, value and value.replace(str(project.root), "."), redactor)

@@ -1,0 +1,72 @@
+"""What is stored of a file, a folder or a variable: enough to see a change, and nothing by which to guess a secret."""
+
+import hashlib
+import re
+from functools import lru_cache
+from pathlib import PurePath
+
+from regate.collector.redaction import Redactor
+from regate.collector.uses.syntax import canonical, parsed
+
+ABSENT, PRESENT, UNSET, SET = "absent", "present", "unset", "set"
+
+_OF_THE_JOB = re.compile(
+    r"(GITHUB|RUNNER|ACTIONS|GITLAB|BUILDKITE|CIRCLE|JENKINS|CODEBUILD|XDG|LC|SSH|PYTEST|UV|REGATE)_.*|CI(_.*)?"
+    r"|(OLD)?PWD|TMPDIR|TE?MP|HOME|USERPROFILE|PATH|USER(NAME)?|LOGNAME|HOSTNAME|SHELL|SHLVL|TERM|COLUMNS|LINES|_"
+    r"|(NO|FORCE)_COLOR|VIRTUAL_ENV|PYTHON[A-Z]*|(BUILD|JOB|RUN)_(ID|NUMBER|URL)"
+    r"|(.*_)?(PORT|TIMEOUT(_(S|MS|SECS?|SECONDS))?)",
+    re.IGNORECASE,
+)
+_PORT = re.compile(r"(://[^/\s]*|localhost|\d+\.\d+\.\d+\.\d+):\d{1,5}(?![\w@])")
+_DOTENV = re.compile(r"\.env(rc|\..*)?|.*\.env")
+_ASSIGNMENT = re.compile(r"^[ \t]*(?:export +)?([\w.]+)[ \t]*=[ \t]*(\"[^\"]*\"|'[^']*'|.*?(?= #|$))", re.MULTILINE)
+_ONLY_A_SECRET = re.compile(
+    r".*\.(pem|key|p12|pfx)|\.(netrc|pgpass)|(.*[._-])?(secrets?|credentials?|password|token|api_?key|key)(\.txt)?",
+    re.IGNORECASE,
+)
+_QUOTES = "\"' "
+_SETTINGS = (".ini", ".cfg", ".conf", ".toml", ".yaml", ".yml", ".json", ".properties")
+
+
+def of_file(path: str, content: bytes | None, redactor: Redactor) -> str:
+    name = PurePath(path).name
+    if content is None:
+        return ABSENT
+    if name.endswith(".py"):
+        return _of_python(content)
+    if _ONLY_A_SECRET.fullmatch(name):
+        return PRESENT
+    if _DOTENV.fullmatch(name):
+        values = dict(_ASSIGNMENT.findall(content.decode(errors="replace").replace("\r", "")))
+        kept = sorted(key for key in values if not is_of_the_job(key))
+        return _hash("\n".join(f"{key}={of_variable(key, values[key].strip(_QUOTES), redactor)}" for key in kept))
+    if name.endswith(_SETTINGS) and not content.startswith(b"\0"):
+        content = redactor.text(content.decode("latin-1").encode("ascii", "backslashreplace").decode()).encode()
+    return _hash(content if b"\0" in content else content.replace(b"\r\n", b"\n"))  # git may convert line ends
+
+
+def of_folder(names: list[str] | None) -> str:
+    return ABSENT if names is None else _hash("/".join(names))
+
+
+def of_variable(name: str, value: str | None, redactor: Redactor) -> str:
+    if value is None:
+        return UNSET
+    if redactor.is_secret_variable(name):
+        return SET if value else UNSET  # CI gives an empty value for a secret that it lacks
+    return _hash(_PORT.sub(r"\1", redactor.text(value)))
+
+
+def is_of_the_job(variable: str) -> bool:
+    """Whether it differs from one job or machine to the next without making the code another."""
+    return bool(_OF_THE_JOB.fullmatch(variable))
+
+
+@lru_cache(maxsize=4096)
+def _of_python(source: bytes) -> str:
+    tree = parsed(source)
+    return _hash(canonical(tree) if tree else source)
+
+
+def _hash(content: str | bytes) -> str:
+    return hashlib.sha256(content if isinstance(content, bytes) else content.encode(errors="replace")).hexdigest()[:16]

@@ -1,0 +1,152 @@
+"""The user's project: which files are its own, and which of them an import stands for."""
+
+import ast
+import importlib.util
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from regate.collector.config import Config
+from regate.collector.uses.syntax import parsed
+from regate.collector.uses.watching import Seen, Watch, content_of, loaded
+from regate.warehouse.storage.cache import user_cache
+
+_OWN_PACKAGES = ("analyzer", "collector", "dashboard", "datasets", "warehouse")
+
+
+class Project:
+    """Its root is the git repository's, else the folder of regate.toml. A module is a file, or a package's folder."""
+
+    def __init__(self, config: Config, warehouse: str | None = None) -> None:
+        folder = config.folder.resolve()
+        self.root = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
+        own = [Path(__file__).parents[2] / package for package in _OWN_PACKAGES]
+        self.watch = Watch(str(self.root), map(str, filter(None, [*own, user_cache(), warehouse, config.suite])))
+        self.environment = os.environ.copy()  # before any of its code has run
+        self._folders = [Path.cwd(), folder, *([config.suite.parent] if config.suite else [])]
+        self._tops: dict[tuple[str, Path | None], Path | None] = {}
+        self._sources: dict[str, bytes | None] = {}
+        self._imports: dict[str, list[ast.Import | ast.ImportFrom]] = {}
+
+    def relative(self, path: str) -> str:
+        return Path(path).relative_to(self.root).as_posix()
+
+    def source(self, file: str) -> bytes | None:
+        """As it was imported, if it was."""
+        if file not in self._sources:
+            self._sources[file] = loaded[file].source if file in loaded and is_imported(file) else content_of(file)
+        return self._sources[file]
+
+    def file_of(self, module: Path | None) -> str | None:
+        file = module / "__init__.py" if module and module.is_dir() else module
+        return self.watch.in_project(file) if file and file.is_file() else None
+
+    def entry(self, reference: str) -> tuple[str | None, str]:
+        """The file and the name that `module:name` or `file.py:name` stands for, without importing anything."""
+        place, _, name = reference.rpartition(":")
+        if place.endswith(".py"):
+            files = (folder / place for folder in self._folders)
+            return self.file_of(next(filter(Path.is_file, files), None)), name
+        return self.file_of(self.module(place)), name
+
+    def module(self, name: str, importer: str | None = None, level: int = 0) -> Path | None:
+        """None unless it is the project's."""
+        parts = name.split(".") if name else []
+        if level and importer:
+            found: Path | None = Path(importer).parents[min(level, len(Path(importer).parents)) - 1]
+        else:
+            found = self._top(parts.pop(0), Path(importer).parent if importer else None) if parts else None
+        for part in parts:
+            found = submodule(found, part)
+        return found
+
+    def imported_by(self, files: Iterable[str], *, only_run: bool = False) -> set[str]:
+        """These modules and all of the project's that they import, in a function too. `only_run`: if anything has."""
+        found, waiting = set[str](), list(files)
+        run = _imported_files() if only_run else None
+        while waiting:
+            if (file := waiting.pop()) not in found:
+                found.add(file)
+                named = filter(None, map(self.file_of, self._modules_named_in(file)))
+                waiting += [each for each in named if run is None or each in run]
+                waiting += at_import(file).modules
+                waiting += filter(None, [self._package_of(file)])
+        return found
+
+    def packages_named_in(self, file: str) -> set[str]:
+        return {name.partition(".")[0] for name, level in self._names_imported(file) if not level}
+
+    def _package_of(self, file: str) -> str | None:
+        folder = Path(file).parents[file.endswith("__init__.py")]
+        return self.file_of(folder)
+
+    def _modules_named_in(self, file: str) -> Iterator[Path | None]:
+        return (self.module(name, file, level) for name, level in self._names_imported(file))
+
+    def _names_imported(self, file: str) -> Iterator[tuple[str, int]]:
+        if file not in self._imports:
+            self._imports[file] = list(_imports_in(parsed(self.source(file))))
+        for node in self._imports[file]:
+            if isinstance(node, ast.Import):
+                yield from ((alias.name, 0) for alias in node.names)
+            else:
+                yield node.module or "", node.level
+                yield from ((f"{node.module or ''}.{alias.name}".lstrip("."), node.level) for alias in node.names)
+
+    def _top(self, name: str, beside: Path | None) -> Path | None:
+        if (name, beside) not in self._tops:
+            try:
+                spec = importlib.util.find_spec(name)
+            except (ImportError, ValueError):
+                spec = None
+            if spec:
+                places = list(spec.submodule_search_locations or [spec.origin if spec.has_location else None])
+            else:  # its folder may be put on the path later
+                places = [str(found) for folder in (*self._folders, beside) if (found := submodule(folder, name))]
+            self._tops[name, beside] = next((Path(path) for path in map(self.watch.in_project, places) if path), None)
+        return self._tops[name, beside]
+
+
+def submodule(package: Path | None, name: str) -> Path | None:
+    if package is None or not name.isidentifier():
+        return None
+    folder, file = package / name, package / f"{name}.py"
+    if file.is_file() and not (folder / "__init__.py").is_file():
+        return file
+    return folder if folder.is_dir() else None
+
+
+def at_import(file: str, lines: range | None = None) -> Seen:
+    """What the module used while it was imported, or what those of its lines did."""
+    found = Seen()
+    for line, seen in (loaded[file].lines.copy() if file in loaded else {}).items():
+        if lines is None or line in lines:
+            found.add(seen)
+    return found
+
+
+def is_imported(file: str) -> bool:
+    stem = Path(file).parent.name if file.endswith("__init__.py") else Path(file).stem
+    return any(_file_of(module) == file for name, module in sys.modules.copy().items() if name.endswith(stem))
+
+
+def _imported_files() -> set[str | None]:
+    return set(map(_file_of, sys.modules.copy().values()))
+
+
+def _file_of(module: object) -> str | None:
+    try:  # not `getattr`, which would wake a lazy module
+        file = object.__getattribute__(module, "__dict__").get("__file__")
+    except AttributeError:
+        return None
+    return os.path.normpath(file) if isinstance(file, str) else None
+
+
+def _imports_in(node: ast.AST | None) -> Iterator[ast.Import | ast.ImportFrom]:
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        yield node
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING") and not node.orelse):
+        for block in ("body", "orelse", "finalbody", "handlers", "cases"):
+            for child in getattr(node, block, ()):
+                yield from _imports_in(child)
