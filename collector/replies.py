@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from regate.collector.adapters import Attempt
-from regate.collector.failures import UnscoredError, reported_failure
+from regate.collector.failures import AgentFailedError, UnscoredError, reported_failure
 from regate.collector.reported_calls import calls_in, is_from_others, listed_calls, messages_of_turn
 from regate.collector.values import as_text, first_at, parsed, value_at
 from regate.datasets.errors import RegateError
