@@ -26,10 +26,11 @@ from regate.collector.scoring import Scorer, digest
 from regate.collector.uses.agent import AGENT, AgentUses
 from regate.collector.uses.project import Project
 from regate.datasets.errors import RegateError
+from regate.datasets.evaluators import EXACT_CHECKS
 from regate.datasets.suite import Suite
 from regate.warehouse.commandline import notice
 from regate.warehouse.keys import check_names, checked
-from regate.warehouse.records import DEFAULT_VARIANT, Outline, PlannedScenario, RunInfo, Series
+from regate.warehouse.records import DEFAULT_VARIANT, Outline, PlannedScenario, RunInfo, Scale, Series
 from regate.warehouse.store import Warehouse
 from regate.warehouse.tables import new_id
 
@@ -102,6 +103,7 @@ def _open(
         code=code,
         filtered=len(filtered) < len(suite.scenarios),
         shard=options.shard,
+        scales=_scales(suite),
     )
     check_names(info)
     redactor.add_sensitive(suite.sensitive_arguments)
@@ -154,6 +156,13 @@ def _ready_runner(
             runner.outage = outage
     runner.concurrency = config.concurrency or agent.concurrency
     return runner
+
+
+def _scales(suite: Suite) -> dict[str, Scale]:
+    return dict.fromkeys(EXACT_CHECKS, Scale()) | {
+        each.name: Scale(low=each.range[0], high=each.range[1], lower_is_better=each.direction == "lower")
+        for each in suite.evaluators
+    }
 
 
 def _unused_id(warehouse: Warehouse, given: str | None) -> str:

@@ -49,6 +49,17 @@ class Shard(Record):
         return f"{self.index}/{self.count}"
 
 
+class Scale(Record):
+    """How an evaluator's own values became scores."""
+
+    low: float = 0.0
+    high: float = 1.0
+    lower_is_better: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.low:g} to {self.high:g}, {'lower' if self.lower_is_better else 'higher'} is better"
+
+
 class RunInfo(Record):
     """What is known of a run without reading its trials."""
 
@@ -69,6 +80,7 @@ class RunInfo(Record):
     image: str | None = None
     rounds: int = 1  # how many rounds of a trial plan it took
     cost_usd: float | None = None  # an estimate
+    scales: dict[str, Scale] | None = None  # by evaluator; None in a run from before they were recorded
 
 
 class PlannedScenario(Record):

@@ -192,8 +192,11 @@ def same_run(storage: Storage, ref: RunRef, info: RunInfo, data: bytes, outline:
     names = [name for name in SCORE_SCHEMA.names if name not in {entry.name for entry in RUN_FIELDS}]
     stored = read_run(storage, ref, names)
     retimed = info.model_copy(update={"started_at": stored.info.started_at, "finished_at": stored.info.finished_at})
+    if stored.info.scales is None:  # stored before they and outages were recorded
+        retimed = retimed.model_copy(update={"scales": None})
+        names.remove("outage")
     if stored.info != retimed or stored.outline != outline:
         return False
     order = [(name, "ascending") for name in REQUIRED]
     scores = pq.ParquetFile(pa.BufferReader(data)).read(names)
-    return bool(stored.scores.sort_by(order).equals(scores.sort_by(order)))
+    return bool(stored.scores.select(names).sort_by(order).equals(scores.sort_by(order)))

@@ -16,8 +16,10 @@ TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 STATUSES = ("scored", "agent_failed", "unscored", "not_applicable")
 STATUS_WORDS = {
     **{status: status for status in STATUSES},
-    **dict.fromkeys([*VERDICTS, "completed", "done"], "scored"),
-    **dict.fromkeys(["error", "errored", "skipped"], "unscored"),
+    **{word: "scored" if passed else "failed" for word, passed in (VERDICTS | TRUTHS).items()},
+    **dict.fromkeys(["completed", "done"], "scored"),
+    **dict.fromkeys(["error", "errored", "exception", "crash", "crashed", "timeout", "timed_out", "timedout"], "error"),
+    **dict.fromkeys(["skipped", "cancelled", "canceled"], "unscored"),
 }
 SEVERITIES = ("minor", "normal", "critical")
 INVISIBLE = " \0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
@@ -92,11 +94,20 @@ def score(text: str, decimal_comma: bool) -> tuple[float, Spelling]:
 
 
 def status(text: str) -> str | None:
+    """One of `STATUSES`, or `failed` or `error`, whose meaning the rest of the row settles."""
     if is_nothing(text):
         return None
     if keyword(text) not in STATUS_WORDS:
         raise ValueError(f"is none of {', '.join(STATUSES)}")
     return STATUS_WORDS[keyword(text)]
+
+
+def truth(text: str) -> bool | None:
+    if is_nothing(text):
+        return None
+    if (value := (VERDICTS | TRUTHS | {"1": 1, "0": 0, "1.0": 1, "0.0": 0}).get(keyword(text))) is None:
+        raise ValueError("is neither true nor false")
+    return bool(value)
 
 
 def severity(text: str) -> str | None:

@@ -10,7 +10,8 @@ from regate.datasets.errors import RegateError
 REQUIRED = ("scenario_id", "score")
 COLUMNS = (
     *REQUIRED,
-    *("run_id", "trial", "evaluator", "repeat", "error", "status", "tools", "tool_calls", "tags", "severity"),
+    *("run_id", "trial", "evaluator", "repeat", "error", "status", "passed", "outage"),
+    *("tools", "tool_calls", "tags", "severity"),
     *("prompt", "response", "reason", "branch", "commit", "started_at"),
     *("latency_ms", "input_tokens", "output_tokens", "judge", "judge_tokens"),
 )
@@ -35,7 +36,7 @@ OTHER_NAMES = {
     "started_at": ("date", "timestamp", "run_date", "created_at"),
 }
 MOST_COLUMNS = 1000
-_BY_LETTERS = {name.replace("_", ""): name for name in COLUMNS}
+_BY_LETTERS = {name.replace("_", ""): name for name in COLUMNS} | {"pass": "passed", "success": "passed"}
 
 
 def column_name(heading: str) -> str | None:
@@ -59,7 +60,7 @@ def match_columns(file: str, headings: Sequence[str], notices: list[str]) -> dic
         raise RegateError(
             f"{file} has no column {' and no column '.join(lacking)}. Its columns are: {found}. "
             "A flat file needs a row for each score, with scenario_id and score."
-            f"{_suggestions(others, lacking)}"
+            f"{_suggestions([h.strip()[:80] for h in headings], lacking)}"
         )
     if others:
         absent = [name for name in COLUMNS if name not in positions]

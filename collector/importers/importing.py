@@ -14,7 +14,7 @@ from regate.collector.importers.formats import read_file
 from regate.collector.importers.outlines import outline_of
 from regate.collector.importers.rows import Rows
 from regate.collector.importers.runs import OWN_ID, Naming, split_runs
-from regate.collector.importers.scales import Scales, rescaled_evaluators
+from regate.collector.importers.scales import Scales
 from regate.collector.importers.scores import read_table
 from regate.collector.importers.source import open_source
 from regate.collector.importers.suites import find_suite
@@ -23,6 +23,7 @@ from regate.datasets.errors import RegateError
 from regate.warehouse.errors import ConflictError
 from regate.warehouse.last_import import remember_import
 from regate.warehouse.records import DEFAULT_SUITE, DEFAULT_VARIANT, Outline, RunInfo, Series
+from regate.warehouse.scales import rescaled
 from regate.warehouse.store import Warehouse
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ def import_file(
             content = read_file(source)
             if isinstance(content, Rows):
                 found = _from_rows(content, naming, options, suite, redactor)
-                _refuse_forgotten_scale(found.runs[-1], warehouse, options.scales, suite)
+                _refuse_other_scale(found.runs, warehouse, options.scales, suite)
             elif suite and folder:
                 from regate.collector.importers.trace_scoring import score_traces
 
@@ -95,7 +96,9 @@ def _from_rows(
         raise RegateError(f"--scenario is for traces, and {rows.file} holds results.")
     scores = read_table(rows, options.scales, suite, redactor)
     runs = [
-        ImportedRun(info, table, outline_of(table, suite) if suite else None)
+        ImportedRun(
+            info.model_copy(update={"scales": scores.scales}), table, outline_of(table, suite) if suite else None
+        )
         for info, table in split_runs(scores, naming)
     ]
     if suite and not any(run.outline for run in runs):
@@ -103,19 +106,18 @@ def _from_rows(
     return Imported(runs, rows.notices)
 
 
-def _refuse_forgotten_scale(run: ImportedRun, warehouse: Warehouse, scales: Scales, suite: "Suite | None") -> None:
-    """Scores read one way on main and another way here would give a wrong verdict."""
-    latest = list(islice(warehouse.runs(run.info.series, "baseline"), 1))
-    for main in warehouse.read_runs(latest, ["evaluator", "score", "raw_score"]):
-        if main.info.source == "collector" or not (rescaled := rescaled_evaluators(main.scores)):
-            return
-        plain = set(run.scores["evaluator"].filter(run.scores["raw_score"].is_valid()).unique().to_pylist())
-        plain -= rescaled_evaluators(run.scores) | {e.name for e in (suite.evaluators if suite else ())}
-        if name := next((name for name in sorted(rescaled & plain) if not scales.declares(name)), None):
-            raise RegateError(
-                f"Main's run {main.info.run_id} was imported with a range or a direction for {name!r}. Give the same "
-                f"--range or --lower-is-better here or, if it now goes from 0 up to 1, --range '{name}=0:1'."
-            )
+def _refuse_other_scale(runs: list[ImportedRun], warehouse: Warehouse, scales: Scales, suite: "Suite | None") -> None:
+    """Only a run of main may change a range or a direction, and only by declaring the new one."""
+    run, on_main = runs[-1], any(run.info.role == "baseline" for run in runs)
+    in_suite = {name for each in (suite.evaluators if suite else ()) for name in (each.name, each.agentcore)}
+    for main in warehouse.read_runs(islice(warehouse.runs(run.info.series, "baseline"), 1), []):
+        for name, difference in rescaled(warehouse, run.info, main, run.scores).items():
+            if not (on_main and (scales.declares(name) or name in in_suite)):
+                raise RegateError(
+                    f"{difference} Give the same --range and --lower-is-better as on main. To change the scale, "
+                    f"import a run of main and declare the new one, as in --range '{name}=0:1', "
+                    "or give the evaluator a new name."
+                )
 
 
 def _store(warehouse: Warehouse, found: list[ImportedRun]) -> list[ImportedRun]:

@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from regate.collector.importers import cells
-from regate.collector.importers.rows import Coded, Floats, Integers, Rows, group_keys, to_arrow
+from regate.collector.importers.rows import Coded, Floats, Integers, Mask, Rows, group_keys, to_arrow
+from regate.collector.importers.statuses import said_to_fail
 from regate.datasets.errors import RegateError
 
 DEFAULT_EVALUATOR = "score"
@@ -40,8 +41,9 @@ def spread_failures(rows: Rows, scenarios: Coded[str]) -> tuple[Rows, Coded[str]
     if None not in named.values or len(named.values) == 1:
         return rows, scenarios, evaluators
     unnamed = named.each(lambda name: name is None)
-    failed = rows.parsed("error", cells.error).each(bool)
-    failed = unnamed & (failed | rows.parsed("status", cells.status).each(lambda s: s not in (None, "scored")))
+    failed = rows.parsed("error", cells.error).each(bool) | (said_to_fail(rows) & ~_has_score(rows))
+    ended = rows.parsed("status", cells.status).each(lambda status: status not in (None, "scored", "failed"))
+    failed = unnamed & (failed | ended)
     pairs = group_keys(scenarios.codes, evaluators.codes)[~failed]
     of_scenario = defaultdict(list)
     for row in np.flatnonzero(~failed)[np.unique(pairs, return_index=True)[1]].tolist():
@@ -56,6 +58,10 @@ def spread_failures(rows: Rows, scenarios: Coded[str]) -> tuple[Rows, Coded[str]
     used, codes = np.unique(codes, return_inverse=True)
     evaluators = Coded([evaluators.values[code] for code in used], codes)
     return rows.take(origins), scenarios.take(origins), evaluators
+
+
+def _has_score(rows: Rows) -> Mask:
+    return rows.parsed("score", lambda text: not cells.is_nothing(text)).each(bool)
 
 
 def _refuse_lookalikes(rows: Rows, evaluators: Coded[str]) -> None:

@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from regate.collector.importers import cells
 from regate.collector.importers.cells import Spelling
-from regate.collector.importers.rows import Coded, Floats, Mask, Rows, to_arrow
+from regate.collector.importers.rows import Coded, Floats, Mask, Rows
 from regate.datasets.errors import RegateError
 from regate.datasets.fields import did_you_mean
-from regate.warehouse.tables import to_numpy
+from regate.warehouse.records import Scale
 
 if TYPE_CHECKING:
     from regate.datasets.suite import Suite
@@ -58,23 +58,27 @@ def read_scores(rows: Rows) -> tuple[Floats, Coded[Spelling]]:
 def normalise(
     rows: Rows,
     read: tuple[Floats, Coded[Spelling]],
-    counted: Mask,
+    counted: tuple[Mask, Mask],
     names: tuple[Coded[str], Coded[str]],
-    scales: Scales,
+    scales: Mapping[str, Scale],
     suite: "Suite | None",
 ) -> Floats:
-    """The counted values from 0 to 1 with higher better, and NaN for the rest. `names`: scenarios and evaluators."""
-    (values, spelling), (scenarios, evaluators) = read, names
-    _check_names(rows, scales, evaluators.values)
-    declared = {name: _scale(name, rows, scales, suite) for name in evaluators.values}
+    """The counted values from 0 to 1 with higher better, and NaN for the rest.
+
+    `counted`: the rows that must be in range, and those that count only if they are. `names`: scenarios and evaluators.
+    """
+    (values, spelling), (plain, doubtful), (scenarios, evaluators) = read, counted, names
+    declared = {name: (scale.low, scale.high, scale.lower_is_better) for name, scale in scales.items()}
     codes = evaluators.codes if len(set(declared.values())) > 1 else [0]  # one scale for all needs no array of them
     low, high, lower = (np.array(part)[codes] for part in zip(*declared.values(), strict=True))
     if spelling.values != [Spelling.NUMBER]:
         on_own_scale = spelling.each(lambda kind: kind == Spelling.NUMBER)
         low, high = np.where(on_own_scale, low, 0), np.where(on_own_scale, high, 1)
         lower = lower & spelling.each(lambda kind: kind != Spelling.VERDICT)
-    shares = np.where(counted, (values - low) / (high - low), np.nan)
-    if (outside := (shares < -ROUNDING) | (shares > 1 + ROUNDING)).any():
+    shares = np.where(plain | doubtful, (values - low) / (high - low), np.nan)
+    outside = (shares < -ROUNDING) | (shares > 1 + ROUNDING)
+    shares[outside] = np.nan
+    if (outside := outside & plain).any():
         row = int(outside.argmax())
         option = "--range LOW:HIGH" if len(declared) == 1 else f"--range '{evaluators[row]}=LOW:HIGH'"
         problem = f"is outside the range of {evaluators[row]!r}, {low[row % len(low)]:g} to {high[row % len(high)]:g}"
@@ -86,10 +90,15 @@ def normalise(
     return np.where(lower, 1 - shares, shares) if lower.any() else shares
 
 
-def rescaled_evaluators(scores: pa.Table) -> set[str]:
-    """Those with a score that a range or a direction has changed."""
-    changed = abs(to_numpy(scores["score"], np.nan) - to_numpy(scores["raw_score"], np.nan)) > ROUNDING
-    return set(scores["evaluator"].filter(to_arrow(changed)).unique().to_pylist())
+def declared_scales(rows: Rows, evaluators: list[str], scales: Scales, suite: "Suite | None") -> dict[str, Scale]:
+    _check_names(rows, scales, evaluators)
+    return {name: _scale(name, rows, scales, suite) for name in evaluators}
+
+
+def on_a_scale(values: Floats, spelling: Coded[Spelling], evaluators: Coded[str]) -> list[str]:
+    """The evaluators with a value that is no mere pass or fail."""
+    read = ~np.isnan(values) & spelling.each(lambda kind: kind != Spelling.VERDICT)
+    return [evaluators.values[code] for code in np.flatnonzero(np.bincount(evaluators.codes[read])).tolist()]
 
 
 def _check_names(rows: Rows, scales: Scales, evaluators: list[str]) -> None:
@@ -98,7 +107,7 @@ def _check_names(rows: Rows, scales: Scales, evaluators: list[str]) -> None:
         raise RegateError(f"{rows.file} has no evaluator {name!r}.{known}")
 
 
-def _scale(name: str, rows: Rows, scales: Scales, suite: "Suite | None") -> tuple[float, float, bool]:
+def _scale(name: str, rows: Rows, scales: Scales, suite: "Suite | None") -> Scale:
     declared = next((e for e in suite.evaluators if name in (e.name, e.agentcore)), None) if suite else None
     if declared is None and re.fullmatch(r"Builtin\.[\w-]+|ThirdParty\.[\w-]+\.[\w-]+", name):
         from regate.datasets.evaluators import Evaluator
@@ -107,4 +116,5 @@ def _scale(name: str, rows: Rows, scales: Scales, suite: "Suite | None") -> tupl
     usual = declared.range if declared else (0.0, 1.0)
     lower = declared.direction == "lower" if declared else name in rows.lower_is_better
     low, high = scales.ranges.get(name) or scales.ranges.get(EVERY_EVALUATOR) or usual
-    return low, high, lower or not scales.lower_is_better.isdisjoint({name, EVERY_EVALUATOR})
+    lower = lower or not scales.lower_is_better.isdisjoint({name, EVERY_EVALUATOR})
+    return Scale(low=low, high=high, lower_is_better=lower)

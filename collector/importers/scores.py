@@ -9,15 +9,23 @@ import pyarrow.compute as pc
 
 from regate.collector.importers import cells, layout
 from regate.collector.importers.calls import read_calls
-from regate.collector.importers.rows import Coded, Floats, Integers, Mask, Rows, group_keys, to_arrow, unencoded
-from regate.collector.importers.scales import Scales, normalise, read_scores
+from regate.collector.importers.rows import Coded, Integers, Mask, Rows, group_keys, to_arrow, unencoded
+from regate.collector.importers.scales import Scales, declared_scales, normalise, on_a_scale, read_scores
 from regate.collector.importers.secrets import redact
+from regate.collector.importers.statuses import (
+    AGENT_FAILED,
+    SCORED,
+    UNSCORED,
+    plainly_scored,
+    refuse_failed_passes,
+    settle,
+)
 from regate.collector.redaction import Redactor
+from regate.warehouse.records import Scale
 
 if TYPE_CHECKING:
     from regate.datasets.suite import Scenario, Suite
 
-SCORED, AGENT_FAILED, UNSCORED, NOT_APPLICABLE = range(4)  # as in `cells.STATUSES`
 NAMES = pa.list_(pa.string())
 
 
@@ -28,6 +36,7 @@ class Scores:
     rows: Rows
     runs: Coded[str | None]
     table: pa.Table
+    scales: dict[str, Scale]  # of the evaluators whose scores depend on one
 
 
 def read_table(rows: Rows, scales: Scales, suite: "Suite | None", redactor: Redactor) -> Scores:
@@ -35,11 +44,12 @@ def read_table(rows: Rows, scales: Scales, suite: "Suite | None", redactor: Reda
     raw, spelling = read_scores(rows)
     layout.refuse_summary_row(rows, scenarios, raw)
     errors = rows.parsed("error", cells.error)
-    statuses = _statuses(rows, errors.each(bool), raw)
-    scores = normalise(rows, (raw, spelling), statuses == SCORED, (scenarios, evaluators), scales, suite)
-    _refuse_failed_passes(rows, scores)
-    scores[statuses == AGENT_FAILED] = 0
+    plain, doubtful = plainly_scored(rows)
+    used = declared_scales(rows, evaluators.values, scales, suite)
+    outcomes = settle(rows, normalise(rows, (raw, spelling), (plain, doubtful), (scenarios, evaluators), used, suite))
+    statuses, scores = outcomes.statuses, outcomes.scores
     raw = np.where(statuses == SCORED, raw, np.nan)
+    used = {redactor.text(name): used[name] for name in on_a_scale(raw, spelling, evaluators)}
     runs = rows.parsed("run_id", cells.name)
     of_scenario = group_keys(runs.codes, scenarios.codes)
     trials = layout.number_trials(rows, group_keys(of_scenario, evaluators.codes))
@@ -52,6 +62,7 @@ def read_table(rows: Rows, scales: Scales, suite: "Suite | None", redactor: Reda
         "evaluator": evaluators.map(redactor.text).labels(),
         "status": Coded(list(cells.STATUSES), statuses).labels(),
         "cause": Coded([None, "crash", None, None], statuses).arrow(pa.string()) if AGENT_FAILED in statuses else None,
+        "outage": to_arrow(outcomes.outages),
         "severity": severities.labels(),
         "tags": _tags(rows, scenarios, known, redactor),
         **_texts(rows, errors, statuses),
@@ -60,6 +71,7 @@ def read_table(rows: Rows, scales: Scales, suite: "Suite | None", redactor: Reda
     }
     columns = {name: values for name, values in columns.items() if values is not None}
     trial_keys = group_keys(of_scenario, trials)
+    refuse_failed_passes(rows, scores, trial_keys)
     table = pa.table(columns | redact(columns, trial_keys, redactor))
     if "repeat" in rows:
         kept, scores, raw, repeats = layout.fold_repeats(group_keys(trial_keys, evaluators.codes), scores, raw)
@@ -75,23 +87,10 @@ def read_table(rows: Rows, scales: Scales, suite: "Suite | None", redactor: Reda
         table = unencoded(table)
         guarded, added = guard_scores(rows, scenarios, trial_keys, table, suite, redactor)
         kept = np.concatenate([np.arange(len(rows)), guarded])
-        return Scores(rows.take(kept), runs.take(kept), pa.concat_tables([table, added], promote_options="default"))
-    return Scores(rows, runs, table)
-
-
-def _statuses(rows: Rows, has_error: Mask, values: Floats) -> Integers:
-    """A row with an error is unscored, whatever its score, unless the agent failed."""
-    given = rows.parsed("status", cells.status).each(lambda status: np.int32(cells.STATUSES.index(status or "scored")))
-    given[(has_error & (given != AGENT_FAILED)) | (np.isnan(values) & (given == SCORED))] = UNSCORED
-    return given
-
-
-def _refuse_failed_passes(rows: Rows, scores: Floats) -> None:
-    """The status `failed` usually repeats the score. Beside full marks it says that something else went wrong."""
-    failed = rows.parsed("status", lambda text: cells.VERDICTS.get(cells.keyword(text)) == 0)
-    if True in failed.values and (wrong := failed.each(bool) & (scores == 1)).any():
-        problem = "stands beside a full score. Write agent_failed for a crash, or unscored for an evaluator's error"
-        raise rows.refuse_cell(int(wrong.argmax()), "status", problem)
+        return Scores(
+            rows.take(kept), runs.take(kept), pa.concat_tables([table, added], promote_options="default"), used
+        )
+    return Scores(rows, runs, table, used)
 
 
 def _severities(rows: Rows, keys: Integers, scenarios: Coded[str], known: dict[str, "Scenario"]) -> Coded[str]:
@@ -131,10 +130,11 @@ def _names(lists: Coded[tuple[str, ...] | None], redactor: Redactor) -> pa.Array
 
 def _texts(rows: Rows, errors: Coded[str | None], statuses: Integers) -> dict[str, pa.Array]:
     texts = {name: rows.table[name] for name in ("prompt", "response", "reason") if name in rows}
-    if ((statuses == AGENT_FAILED) | (statuses == UNSCORED)).any():
-        texts["error"] = errors.arrow(pa.string())
+    if any(errors.values) or ((statuses == AGENT_FAILED) | (statuses == UNSCORED)).any():
+        said = errors.arrow(pa.string())
+        texts["error"] = pc.if_else(to_arrow(statuses != SCORED), said, pa.nulls(len(said), pa.string()))
         unsaid = Coded([None, "The agent failed.", "The file gives no score.", None], statuses).arrow(pa.string())
-        texts["reason"] = pc.coalesce(texts["error"], texts.get("reason", unsaid), unsaid)
+        texts["reason"] = pc.coalesce(said, texts.get("reason", unsaid), unsaid)
     return texts
 
 

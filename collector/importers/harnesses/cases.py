@@ -4,21 +4,16 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from regate.collector.failures import is_outage_text
 from regate.collector.importers.columns import COLUMNS
 from regate.collector.importers.rows import Rows, as_text, text_table
+from regate.collector.importers.statuses import Told, told_by
 from regate.collector.traces.spans import mapping
 from regate.warehouse.records import ScoreStatus
 
 LONGEST_ID = 60
-# How harnesses and their model clients word a provider that failed, or that refused the job's credentials.
-PROVIDER_FAILED = re.compile(
-    r"(?:API error|status_code|Error code): (?:40[1238]|429|5\d\d)\b|API call error|API key is not set"
-    r"|AuthenticationError|Unable to locate credentials|NoCredentialsError|ExpiredToken"
-)
 
 
 @dataclass(frozen=True)
@@ -32,6 +27,8 @@ class Grade:
     error: str | None = None
     judge: str | None = None
     judge_tokens: int | None = None
+    passed: bool | None = None
+    outage: bool | None = None  # by default, as its error tells
 
 
 @dataclass
@@ -60,12 +57,17 @@ class Results:
 
 def crashed(error: str, evaluators: Iterable[str] = ()) -> list[Grade]:
     """An error while the agent ran is its failure, unless a service was throttled, down or not open to it."""
-    status: ScoreStatus = "unscored" if is_outage_text(error) or PROVIDER_FAILED.search(error) else "agent_failed"
+    status: ScoreStatus = "unscored" if told_by(error) in (Told.OUTAGE, Told.LOSS) else "agent_failed"
     return [Grade(name, status=status, error=error) for name in dict.fromkeys(evaluators) or [None]]
 
 
 def unscored(error: str, evaluator: str | None = None) -> Grade:
     return Grade(evaluator, status="unscored", error=error)
+
+
+def failed(reason: str, evaluator: str | None = None) -> Grade:
+    """For what a harness calls a failure without giving it a score."""
+    return Grade(evaluator, reason=reason, passed=False)
 
 
 def verdict(passed: Any) -> str | None:
@@ -82,7 +84,10 @@ def combined(grades: Iterable[Grade]) -> list[Grade]:
 
 def _mean(grades: list[Grade]) -> Grade:
     if missing := [grade for grade in grades if grade.error or grade.score is None]:
-        return missing[0]
+        # An outage of one does not make up for another's failure or loss.
+        worst = min(missing, key=lambda grade: (grade.passed is not False, told_by(grade.error) == Told.OUTAGE))
+        has_failed = any(grade.score in (0, "fail") for grade in grades)
+        return replace(worst, outage=False) if has_failed else worst
     scores = [{"pass": 1, "fail": 0}.get(grade.score, grade.score) for grade in grades]
     return Grade(
         grades[0].evaluator,

@@ -120,6 +120,8 @@ def _grade(metric: Document) -> Grade:
     is_classification = "threshold" not in metric and "score" not in metric
     if is_classification and metric.get("success") is None:
         return Grade(metric["name"], status="not_applicable", reason="No label was expected.")
+    if metric.get("score") is None and metric.get("success") is False:
+        return Grade(metric["name"], "fail", metric.get("reason"))
     return Grade(
         metric["name"],
         verdict(metric.get("success")) if is_classification or metric.get("strictMode") else metric.get("score"),

@@ -11,17 +11,24 @@ from regate.collector.importers.harnesses.cases import (
     Results,
     combined,
     crashed,
+    failed,
     id_from,
     unscored,
     verdict,
 )
 from regate.collector.traces.spans import Document, items, mapping
 
-AN_ERROR = 2  # of `failureReason`; 1 is a failed assertion, which also fills `error`
+AN_ASSERTION, AN_ERROR = 1, 2  # of `failureReason`; both fill `error`
 NEGATED_SCRIPTS = ("not-javascript", "not-python", "not-ruby")
 GRADER_FAILED = re.compile(
     r"API (call )?error|API key is not set|Could not (extract|parse) JSON|No output$|Rate limit exceeded"
     r"|Custom function threw error|(Python|Ruby) code execution failed|Webhook error"
+)
+# A script that threw because of what the agent answered.
+BAD_OUTPUT = re.compile(
+    r"(?:Custom function threw error|(?:Python|Ruby) code execution failed).*?"
+    r"(?:not valid JSON|in JSON at position|end of JSON input|JSONDecodeError|JSON::ParserError|AssertionError)",
+    re.DOTALL,
 )
 
 
@@ -87,9 +94,13 @@ def _case(result: Document, scenario_id: str) -> Case:
 
 def _grades(result: Document, answered: bool) -> list[Grade]:
     grading, error = mapping(result.get("gradingResult")), str(result.get("error") or "promptfoo reported an error.")
-    if result.get("failureReason") == AN_ERROR or (result.get("error") and not grading):
+    if result.get("failureReason") == AN_ERROR or (
+        not grading and (result.get("error") or result.get("success") is False)
+    ):
         asserted = items(mapping(result.get("testCase")).get("assert"))
         names = [_name(each) for outer in asserted for each in outer.get("assert") or [outer]]
+        if answered and result.get("failureReason") == AN_ASSERTION:
+            return [failed(error, name) for name in dict.fromkeys(names) or [None]]
         return [unscored(error, name) for name in dict.fromkeys(names) or [None]] if answered else crashed(error, names)
     parts = list(_assertions(items(grading.get("componentResults"))))
     if grading.get("pass") and not parts and not grading.get("assertion"):
@@ -115,6 +126,8 @@ def _name(assertion: Document) -> str:
 def _grade(part: Document) -> Grade:
     assertion = mapping(part.get("assertion"))
     name, score, reason = _name(assertion), part.get("score"), str(part.get("reason") or "")
+    if not part.get("pass") and BAD_OUTPUT.match(reason):
+        return Grade(name, "fail", reason)
     if mapping(part.get("metadata")).get("graderError") or (not score and GRADER_FAILED.match(reason)):
         return unscored(reason or "The grader failed.", name)
     # A negated script keeps the score that the script gave, so there low is good.

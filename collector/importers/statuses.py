@@ -1,0 +1,108 @@
+"""What became of each row. One that failed is a failure, and only a recognised outage is marked as one."""
+
+import re
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from regate.collector.failures import (
+    InfrastructureError,
+    UnscoredError,
+    is_assertion_text,
+    is_bug_text,
+    reported_failure,
+)
+from regate.collector.importers import cells
+from regate.collector.importers.rows import Floats, Integers, Mask, Rows
+
+SCORED, AGENT_FAILED, UNSCORED, NOT_APPLICABLE = range(4)  # as in `cells.STATUSES`
+
+REFUSED_CREDENTIALS = re.compile(
+    r"(?:API error|status_code|Error code): 40[13]\b|API key is not set|API call error|AuthenticationError"
+    r"|Unable to locate credentials|NoCredentialsError|ExpiredToken"
+)
+_EVALUATOR_FAILED = re.compile(
+    r"\W*(?:(?:the|a|an|llm)\W+)*(?:judge|grader|scorer|evaluator)"
+    r"(?:\W+(?:model|call))?\W*(?:error|exception|timed.out|time.?out|crashed|raised|unavailable|failed(?!:))",
+    re.IGNORECASE,
+)
+
+
+class Told(IntEnum):
+    """What a row's error tells."""
+
+    NOTHING = 0
+    OUTAGE = 1
+    LOSS = 2  # of an evaluator, of credentials, or of a service that may be the agent's own
+    ASSERTION = 3
+    CRASH = 4
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    statuses: Integers
+    scores: Floats  # NaN where there is no evidence
+    outages: Mask
+
+
+def told_by(error: str | None) -> Told:
+    if error is None:
+        return Told.NOTHING
+    failure = reported_failure(error)
+    if isinstance(failure, InfrastructureError):
+        return Told.OUTAGE
+    if isinstance(failure, UnscoredError) or _EVALUATOR_FAILED.match(error):
+        return Told.LOSS
+    if is_assertion_text(error):
+        return Told.ASSERTION
+    return Told.LOSS if REFUSED_CREDENTIALS.search(error) and not is_bug_text(error) else Told.CRASH
+
+
+def said_to_fail(rows: Rows) -> Mask:
+    """By its status or its `passed`."""
+    return _status_is(rows, "failed") | rows.parsed("passed", cells.truth).each(lambda passed: passed is False)
+
+
+def plainly_scored(rows: Rows) -> tuple[Mask, Mask]:
+    """The rows whose score counts as it is, and those whose score may be a mere filler beside an error."""
+    scored = _status_is(rows, None, "scored", "failed")
+    troubled = rows.parsed("error", cells.error).each(bool) | rows.parsed("outage", cells.truth).each(bool)
+    return scored & ~troubled, scored & troubled
+
+
+def settle(rows: Rows, scores: Floats) -> Outcomes:
+    """`scores` are from 0 to 1, and NaN where a row has none."""
+    told = rows.parsed("error", cells.error).map(told_by).each(np.int8)
+    marked = rows.parsed("outage", cells.truth)
+    outage = np.where(marked.each(lambda cell: cell is None), told == Told.OUTAGE, marked.each(bool))
+    excused = outage | (told == Told.OUTAGE) | (told == Told.LOSS)
+    open_ = _status_is(rows, None, "scored", "failed")
+    failed = said_to_fail(rows) | (told == Told.ASSERTION)
+    # An exported trial keeps its error beside a veto that it tripped before it was cut short.
+    kept = open_ & (scores == 0) & ~outage & (~excused | marked.each(lambda cell: cell is False))
+    counts = kept | (open_ & ~excused & (failed | ((told == Told.NOTHING) & ~np.isnan(scores))))
+    crashed = _status_is(rows, "agent_failed") | (_status_is(rows, "error") & ~excused)
+    statuses = np.select(
+        [crashed, counts, _status_is(rows, "not_applicable") & (told == Told.NOTHING)],
+        [AGENT_FAILED, SCORED, NOT_APPLICABLE],
+        UNSCORED,
+    ).astype(np.int32)
+    nought = crashed | (counts & (np.isnan(scores) | ((told != Told.NOTHING) & (scores == 1))))
+    return Outcomes(statuses, np.where(nought, 0, np.where(counts, scores, np.nan)), outage & (statuses == UNSCORED))
+
+
+def refuse_failed_passes(rows: Rows, scores: Floats, trial_keys: Integers) -> None:
+    """A failure usually repeats the score. Beside full marks it says that something else went wrong."""
+    if not (full := said_to_fail(rows) & (scores == 1)).any():
+        return
+    by_status = _status_is(rows, "failed")
+    # `passed` may be the whole trial's, which another of its evaluators failed.
+    if (wrong := full & (by_status | ~np.isin(trial_keys, trial_keys[scores < 1]))).any():
+        row = int(wrong.argmax())
+        problem = "stands beside a full score. Write the status agent_failed for a crash, or unscored for a lost score"
+        raise rows.refuse_cell(row, "status" if by_status[row] else "passed", problem)
+
+
+def _status_is(rows: Rows, *wanted: str | None) -> Mask:
+    return rows.parsed("status", cells.status).each(wanted.__contains__)
