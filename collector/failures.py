@@ -69,7 +69,8 @@ _OUTAGE_TEXT = re.compile(
 _STATUS = r"\b(?:HTTP(?: error)?|status(?:.code)?|error)[:=]? ?"
 _THROTTLED_TEXT = re.compile(
     r"too many (?:requests|tokens)|rate.?limit(?:ed|.exceeded|.reached|.hit|.error)|\brate exceeded"
-    rf"|\bthrottl(?:ed|ing)\b|(?<!disk )quota exceeded|resource_?exhausted|(?:{_STATUS}|^)[45]29\b|^rate.?limit\W*$",
+    rf"|\bthrottl(?:ed|ing)\b|(?<!disk )quota exceeded|resource_?exhausted|(?:{_STATUS}|^)[45]29\b"
+    r"|(?:^|: )rate.?limit\b",
     re.IGNORECASE,
 )
 _UNAVAILABLE_TEXT = re.compile(

@@ -13,25 +13,27 @@ _COLUMNS = ["evaluator", "score", "raw_score"]
 _ROUNDING = 1e-6
 
 
-def rescaled(warehouse: Warehouse, info: RunInfo, main: StoredRun, scores: pa.Table | None = None) -> dict[str, str]:
-    """Each evaluator whose range or direction is not that of main's run, with a sentence that says so.
-
-    Given the run's `scores`, a run of main's that recorded no scales is checked by its raw values.
-    """
-    if not info.scales or info.source == main.info.source == "collector":  # their fingerprints hold the scale
+def rescaled(run: RunInfo, main: RunInfo) -> dict[str, str]:
+    """Each evaluator whose range or direction is not that of main's run, with a sentence that says so."""
+    if not run.scales or not main.scales or run.source == main.source == "collector":  # whose fingerprints hold them
         return {}
-    if (theirs := main.info.scales) is not None:
-        other = {name: f"{theirs[name]}" for name, scale in info.scales.items() if theirs.get(name, scale) != scale}
-    elif scores is not None:
-        (stored,) = warehouse.read_runs([main.ref], _COLUMNS)
-        # A share or a verdict fits no range, so only values that do fit here can show anything.
-        misfits = set(_misfits(stored.scores, info.scales)) - set(_misfits(scores, info.scales))
-        other = dict.fromkeys(sorted(misfits), "another range or direction")
-    else:
-        other = {}
     return {
-        name: f"{name!r} is read as {info.scales[name]}, but main's run {main.info.run_id} has {scale}."
-        for name, scale in other.items()
+        name: f"{name!r} is read as {scale}, but in main's run {main.run_id} as {main.scales[name]}."
+        for name, scale in run.scales.items()
+        if main.scales.get(name, scale) != scale
+    }
+
+
+def rescaled_since(warehouse: Warehouse, main: StoredRun, run: RunInfo, scores: pa.Table) -> dict[str, str]:
+    """The same for a run yet to be stored. Where main's run recorded no scales, its raw values tell."""
+    if main.info.scales is not None or not run.scales:
+        return rescaled(run, main.info)
+    (stored,) = warehouse.read_runs([main.ref], _COLUMNS)
+    # A share or a verdict fits no range, so only values that do fit here can show anything.
+    misfits = set(_misfits(stored.scores, run.scales)) - set(_misfits(scores, run.scales))
+    return {
+        name: f"{name!r} is read as {run.scales[name]}, but not so in main's run {main.info.run_id}."
+        for name in sorted(misfits)
     }
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import islice, product, takewhile
 
 import pyarrow as pa
 
@@ -15,7 +15,9 @@ from regate.analyzer.core.rows import scored_share
 from regate.analyzer.gate.lineage import Lineage
 from regate.analyzer.gate.report import Baseline
 from regate.analyzer.gate.tables import as_run, joined
+from regate.datasets.errors import RegateError
 from regate.warehouse.records import RunInfo, RunRef
+from regate.warehouse.scales import rescaled
 from regate.warehouse.store import StoredRun, Warehouse
 
 MainRun = list[StoredRun]  # one run, or all the shards of one
@@ -51,6 +53,14 @@ class History:
     def findings(self) -> list[Finding]:
         return [Finding("baseline", "unscored", self.problem, ("baseline",))] if self.problem else []
 
+    def refuse_other_scales(self, judged: Sequence[StoredRun]) -> None:
+        for run, main in product(judged, self.stored):
+            for difference in rescaled(run.info, main.info).values():
+                raise RegateError(
+                    f"In run {run.info.run_id}, {difference} Score the change with main's range and direction, "
+                    "or record main with the new ones."
+                )
+
     def summary(self) -> Baseline:
         commit = self.runs[0][0].info.code.commit if self.runs else None
         return Baseline(runs=[run.info.run_id for run in self.stored], commit=commit, chosen_by=self.chosen_by)
@@ -75,6 +85,10 @@ def main_history(warehouse: Warehouse, tested: RunInfo, own: set[str], size: int
     refs = [shards[0].ref for shards in runs]
     if all(map(lineage.knows, refs)):
         runs.sort(key=lambda shards: lineage.age(shards[0].ref))
+    if runs:  # main's history starts anew where it changes a range or a direction
+        newest = tested if tested.role == "baseline" else runs[0][0].info
+        if not (runs := list(takewhile(lambda shards: not rescaled(newest, shards[0].info), runs))):
+            return History([], columns, "time", first_on_main=True)
     problem = None
     if len(runs) < size and lineage.is_cut_short(refs):
         problem = (

@@ -33,6 +33,7 @@ def judge_case(warehouse: Warehouse, case: Case) -> Report:
     """Reads the warehouse and writes nothing."""
     if case.history.chosen_by != "name":
         case = replace(case, release_findings=tuple(release_findings(warehouse, case)))
+    case.history.refuse_other_scales(case.pool.runs)
     info = case.pool.info
     evidence = case.evidence()
     verdict, approvals = case.approved(decide(evidence, case.policy))

@@ -23,7 +23,7 @@ from regate.datasets.errors import RegateError
 from regate.warehouse.errors import ConflictError
 from regate.warehouse.last_import import remember_import
 from regate.warehouse.records import DEFAULT_SUITE, DEFAULT_VARIANT, Outline, RunInfo, Series
-from regate.warehouse.scales import rescaled
+from regate.warehouse.scales import rescaled_since
 from regate.warehouse.store import Warehouse
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ def _refuse_other_scale(runs: list[ImportedRun], warehouse: Warehouse, scales: S
     run, on_main = runs[-1], any(run.info.role == "baseline" for run in runs)
     in_suite = {name for each in (suite.evaluators if suite else ()) for name in (each.name, each.agentcore)}
     for main in warehouse.read_runs(islice(warehouse.runs(run.info.series, "baseline"), 1), []):
-        for name, difference in rescaled(warehouse, run.info, main, run.scores).items():
+        for name, difference in rescaled_since(warehouse, main, run.info, run.scores).items():
             if not (on_main and (scales.declares(name) or name in in_suite)):
                 raise RegateError(
                     f"{difference} Give the same --range and --lower-is-better as on main. To change the scale, "

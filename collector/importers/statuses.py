@@ -18,7 +18,8 @@ from regate.collector.importers.rows import Floats, Integers, Mask, Rows
 
 SCORED, AGENT_FAILED, UNSCORED, NOT_APPLICABLE = range(4)  # as in `cells.STATUSES`
 
-REFUSED_CREDENTIALS = re.compile(
+_TIMEOUT = re.compile(r"time(?:d )?out", re.IGNORECASE)
+_REFUSED_CREDENTIALS = re.compile(
     r"(?:API error|status_code|Error code): 40[13]\b|API key is not set|API call error|AuthenticationError"
     r"|Unable to locate credentials|NoCredentialsError|ExpiredToken"
 )
@@ -36,7 +37,8 @@ class Told(IntEnum):
     OUTAGE = 1
     LOSS = 2  # of an evaluator, of credentials, or of a service that may be the agent's own
     ASSERTION = 3
-    CRASH = 4
+    TIMEOUT = 4  # the agent's only if the row says that it failed
+    CRASH = 5
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,9 @@ def told_by(error: str | None) -> Told:
         return Told.LOSS
     if is_assertion_text(error):
         return Told.ASSERTION
-    return Told.LOSS if REFUSED_CREDENTIALS.search(error) and not is_bug_text(error) else Told.CRASH
+    if is_bug_text(error):
+        return Told.CRASH
+    return Told.LOSS if _REFUSED_CREDENTIALS.search(error) else Told.TIMEOUT if _TIMEOUT.search(error) else Told.CRASH
 
 
 def said_to_fail(rows: Rows) -> Mask:
@@ -79,8 +83,9 @@ def settle(rows: Rows, scores: Floats) -> Outcomes:
     excused = outage | (told == Told.OUTAGE) | (told == Told.LOSS)
     open_ = _status_is(rows, None, "scored", "failed")
     failed = said_to_fail(rows) | (told == Told.ASSERTION)
-    # An exported trial keeps its error beside a veto that it tripped before it was cut short.
-    kept = open_ & (scores == 0) & ~outage & (~excused | marked.each(lambda cell: cell is False))
+    # A 0 beside an error counts, unless it may be a filler. An export says that it is none: it tripped a guard first.
+    exported = _status_is(rows, "scored") & marked.each(lambda cell: cell is False)
+    kept = open_ & (scores == 0) & ~outage & ((told == Told.CRASH) | exported)
     counts = kept | (open_ & ~excused & (failed | ((told == Told.NOTHING) & ~np.isnan(scores))))
     crashed = _status_is(rows, "agent_failed") | (_status_is(rows, "error") & ~excused)
     statuses = np.select(

@@ -122,3 +122,18 @@ def test_a_judges_structured_output_gives_the_score_and_the_reason():
     write_suite(evaluators=[f"{module}:judge"])
     run_source("def agent(prompt): return 'hello'", "--trials", 1)
     assert [(score.score, score.reason) for score in scores("judge")] == [(0.5, "curt")]
+
+
+@pytest.mark.parametrize(
+    ("body", "outage"),
+    [
+        ("raise RuntimeError('429 Too Many Requests')", True),
+        ("raise InfrastructureError('the judge is down')", True),
+        ("raise ConnectionError('the database is down')", False),
+        ("return float('rate limit exceeded')", False),
+        ("return float('nan')", False),
+    ],
+)
+def test_only_an_outside_service_makes_a_lost_score_an_outage(body, outage):
+    judged(f"from regate.collector import InfrastructureError\ndef judge(attempt): {body}")
+    assert {(score.status, score.outage) for score in scores("judge")} == {("unscored", outage)}

@@ -41,11 +41,13 @@ def test_the_model_providers_trouble_is_unscored(aws, collector, kind, streaming
     aws.add_runtime("shop", shop=Shop(streaming=streaming), faults=Faults({kind: 1}))
     collector.run(PRICE, trace_timeout=3600, attempts=2, exits=4)
     assert collector.results == UNSCORED
+    assert all(score.outage for score in collector.trial.scores)
 
 
 def test_a_424_that_left_no_telemetry_is_unscored(aws, collector):
     aws.add_runtime("shop", faults=Faults({"model_throttled": 1, "trace_lost": 1}))
     assert "tell a crash from an outage" in collector.run(PRICE, trace_timeout=0.2, exits=4)
+    assert not any(score.outage for score in collector.trial.scores)  # a container that was killed leaves none either
 
 
 @pytest.mark.parametrize("kind", ["invoke_throttled", "invoke_conflict", "invoke_broken", "start_failed", "stream_cut"])

@@ -142,3 +142,14 @@ def test_a_key_that_is_sent_and_echoed_is_neither_stored_nor_printed(server, mon
     assert "bad key [redacted] with [redacted]" in everything
     assert "fake-key-123" not in everything
     assert "code-in-the-query" not in everything
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "outage"),
+    [(429, "", True), (502, "", False), (504, "upstream timed out", False), (503, "openai.RateLimitError", True)],
+)
+def test_the_agents_own_gateway_error_is_no_outage(server, status, body, outage):
+    write_suite()
+    server.answer = lambda payload: (status, "text/plain", body)
+    run(server.url, exit_code=4)
+    assert {(score.status, score.outage) for score in scores()} == {("unscored", outage)}

@@ -1,11 +1,16 @@
 import json
 import subprocess
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
+from regate.analyzer.commands import main as analyzer
+from regate.warehouse.records import RunInfo, Score, Trial
 from regate.warehouse.store import Warehouse
+from regate.warehouse.tables import trials_table
+from tests.collector import project
 from tests.collector.importers.commands import gate, imported, refused, run, runs, values, write, write_suite
 from tests.collector.project import COLLECTOR
 
@@ -35,11 +40,44 @@ def test_ranges_and_directions_come_from_the_options_then_the_suite():
     assert values(trials) == [0.8, 0.75, 0.5, 0, 1, 0, 1]
 
 
-@pytest.mark.parametrize("option", [("--lower-is-better", "toxicity"), ("--range", "0:10")])
-def test_a_scale_that_main_was_given_cannot_be_forgotten(option):
-    imported(table(0.1, "toxicity"), "--branch", "main", *option)
-    assert "imported with a range or a direction for 'toxicity'" in refused(table(0.95, "toxicity"))
-    assert set(values(imported(table(0.95, "toxicity"), "--range", "toxicity=0:1"))) == {0.95}
+LOWER, TENS = ("--lower-is-better", "toxicity"), ("--range", "0:10")
+
+
+@pytest.mark.parametrize(
+    ("on_main", "here"),
+    [(LOWER, ()), (TENS, ()), ((), LOWER), ((), TENS), (TENS, ("--range", "0:1")), (TENS, ("--range", "0:5"))],
+)
+def test_a_scale_that_is_not_mains_is_refused(on_main, here):
+    imported(table(0, "toxicity"), "--branch", "main", *on_main)
+    assert "Give the same --range" in refused(table(0.95, "toxicity"), *here)
+    imported(table(0.95, "toxicity"), *on_main)
+
+
+def test_the_scale_of_a_collected_run_holds_too():
+    module = project.write_module("def agent(prompt): return 'hello'\ndef stars(attempt): return 5")
+    project.write_suite(evaluators=[{"function": f"{module}:stars", "range": [1, 5]}])
+    project.run(f"{module}:agent", "--branch", "main")
+    assert "as 1 to 5, higher is better" in refused(table(1, "stars"), "--suite", runs()[0].info.series.suite)
+
+
+def test_a_run_that_recorded_no_scale_shows_it_in_its_values():
+    trial = Trial(scenario_id="s0", trial=0, scores=(Score(evaluator="stars", score=0.75, raw_score=4),))
+    Warehouse(".regate").store_run(
+        RunInfo(run_id="old", role="baseline", started_at=datetime(2020, 1, 1, tzinfo=UTC)), trials_table([trial])
+    )
+    assert "not so in main's run old" in refused(table(4, "stars"), "--range", "0:5")
+    assert set(values(imported(table(4, "stars"), "--range", "1:5"))) == {0.75}
+
+
+def test_main_changes_a_scale_by_declaring_it():
+    imported(table(0.1, "toxicity"), "--branch", "main", "--run-id", "before", *TENS)
+    imported(table(0.1, "toxicity"), "--run-id", "early", *TENS)
+    assert "declare the new one" in refused(table(0.9, "toxicity"), "--branch", "main")
+    imported(table(0.9, "toxicity"), "--branch", "main", "--run-id", "after", "--range", "0:1")
+    imported(table(0.9, "toxicity"), "--run-id", "late")
+    report = gate("--run", "late")
+    assert (report["outcome"], report["baseline"]["runs"]) == ("pass", ["after"])
+    assert "main's range" in run("gate", "--run", "early", "--baseline", "after", exits=2, program=analyzer).stderr
 
 
 def test_a_misspelt_declaration_is_refused():
