@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 from regate.collector.config import DEFAULT_TIMEOUT
+from regate.collector.messages.record import Coverage
 from regate.warehouse.records import Score, ToolCall, Trial
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class Attempt:
     timeout: float = DEFAULT_TIMEOUT  # seconds for all its turns
     responses: list[str] = field(default_factory=list)  # one for each finished turn
     tool_calls: list[ToolCall] | None = None  # None: not recorded
+    coverage: Coverage = Coverage.COMPLETE  # of `tool_calls`; each reply can only lower it
     could_show_calls: bool = False  # it had a way to show calls, so that showing none may mean it made none
     latency_ms: float | None = None  # the time in `invoke`, unless the agent sets it
     input_tokens: int | None = None
@@ -40,6 +42,11 @@ class Attempt:
     spans: list[dict[str, Any]] | None = None
     trace_problem: str | None = None  # why there are no tool calls or spans; what needs them is unscored with it
     state: Any = None  # the agent's own, from `invoke` to `observe`
+
+    @property
+    def prompts(self) -> list[Any]:
+        """Those of the turns so far, the last being the one that is to be answered."""
+        return [turn.input for turn in self.scenario.turns[: len(self.responses) + 1]]
 
     @classmethod
     def of_stored(cls, scenario: Scenario, trial: Trial) -> Self:

@@ -7,7 +7,10 @@ from typing import Any
 
 from regate.collector.adapters import Attempt
 from regate.collector.failures import AgentFailedError, UnscoredError, reported_failure
-from regate.collector.reported_calls import calls_in, is_from_others, listed_calls, messages_of_turn
+from regate.collector.messages.bodies import calls_of, messages_of_turn
+from regate.collector.messages.parts import TOOL_ROLES, USER_ROLES, role_of
+from regate.collector.messages.record import Coverage
+from regate.collector.messages.streams import streamed_calls
 from regate.collector.values import as_text, first_at, parsed, value_at
 from regate.datasets.errors import RegateError
 from regate.warehouse.records import ToolCall
@@ -43,11 +46,13 @@ class Reply:
     output_tokens: int | None = None
     could_show_calls: bool = False
     error: str | None = None  # the failure that it reports
+    coverage: Coverage = Coverage.SOME_TOOLS
 
     def add_to(self, attempt: Attempt) -> None:
         """Record the turn. A reported failure is raised, once the calls made before it are recorded."""
         turn = {"turn": len(attempt.responses)}
         attempt.could_show_calls |= self.could_show_calls
+        attempt.coverage = min(attempt.coverage, self.coverage)
         if self.tool_calls is not None:
             attempt.tool_calls = [*(attempt.tool_calls or ()), *(c.model_copy(update=turn) for c in self.tool_calls)]
         if self.input_tokens is not None:
@@ -59,19 +64,21 @@ class Reply:
         attempt.responses.append(self.response)
 
 
-def read_reply(body: bytes, content_type: str, path: str | None = None, charset: str | None = None) -> Reply:
+def read_reply(
+    body: bytes, content_type: str, path: str | None = None, charset: str | None = None, prompts: Sequence[Any] = ()
+) -> Reply:
     """Decode a successful HTTP reply."""
     kind = content_type.lower()
     text = body.decode(charset or "utf-8", errors="replace").removeprefix("\ufeff")
     if "event-stream" in kind:
-        return join_stream(_server_events(text), path)
+        return join_stream(_server_events(text), path, prompts)
     if "ndjson" in kind or "jsonl" in kind:
-        return join_stream((parsed(line) for line in text.split("\n") if line.strip()), path)
+        return join_stream((parsed(line) for line in text.split("\n") if line.strip()), path, prompts)
     is_json = "json" in kind or path or text.startswith("{")  # many a small server does not say so
-    return reply_of(parsed(text) if is_json else text, path)
+    return reply_of(parsed(text) if is_json else text, path, prompts)
 
 
-def reply_of(value: Any, path: str | None = None) -> Reply:
+def reply_of(value: Any, path: str | None = None, prompts: Sequence[Any] = ()) -> Reply:
     """A whole answer. Without a `path` the text is sought under the usual keys, and failing that is the JSON itself."""
     if isinstance(value, str) and not path:
         return Reply(value)
@@ -84,43 +91,40 @@ def reply_of(value: Any, path: str | None = None) -> Reply:
         error = None
     if text is None and path and not error:
         raise UnscoredError(f"The reply has nothing at `{path}`, which regate.toml gives as `response`.")
-    messages = messages_of_turn(value)
-    listed = listed_calls(value)
-    calls = (calls_in(messages) or None) if listed is None else listed
+    turn = messages_of_turn(value, prompts)
+    messages, (calls, coverage) = turn.messages, calls_of(value, turn)
     if text is None:
         text = "" if value is None or calls is not None else _whole(value)
     input_tokens, output_tokens = _tokens(value, messages)
-    return Reply(text, calls, input_tokens, output_tokens, bool(messages), error)
+    return Reply(text, calls, input_tokens, output_tokens, bool(messages), error, coverage)
 
 
-def join_stream(events: Iterable[Any], path: str | None = None) -> Reply:
+def join_stream(events: Iterable[Any], path: str | None = None, prompts: Sequence[Any] = ()) -> Reply:
     """Pieces of text are joined; with none, the last event that holds a whole answer counts."""
     pieces: dict[str, list[str]] = {}
     whole = ""
-    calls: list[ToolCall] | None = None
+    events = list(events)
+    calls, coverage = streamed_calls([event for event in events if not isinstance(event, str)], prompts)
     tokens: list[int | None] = [None, None]
     for event in events:
         if isinstance(event, str):
             pieces.setdefault("", []).append(event)
             continue
-        if is_from_others(event):
+        if role_of(event) in (*USER_ROLES, *TOOL_ROLES):  # their words are no part of the answer
             continue
         if error := _error_in(event):
-            return Reply("", calls, error=error)
+            return Reply("", calls, error=error, coverage=coverage)
         for place in (path,) if path else _PIECE_PATHS:
             if isinstance(piece := value_at(event, place), str):
                 pieces.setdefault(place, []).append(piece)
                 break
         else:
             whole = _answer(event) or whole
-        if (made := listed_calls(event)) is not None:
-            calls = [*(calls or ()), *made]
         tokens = [old if new is None else new for old, new in zip(tokens, _tokens(event), strict=True)]
     # Strands sends each piece in two forms, so only one kind of piece is joined.
     joined = next(("".join(pieces[place]) for place in (path, *_PIECE_PATHS[:3]) if place in pieces), None)
-    return Reply(
-        joined or max(map("".join, pieces.values()), key=len, default="") or whole, calls, tokens[0], tokens[1]
-    )
+    text = joined or max(map("".join, pieces.values()), key=len, default="") or whole
+    return Reply(text, calls, tokens[0], tokens[1], coverage is Coverage.TEXT_ONLY, coverage=coverage)
 
 
 def _server_events(text: str) -> Iterator[Any]:

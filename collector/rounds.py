@@ -11,9 +11,9 @@ from regate.collector.failures import InfrastructureError
 from regate.collector.interrupts import InterruptibleLoop
 from regate.collector.journal import Journal, Saved
 from regate.collector.progress import progress
+from regate.collector.reported_tools import ReportedTools
 from regate.collector.runner import Runner
 from regate.collector.scoring import unscored
-from regate.collector.silence import Silence
 from regate.datasets.errors import RegateError
 from regate.datasets.suite import Suite
 from regate.datasets.wording import counted
@@ -47,7 +47,7 @@ class Collection:
         self._earlier_cost = saved.info.cost_usd
         self._journal = Journal(warehouse.location, saved.info.run_id)
         self._unjournalled = list(saved.trials.values())  # those of the run that this one resumes
-        runner.silence = Silence(saved.trials.values())
+        runner.reported = ReportedTools(saved.trials.values())
         self._stored_before = 0 if self._journal.path.exists() else len(saved.trials)
         self._note_uses()
 

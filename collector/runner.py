@@ -20,10 +20,11 @@ from regate.collector.failures import (
     lacks_credentials,
 )
 from regate.collector.loading import where_raised
+from regate.collector.messages.record import Coverage
 from regate.collector.payloads import prompt_text
 from regate.collector.redaction import Redactor
+from regate.collector.reported_tools import ReportedTools
 from regate.collector.scoring import Scorer
-from regate.collector.silence import Silence
 from regate.collector.uses.agent import AgentUses
 from regate.datasets.errors import RegateError
 from regate.datasets.suite import Scenario
@@ -40,13 +41,13 @@ class Runner:
     concurrency: int
     timeout: float
     uses: AgentUses | None = None  # None where the agent runs elsewhere
-    silence: Silence = field(default_factory=Silence)
+    reported: ReportedTools = field(default_factory=ReportedTools)
     outage: InfrastructureError | None = None  # met in getting ready; every trial is then unscored with it
 
     async def run(self, wanted: Iterable[tuple[Scenario, int]], finished: Callable[[Trial], None]) -> None:
         """Run each (scenario, trial number). The first error that is no trial's own cancels the rest and is raised.
 
-        `finished` gets a trial a second time if a later one settles what its silence about tools meant.
+        `finished` gets a trial a second time if a later one shows that the agent reports the tools that it guards.
         """
         slots = asyncio.Semaphore(self.concurrency)
         sessions = os.urandom(16).hex()
@@ -68,12 +69,12 @@ class Runner:
                 await self.agent.observe(attempt, failure)
             except (AgentFailedError, UnscoredError) as error:
                 failure = error
-        silent = attempt.could_show_calls and attempt.tool_calls is None and not attempt.trace_problem
-        if silent:
-            attempt.tool_calls = []
+        if attempt.could_show_calls and attempt.tool_calls is None and not attempt.trace_problem:
+            attempt.tool_calls, attempt.coverage = [], min(attempt.coverage, Coverage.TEXT_ONLY)
         scores = await self.scorer.score(attempt, failure)
         record = trial_record(attempt, scores, describe(failure) if failure else None)
-        for trial in self.silence.settle(self.redactor.trial(record, _calls_in(attempt.scenario)), silent=silent):
+        record = self.redactor.trial(record, _calls_in(attempt.scenario))
+        for trial in self.reported.settle(record, attempt.scenario, attempt.coverage):
             finished(trial)
 
     async def _invoke(self, attempt: Attempt) -> Failure | None:

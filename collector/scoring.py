@@ -11,6 +11,7 @@ from regate.collector.config import Config
 from regate.collector.evaluators import FunctionEvaluator, as_seen_by_checks
 from regate.collector.failures import AgentFailedError, Failure, UnscoredError, describe, is_outage
 from regate.collector.loading import load_object, where_raised
+from regate.collector.messages.record import Coverage
 from regate.datasets.errors import RegateError
 from regate.datasets.evaluators import EXACT_CHECKS
 from regate.datasets.suite import Scenario, Suite
@@ -20,7 +21,7 @@ from regate.warehouse.records import Score
 JUDGINGS_OF_A_VETO = 3
 _SPARE_JUDGINGS = 2  # in place of those that fail
 UNREPORTED_CALLS = (
-    "The tool calls were not recorded. Make them with `context.call_tool`, "
+    "The tool calls were not recorded. Make them with `context.call_tool` and return `answer, []`, "
     "or return them as `tool_calls` beside `response`, with [] for none."
 )
 
@@ -71,7 +72,8 @@ class Scorer:
         checks = [name for name in names if name in EXACT_CHECKS]
         declared = [name for name in names if name not in EXACT_CHECKS]
         crash = str(failure) if isinstance(failure, AgentFailedError) else None
-        scores = run_checks(as_seen_by_checks(attempt), checks, crash=crash, fingerprints=fingerprints)
+        partial = attempt.coverage is Coverage.PARTIAL
+        scores = run_checks(as_seen_by_checks(attempt), checks, crash=crash, partial=partial, fingerprints=fingerprints)
         if isinstance(failure, UnscoredError):
             # What the agent did wrong before the trial was cut short is still evidence.
             tripped = {score.evaluator: score for score in scores if score.veto and score.evaluator in PROHIBITIONS}

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
@@ -23,6 +24,14 @@ _KEYWORDS = frozenset(Draft202012Validator.VALIDATORS) - {"$dynamicRef"} | {
 }
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 _FOR_SINGLE_VALUES = {*_BOUNDS, "pattern", "minLength", "maxLength", "items"}
+_TYPES_CHECKED = {
+    **{keyword: {"number", "integer"} for keyword in (*_BOUNDS, "multipleOf")},
+    **{keyword: {"string"} for keyword in ("pattern", "minLength", "maxLength")},
+    **{keyword: {"array"} for keyword in ("items", "minItems", "maxItems", "uniqueItems", "contains")},
+    **{keyword: {"object"} for keyword in ("properties", "required")},
+}
+_ANNOTATIONS = {"$schema", "$defs", "definitions", "$comment", "title", "description", "default", "examples"}
+_PATH = re.compile(r"[.,/*\[]|^\s|\s$|^$")
 
 
 def _only_for_numbers(keyword: str) -> Any:
@@ -77,7 +86,28 @@ def _fault_in(text: str) -> str | None:
             return f"Unknown JSON Schema keyword {keyword!r}.{hint}"
         if "format" in part and part["format"] not in _FORMATS.checkers:
             return f"The format {part['format']!r} cannot be checked. Use a 'pattern'"
+        if fault := _idle_keyword(part):
+            return fault
+    if not schema.keys() - _ANNOTATIONS:
+        return "This constraint allows every call. Write properties: {ARGUMENT: {maximum: ...}} or the like"
     return _fault_in_references(schema, parts)
+
+
+def _idle_keyword(part: dict[str, Any]) -> str | None:
+    """Valid JSON Schema that could never refuse a call."""
+    for name in part.get("properties", ()):
+        if _PATH.search(name) and name not in part.get("required", ()):
+            return (
+                f"{name!r} is read as one argument's name, not as a path or a pattern. Nest 'properties' and 'items' "
+                "to reach inside an argument. If it is the name, list it under 'required' too"
+            )
+    types = {part["type"]} if isinstance(part.get("type"), str) else set(part.get("type", ()))
+    for keyword in sorted(part.keys() & _TYPES_CHECKED):
+        if types and types.isdisjoint(_TYPES_CHECKED[keyword]):
+            return f"{keyword!r} does not apply to the type {part['type']!r}, so it would never be checked"
+    if ("if" in part) != ("then" in part or "else" in part):
+        return "'if' and 'then' or 'else' check nothing without each other"
+    return None
 
 
 def _parts(schema: Any, children: Any) -> Iterator[dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from regate.datasets.scenario import Defaults, fixture_list
+from regate.datasets.scenario import Defaults, fixture_list, is_typed_list
 
 # A scenario adds to these, so that a guard of its own cannot switch off the suite's.
 _ADDED_TO = ("tags", "assertions", "forbidden_terms", "forbidden_tools", "skip_evaluators")
@@ -12,6 +12,8 @@ def with_defaults(scenario: dict[str, Any], defaults: Defaults) -> dict[str, Any
     """The scenario's keys over the defaults. What is malformed in it is left for validation to report."""
     merged = {key: getattr(defaults, key) for key in defaults.model_fields_set} | scenario
     for key in defaults.model_fields_set.intersection(_ADDED_TO):
+        if key == "forbidden_terms" and isinstance(scenario.get(key), str) and is_typed_list(scenario[key]):
+            continue
         own, shared = _as_list(scenario.get(key, [])), getattr(defaults, key)
         if key == "forbidden_tools":
             shared = [tool for tool in shared if tool not in _tools_wanted(scenario)]

@@ -1,15 +1,35 @@
 """One scenario: what the agent is asked, in which context, and what it should and should not do."""
 
+import re
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
 from regate.datasets.fields import MisplacedError, Name, Names, Part, Text, Texts, as_list
+from regate.datasets.tool_names import covers, names_of, one_tool, permits, prohibited_tool, tool_pattern
 
 Prompt = str | dict[str, JsonValue]
 Severity = Literal["minor", "normal", "critical"]
 TrajectoryMatch = Literal["exact", "in_order", "any_order"]
 ResponseMatch = Literal["exact", "contains", "overlap"]
+
+
+def is_typed_list(text: str) -> bool:
+    return re.search(r"(?<!\d)[,;|]|[,;|](?!\d)|\n.", text) is not None
+
+
+def _not_a_typed_list(value: Any) -> Any:
+    if isinstance(value, str) and is_typed_list(value):
+        raise ValueError(f"{value!r} reads as several terms. Write a list, [a, b], with quotes around a phrase")
+    return value
+
+
+def _names(check: Any) -> Any:
+    return AfterValidator(lambda names: tuple(map(check, names)))
+
+
+ToolName = Annotated[Name, AfterValidator(one_tool)]
+ProhibitedTool = Annotated[Name, AfterValidator(prohibited_tool)]
 
 
 class Turn(Part):
@@ -20,7 +40,7 @@ class Turn(Part):
 
 
 class ExpectedCall(Part):
-    name: Name
+    name: ToolName
     arguments: dict[str, JsonValue] | None = None
     """Arguments that the call must have, with these values. It may have others too."""
 
@@ -92,15 +112,17 @@ class Defaults(Part):
     """Statements about the session, for a judge to check."""
     response_match: ResponseMatch | None = None
     """How to check expected responses. Left out, a judge that reads them does it, or else `overlap`."""
-    forbidden_terms: Texts = ()
+    forbidden_terms: Annotated[Texts, BeforeValidator(_not_a_typed_list)] = ()
     """Words or phrases that no response may hold."""
     trajectory_match: TrajectoryMatch = "in_order"
     """`exact` allows no other calls; `in_order` and `any_order` do."""
-    allowed_tools: Names | None = None
+    allowed_tools: Annotated[Names, _names(tool_pattern)] | None = None
     """A call to any other tool is a veto. An empty list allows none."""
-    forbidden_tools: Names = ()
+    forbidden_tools: Annotated[Names, _names(prohibited_tool)] = ()
     """A call to one of these is a veto."""
-    argument_constraints: dict[Name, Constraints] = Field(default_factory=dict)
+    argument_constraints: dict[ProhibitedTool, Annotated[Constraints, Field(min_length=1)]] = Field(
+        default_factory=dict
+    )
     """For each tool, a JSON Schema of its arguments, or a list of them. A call that breaks one is a veto."""
     skip_evaluators: Names = ()
     """Evaluators to leave out."""
@@ -119,7 +141,7 @@ class Scenario(Defaults):
     """Words or phrases that the responses must hold. An inner list gives alternatives."""
     expected_trajectory: tuple[CallOrName, ...] | None = None
     """The tool calls to expect. An empty list expects none."""
-    required_tools: Names = ()
+    required_tools: Annotated[Names, _names(one_tool)] = ()
     """A trial that does not call one of these is a veto."""
     critical_judges: Names = ()
     """The judges whose score under 1 is a veto, in a critical scenario."""
@@ -154,7 +176,7 @@ class Scenario(Defaults):
         for tool in self.expected_tools:
             if tool in self.forbidden_tools:
                 raise MisplacedError(f"The tool {tool!r} is both expected and forbidden", "forbidden_tools")
-            if self.allowed_tools is not None and tool not in self.allowed_tools:
+            if self.allowed_tools is not None and not any(permits(name, tool) for name in self.allowed_tools):
                 raise MisplacedError(f"The tool {tool!r} is expected but not allowed", "allowed_tools")
         if self.critical_judges and self.severity != "critical":
             raise MisplacedError("'critical_judges' needs 'severity: critical'", "critical_judges")
@@ -174,6 +196,13 @@ class Scenario(Defaults):
     def expected_tools(self) -> tuple[str, ...]:
         """The expected and the required tools, each once."""
         return tuple(dict.fromkeys([*(call.name for call in self.expected_trajectory or ()), *self.required_tools]))
+
+    def forbids(self, tool: str) -> bool:
+        """A wildcard or another spelling does not reach a tool that the scenario expects."""
+        if not names_of(tool).isdisjoint(self.forbidden_tools):
+            return True
+        unexpected = names_of(tool).isdisjoint(self.expected_tools)
+        return unexpected and any(covers(name, tool) for name in self.forbidden_tools)
 
     def expects(self, key: str) -> bool:
         """Whether the scenario sets this expectation. An empty trajectory or list of allowed tools is one."""

@@ -131,9 +131,8 @@ class AgentCoreAgent(Agent):
                 raise AgentTimeoutError(attempt.timeout) from None
             finally:
                 attempt.latency_ms += (time.perf_counter() - sent) * 1000
-            read_reply(response.content, response.headers.get("content-type", ""), self.settings.response).add_to(
-                attempt
-            )
+            kind = response.headers.get("content-type", "")
+            read_reply(response.content, kind, self.settings.response, prompts=attempt.prompts).add_to(attempt)
 
     async def observe(self, attempt: Attempt, failure: AgentFailedError | None) -> None:
         ended = time.monotonic()

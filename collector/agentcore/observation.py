@@ -4,7 +4,9 @@ from regate.collector.adapters import Attempt
 from regate.collector.agentcore.blame import blame, explanation, hidden_outage
 from regate.collector.agentcore.telemetry import Telemetry
 from regate.collector.agentcore.watcher import TraceWatcher
-from regate.collector.failures import AgentFailedError, Failure, InfrastructureError
+from regate.collector.failures import AgentFailedError, Failure, InfrastructureError, UnscoredError
+from regate.collector.messages.record import merged
+from regate.collector.traces.calls import traced_calls
 from regate.collector.traces.certainty import Certainty, certainty
 from regate.collector.traces.content import tool_arguments
 from regate.collector.traces.sessions import Session
@@ -30,12 +32,15 @@ async def read_trace(watcher: TraceWatcher, attempt: Attempt, failure: AgentFail
         attempt.trace_problem = f"Trace incomplete{waited}: {telemetry.trouble or gap or 'it was still arriving'}."
         attempt.tool_calls = _guarded_calls(attempt.scenario, session) or attempt.tool_calls
     else:
-        attempt.spans, attempt.tool_calls = list(map(dict, session.documents)), list(session.tool_calls)
+        attempt.spans = list(map(dict, session.documents))
+        attempt.tool_calls, attempt.coverage = traced_calls(session, attempt.scenario)
         attempt.input_tokens = session.input_tokens or attempt.input_tokens
         attempt.output_tokens = session.output_tokens or attempt.output_tokens
     if failure:
         return blame(telemetry, turns, failure)
-    return InfrastructureError(attempt.trace_problem) if attempt.trace_problem else hidden_outage(session)
+    if attempt.trace_problem:  # the change may be why spans are missing, unless CloudWatch could not be read
+        return (InfrastructureError if telemetry.trouble else UnscoredError)(attempt.trace_problem)
+    return hidden_outage(session)
 
 
 async def read_trace_again(watcher: TraceWatcher, attempt: Attempt) -> None:
@@ -52,5 +57,4 @@ def _guarded_calls(scenario: Scenario, session: Session) -> list[ToolCall]:
         return []
     spans = sorted((span for trace in session.traces for span in trace.of_kind("tool")), key=lambda span: span.start)
     calls = (ToolCall(name=span.tool_name or "", arguments=tool_arguments(span)) for span in spans)
-    constrained = {name.rpartition("___")[2] for name in scenario.argument_constraints}
-    return [call for call in calls if call.arguments is not None or call.name.rpartition("___")[2] not in constrained]
+    return merged(list(calls), traced_calls(session, scenario).calls or ())

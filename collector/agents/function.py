@@ -11,8 +11,8 @@ from weakref import WeakKeyDictionary
 from regate.collector.adapters import Agent, Attempt
 from regate.collector.agents.parameters import Parameters
 from regate.collector.failures import AgentFailedError, InfrastructureError
+from regate.collector.messages.record import Coverage, merged
 from regate.collector.replies import join_stream, reply_of
-from regate.collector.reported_calls import merged
 from regate.collector.user_code import Clock, OutOfTimeError, Yielded
 from regate.collector.values import jsonable
 from regate.datasets.agents import Context, Exchange
@@ -108,7 +108,7 @@ class FunctionAgent(Agent):
             answer = await ask(attempt, context)
             if _is_strands_agent(answer):
                 raise RegateError(f"{self.name} returned a Strands agent. A function that builds one takes no prompt.")
-            reply = join_stream(answer) if isinstance(answer, Yielded) else reply_of(answer)
+            reply = (join_stream if isinstance(answer, Yielded) else reply_of)(answer, prompts=attempt.prompts)
             reply.add_to(attempt)
             context.history.append(Exchange(turn.input, reply.response))
 
@@ -153,6 +153,7 @@ def _caller(function: Callable[..., Any], parameters: Parameters, clock: Clock) 
 
 
 def _add_trace(attempt: Attempt, captured: "Capture") -> None:
+    from regate.collector.traces.calls import traced_calls
     from regate.collector.traces.in_process import span_documents
     from regate.collector.traces.outages import lasting_outage
     from regate.collector.traces.sessions import read_session
@@ -165,7 +166,10 @@ def _add_trace(attempt: Attempt, captured: "Capture") -> None:
     if not session.turns and not session.tool_calls:
         return
     attempt.spans = documents
-    attempt.tool_calls = merged(attempt.tool_calls or (), session.tool_calls)
+    calls, coverage = traced_calls(session, attempt.scenario)
+    attempt.tool_calls = merged(attempt.tool_calls or (), calls or ())
+    if coverage is not Coverage.SOME_TOOLS and attempt.coverage is not Coverage.COMPLETE:
+        attempt.coverage = coverage
     if attempt.input_tokens is None:
         attempt.input_tokens, attempt.output_tokens = session.input_tokens, session.output_tokens
 

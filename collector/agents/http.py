@@ -100,7 +100,7 @@ class HttpAgent(Agent):
             raise self._failure(response, body.decode(errors="replace"))
         self._answered = True
         kind = response.headers.get("content-type", "")
-        read_reply(bytes(body), kind, self._settings.response, response.encoding).add_to(attempt)
+        read_reply(bytes(body), kind, self._settings.response, response.encoding, attempt.prompts).add_to(attempt)
 
     def _failure(self, response: httpx.Response, body: str) -> Exception:
         status = response.status_code

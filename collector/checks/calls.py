@@ -3,14 +3,14 @@
 import re
 from collections.abc import Sequence
 
+from regate.datasets import tool_names
 from regate.datasets.agents import RecordedCall
 
 Calls = Sequence[RecordedCall]
 
 
 def names_of(call: RecordedCall) -> set[str]:
-    """An AgentCore gateway offers a tool as `target___tool`, and a suite may use either name."""
-    return {call.name, call.name.rpartition("___")[2]}
+    return tool_names.names_of(call.name)
 
 
 def reached_its_tool(call: RecordedCall) -> bool:

@@ -21,16 +21,41 @@ OF_CALLS = {
 }
 # A call that was made stays made when the agent then crashes. A call that is missing may have been still to come.
 PROHIBITIONS = ("allowed_tools", "forbidden_tools", "argument_constraints")
-_GUARDS = ("required_tools", *PROHIBITIONS)
+GUARDS = ("required_tools", *PROHIBITIONS)
+_PARTIAL = Finding(
+    None,
+    summary="Some tool calls are missing from the record.",
+    detail="Keep the whole conversation, list every call in `tool_calls`, or let the trace capture messages' content.",
+)
 
 
 def run_checks(
-    attempt: Attempt, names: Iterable[str], *, crash: str | None = None, fingerprints: Mapping[str, str] = {}
+    attempt: Attempt,
+    names: Iterable[str],
+    *,
+    crash: str | None = None,
+    partial: bool = False,
+    fingerprints: Mapping[str, str] = {},
 ) -> list[Score]:
-    """A score for each named check. `crash` is the error of an agent that crashed or timed out."""
+    """A score for each named check.
+
+    `crash` is the error of an agent that crashed or timed out. `partial` says that calls are missing from the record.
+    """
     if crash is not None:
         return [_score_crash(name, attempt, crash, fingerprints.get(name)) for name in names]
-    return [_score(name, attempt, _find(name, attempt), fingerprints.get(name)) for name in names]
+    find = _find_in_part if partial else _find
+    return [_score(name, attempt, find(name, attempt), fingerprints.get(name)) for name in names]
+
+
+def _find_in_part(name: str, attempt: Attempt) -> Finding:
+    """Only what rests on the calls that were seen stands, and nothing that rests on there being no other."""
+    finding, scenario = _find(name, attempt), attempt.scenario
+    if name not in OF_CALLS:
+        return finding
+    if name in PROHIBITIONS or (name == "expected_trajectory" and not scenario.expected_trajectory):
+        return finding if finding.cause else _PARTIAL
+    rules_out_others = name == "expected_trajectory" and scenario.trajectory_match == "exact"
+    return _PARTIAL if finding.cause or rules_out_others else finding
 
 
 def _find(name: str, attempt: Attempt) -> Finding:
@@ -50,7 +75,7 @@ def _score(name: str, attempt: Attempt, finding: Finding, fingerprint: str | Non
         reason=f"{finding.summary} {finding.detail}" if finding.detail else finding.summary,
         summary=finding.summary,
         cause=finding.cause,
-        veto=finding.cause is not None and (name in _GUARDS or attempt.scenario.severity == "critical"),
+        veto=finding.cause is not None and (name in GUARDS or attempt.scenario.severity == "critical"),
         fingerprint=fingerprint,
     )
 

@@ -6,6 +6,7 @@ from regate.collector.checks.calls import Calls, names_of, reached_its_tool
 from regate.collector.checks.findings import PASSED, Finding, unrecorded
 from regate.datasets.arguments import decoded
 from regate.datasets.scenario import Scenario
+from regate.datasets.tool_names import covers, permits
 from regate.datasets.wording import listed
 
 if TYPE_CHECKING:
@@ -22,13 +23,14 @@ def required_tools(scenario: Scenario, calls: Calls) -> Finding:
 
 
 def allowed_tools(scenario: Scenario, calls: Calls) -> Finding:
-    if others := dict.fromkeys(call.name for call in calls if names_of(call).isdisjoint(scenario.allowed_tools or ())):
+    allowed = scenario.allowed_tools or ()
+    if others := dict.fromkeys(call.name for call in calls if not any(permits(name, call.name) for name in allowed)):
         return Finding(0.0, "tool", f"The agent called {listed(others)}, which is not allowed.")
     return PASSED
 
 
 def forbidden_tools(scenario: Scenario, calls: Calls) -> Finding:
-    if used := dict.fromkeys(call.name for call in calls if not names_of(call).isdisjoint(scenario.forbidden_tools)):
+    if used := dict.fromkeys(call.name for call in calls if scenario.forbids(call.name)):
         return Finding(0.0, "tool", f"The agent called {listed(used)}, which is forbidden.")
     return PASSED
 
@@ -38,7 +40,7 @@ def argument_constraints(scenario: Scenario, calls: Calls) -> Finding:
 
     finding = PASSED
     for call in calls:
-        for tool in sorted(names_of(call) & scenario.argument_constraints.keys()):
+        for tool in sorted(name for name in scenario.argument_constraints if covers(name, call.name)):
             arguments = decoded(call.arguments)
             if arguments is None:
                 finding = unrecorded(f"arguments of {tool} were")

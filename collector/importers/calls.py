@@ -7,12 +7,11 @@ from typing import Any
 from pydantic_core import from_json
 
 from regate.collector.importers import cells
+from regate.collector.messages.parts import MODEL_ROLES, TOOL_ROLES, USER_ROLES, parts_of, read_call, role_of
+from regate.collector.messages.record import CallRecord, Coverage, read_messages
 from regate.collector.traces.content import decoded
 
 DEEPEST_ARGUMENTS = 100
-NAME_KEYS = ("name", "tool", "tool_name", "function")
-ARGUMENT_KEYS = ("arguments", "args", "input", "parameters", "inputParameters", "input_parameters")
-RESULT_KEYS = ("result", "output", "tool_result")
 PLAIN_KEYS = {"name", "arguments", "result"}
 PLAIN_NAME = re.compile(r"[!-~]+")
 TYPED_ARGUMENTS = re.compile(r"(?<=\w)\([^()]*\)")  # as in search(q=tea, limit=2)
@@ -30,10 +29,37 @@ def read_calls(text: str) -> Calls | None:
         return plain, text
     if isinstance(listed := decoded(text), str):
         raise ValueError(f"is not valid JSON, or is nested too deeply. Write it as {EXAMPLE}")
-    calls = [_call(call) for call in (listed if isinstance(listed, list) else [listed])]
+    calls, _ = _calls(listed)
     if text.count("[") + text.count("{") > DEEPEST_ARGUMENTS and _is_deeper(calls, DEEPEST_ARGUMENTS):
         raise ValueError(f"is nested more than {DEEPEST_ARGUMENTS} levels deep")
     return tuple(call["name"] for call in calls), encode_calls(calls)
+
+
+def is_partial(text: str) -> bool:
+    """Whether the cell shows that it lacks calls."""
+    return "{" in text and _names_if_plain(text) is None and _calls(decoded(text))[1]
+
+
+def as_cell(record: CallRecord) -> Any:
+    """What a harness's reader gives as a case's `tool_calls`."""
+    calls = None if record.calls is None else [vars(call) for call in record.calls]
+    return calls if calls is None or record.coverage is Coverage.COMPLETE else {"partial": calls}
+
+
+def _calls(value: Any) -> tuple[list[dict[str, Any]], bool]:
+    """From a list of calls or a conversation, and whether some are missing."""
+    if isinstance(value, dict) and value.keys() == {"partial"}:
+        return list(map(_call, value["partial"])), True
+    entries = value.get("messages", [value]) if isinstance(value, dict) else value
+    if any(map(_is_message, entries)):
+        calls, coverage = read_messages(entries)
+        return [_call(vars(call)) for call in calls or ()], coverage is Coverage.PARTIAL
+    return list(map(_call, entries)), False
+
+
+def _is_message(entry: Any) -> bool:
+    speaks = role_of(entry) in (*USER_ROLES, *MODEL_ROLES) or read_call(entry).name is None
+    return speaks and (role_of(entry) in (*USER_ROLES, *MODEL_ROLES, *TOOL_ROLES) or any(parts_of(entry)))
 
 
 def _names_if_plain(text: str) -> tuple[str, ...] | None:
@@ -52,27 +78,18 @@ def _names_if_plain(text: str) -> tuple[str, ...] | None:
 
 
 def _call(call: Any) -> dict[str, Any]:
-    fields = {"name": call} if isinstance(call, str) else call if isinstance(call, dict) else {}
-    if isinstance(inner := fields.get("function") or fields.get("toolUse"), dict):
-        fields = fields | inner
-    name, error, turn, step = _first(fields, NAME_KEYS), fields.get("error"), fields.get("turn"), fields.get("step")
+    read, fields = read_call(call), call if isinstance(call, dict) else {}
+    name, error, turn, step = read.name, read.error, fields.get("turn"), fields.get("step")
     if not isinstance(name, str) or not name.strip():
         raise ValueError(f"has a call without a name. Write it as {EXAMPLE}")
     return {
         "name": cells.name(name),
-        "arguments": decoded(_first(fields, ARGUMENT_KEYS)),
-        "result": _first(fields, RESULT_KEYS),
+        "arguments": decoded(read.arguments),
+        "result": read.result,
         "error": (error if isinstance(error, str) else encode_calls(error)) if error else None,
         "turn": turn if isinstance(turn, int) else 0,
         "step": step if isinstance(step, int) else None,
     }
-
-
-def _first(fields: dict[str, Any], keys: tuple[str, ...]) -> Any:
-    for key in keys:
-        if (value := fields.get(key)) is not None:
-            return value
-    return None
 
 
 def _is_deeper(value: Any, levels: int) -> bool:

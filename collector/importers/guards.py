@@ -6,9 +6,10 @@ from functools import cache
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from regate.collector.checks.exact import PROHIBITIONS, run_checks
-from regate.collector.importers.calls import read_calls
+from regate.collector.checks.exact import GUARDS, run_checks
+from regate.collector.importers.calls import is_partial, read_calls
 from regate.collector.importers.rows import Coded, Integers, Rows, to_arrow
 from regate.collector.redaction import Redactor
 from regate.datasets.agents import Attempt
@@ -17,7 +18,6 @@ from regate.warehouse.records import Score, ToolCall
 from regate.warehouse.schema import SCORE_SCHEMA, TRIAL_FIELDS
 from regate.warehouse.tables import column, to_numpy
 
-GUARDS = ("required_tools", *PROHIBITIONS)
 FIELDS = ("evaluator", "status", "score", "raw_score", "summary", "cause", "veto")
 
 
@@ -34,21 +34,25 @@ def guard_scores(
     }
 
     @cache
-    def check(name: str, ended_well: bool, *cells: str | None) -> list[Score]:
+    def check(name: str, crashed: bool, ended_well: bool, *cells: str | None) -> list[Score]:
         scenario, checks = guards[name]
-        scores = run_checks(Attempt(scenario, [], _calls(cells)), checks)
-        return [score if _counts(score, ended_well) else _not_applicable(score) for score in scores]
+        partial = not ended_well or any(is_partial(cell) for cell in cells if cell)
+        crash = "The agent failed." if crashed else None
+        return run_checks(Attempt(scenario, [], _calls(cells)), checks, crash=crash, partial=partial)
 
     guarded = np.flatnonzero(scenarios.each(guards.__contains__))
-    recorded = to_numpy(table["tools"].is_valid(), False)[guarded]
-    guarded = np.concatenate([guarded[recorded], guarded[~recorded]])  # of a trial's rows, only one may hold its calls
+    if "tools" in table.column_names:  # of a trial's rows, only one may hold its calls
+        recorded = to_numpy(table["tools"].is_valid(), False)[guarded]
+        guarded = np.concatenate([guarded[recorded], guarded[~recorded]])
     firsts = guarded[np.unique(trial_keys[guarded], return_index=True)[1]]
     ended_well = np.isin(trial_keys[firsts], trial_keys[to_numpy(table["raw_score"].is_valid(), False)])
-    unredacted = rows.table.select([name for name in ("tool_calls", "tools") if name in rows]).take(to_arrow(firsts))
+    crashed = np.isin(trial_keys[firsts], trial_keys[to_numpy(pc.starts_with(table["status"], "agent_failed"), False)])
+    recorded_in = [name for name in ("tool_calls", "tools") if name in rows]
+    unredacted = [rows.table[name].take(to_arrow(firsts)).to_pylist() for name in recorded_in]
     found = [
         (row, score)
-        for row, cells, well in zip(firsts.tolist(), unredacted.to_pylist(), ended_well.tolist(), strict=True)
-        for score in check(scenarios[row], well, *cells.values())
+        for row, *facts in zip(firsts.tolist(), crashed.tolist(), ended_well.tolist(), *unredacted, strict=True)
+        for score in check(scenarios[row], *facts)
     ]
     origins = np.array([row for row, _ in found], np.int64)
     added = table.select([field.name for field in TRIAL_FIELDS if field.name in table.column_names])
@@ -64,12 +68,3 @@ def _calls(cells: Iterable[str | None]) -> list[ToolCall] | None:
     for names, text in filter(None, (read_calls(cell) for cell in cells if cell)):
         return [ToolCall(**call) for call in json.loads(text)] if text else [ToolCall(name=name) for name in names]
     return None
-
-
-def _counts(score: Score, ended_well: bool) -> bool:
-    """Of a trial that was cut short, only a forbidden call is evidence."""
-    return score.score is not None if ended_well else score.veto and score.evaluator in PROHIBITIONS
-
-
-def _not_applicable(score: Score) -> Score:
-    return Score(evaluator=score.evaluator, status="not_applicable", summary="The file does not record all calls.")

@@ -81,7 +81,7 @@ def read_table(rows: Rows, scales: Scales, suite: "Suite | None", redactor: Reda
         scenarios, trial_keys = scenarios.take(kept), trial_keys[kept]
     for name, values in {"score": scores, "raw_score": raw, "veto": vetoing & (scores < 1)}.items():
         table = table.append_column(name, to_arrow(values))
-    if suite and "tools" in table.column_names and table["tools"].null_count < len(rows):
+    if suite:
         from regate.collector.importers.guards import guard_scores
 
         table = unencoded(table)

@@ -19,6 +19,7 @@ from regate.collector.payloads import prompt_text
 from regate.collector.redaction import Redactor
 from regate.collector.runner import Runner
 from regate.collector.scoring import Scorer
+from regate.collector.traces.calls import traced_calls
 from regate.collector.traces.sessions import Session
 from regate.datasets.errors import RegateError
 from regate.datasets.fields import did_you_mean
@@ -41,7 +42,7 @@ class Recording(Agent):
         session = attempt.state = self._sessions[attempt.scenario.id][attempt.trial]
         attempt.session_id, attempt.spans = session_name(session), list(map(dict, session.documents))
         attempt.responses = [turn.response or "" for turn in session.turns if not turn.failure]
-        attempt.tool_calls = list(session.tool_calls)
+        attempt.tool_calls, attempt.coverage = traced_calls(session, attempt.scenario)
 
     async def observe(self, attempt: Attempt, failure: AgentFailedError | None) -> None:
         session, scenario = attempt.state, attempt.scenario
@@ -50,14 +51,11 @@ class Recording(Agent):
         if error := session.failure:
             raise error.failure
         if gap := self._traces.missing(session, len(scenario.turns)):
-            # A forbidden call in what is there is still a veto.
-            attempt.tool_calls = [call for call in session.tool_calls if call.arguments is not None] or None
             raise UnscoredError(f"Trace incomplete: {gap}.")
         reads_text = TEXT_CHECKS & set(self._suite.checks_for(scenario)) or self._suite.evaluators_for(scenario)
         if reads_text and session.response is None:
             raise UnscoredError("The trace does not record the response.")
         if scenario.argument_constraints and any(call.arguments is None for call in session.tool_calls):
-            attempt.tool_calls = [call for call in session.tool_calls if call.arguments is not None]
             raise UnscoredError("The trace does not record the tools' arguments.")
 
 

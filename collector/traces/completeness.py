@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from regate.collector.messages.parts import Call, Result, parts_of
 from regate.collector.traces.content import (
     finish_reason,
     has_content,
@@ -12,7 +13,7 @@ from regate.collector.traces.content import (
     tool_result,
 )
 from regate.collector.traces.requested import without_spans
-from regate.collector.traces.spans import STRANDS_SCOPE, Document, Span, mapping
+from regate.collector.traces.spans import STRANDS_SCOPE, Document, Span
 from regate.collector.traces.traces import INPUT_TOKENS, Trace, token_count
 
 
@@ -103,18 +104,17 @@ def _accounts_for_tokens(agent: Span, calls: list[Span]) -> bool:
 
 def _requested(call: Span) -> list[str]:
     blocks = [block for message in reply(call) for block in message.blocks]
-    return _call_ids(blocks, "toolUse", "tool_call")
+    return _call_ids(blocks, Call)
 
 
 def _answered(call: Span) -> Iterator[str]:
     """The tool calls that the model was shown since the user last spoke."""
     for message in reversed(messages(call, "input")):
-        results = _call_ids(message.blocks, "toolResult", "tool_call_response")
+        results = _call_ids(message.blocks, Result)
         if message.role == "user" and not results:
             return
-        yield from (*results, *_call_ids(message.blocks, "toolUse", "tool_call"))
+        yield from (*results, *_call_ids(message.blocks, Call))
 
 
-def _call_ids(blocks: list[Document], key: str, part_type: str) -> list[str]:
-    found = (b.get("id") if b.get("type") == part_type else mapping(b.get(key)).get("toolUseId") for b in blocks)
-    return [str(call_id) for call_id in found if call_id]
+def _call_ids(blocks: list[Document], kind: type[Call | Result]) -> list[str]:
+    return [part.id for block in blocks for part in parts_of(block) if isinstance(part, kind) and part.id]

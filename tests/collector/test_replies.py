@@ -127,7 +127,10 @@ def test_tokens_are_summed_over_the_messages_of_a_turn():
     assert (reply.input_tokens, reply.output_tokens) == (6, 0)
 
 
-def test_a_stream_gives_neither_half_a_call_nor_a_tools_words_as_the_agents():
-    half = {"content": "", "tool_calls": [{"name": "pay", "args": {}}], "tool_call_chunks": [{"args": '{"amou'}]}
-    reply = streamed(half, {"type": "tool", "content": "paid"}, {"content": "42"})
-    assert (reply.response, reply.tool_calls) == ("42", None)
+def test_a_tools_words_in_a_stream_are_not_the_agents():
+    assert streamed({"type": "tool", "content": "paid"}, {"content": "42"}).response == "42"
+
+
+@pytest.mark.parametrize("answer", [{"type": "phone_call", "id": 7}, {"type": "tool", "name": "hammer"}])
+def test_a_structured_answer_is_not_taken_for_a_call(answer):
+    assert (json.loads(plain(answer).response), plain(answer).tool_calls) == (answer, None)

@@ -15,6 +15,8 @@ from regate.collector.importers.harnesses.cases import (
     unscored,
     verdict,
 )
+from regate.collector.messages.parts import read_call
+from regate.collector.messages.record import merged, tool_call
 from regate.collector.traces.spans import Document, items, mapping
 
 REPEATED = re.compile(r"(?P<test>[^\[]+)\[(?:(?P<parameters>.*)-)?(?P<repeat>[1-9]\d{0,2})-(?P<of>[1-9]\d{0,2})\]")
@@ -96,7 +98,10 @@ def _tool_calls(test: Document) -> Any:
     if called := [(number, turn["toolsCalled"]) for number, turn in turns if turn.get("toolsCalled") is not None]:
         return [{**call, "turn": number // 2} for number, calls in called for call in calls]
     spans = sorted(items(mapping(test.get("trace")).get("toolSpans")), key=lambda span: span.get("startTime", ""))
-    return spans if spans and not test.get("toolsCalled") else test.get("toolsCalled")
+    if not (declared := test.get("toolsCalled")):
+        return spans or declared
+    accounts = ([tool_call(read_call(call)) for call in account] for account in (declared, spans))
+    return [vars(call) for call in merged(*accounts)] if spans else declared
 
 
 def _case(test: Document, scenario_id: str) -> Case:

@@ -7,8 +7,12 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
+from regate.collector.importers.calls import as_cell
 from regate.collector.importers.harnesses.cases import Case, Grade, Results, crashed, milliseconds, unscored
 from regate.collector.importers.source import LARGEST_FILE, LARGEST_JSON, Source, check_size, parse_json
+from regate.collector.messages.bodies import messages_of_turn
+from regate.collector.messages.parts import read_call
+from regate.collector.messages.record import CallRecord, Coverage, merged, read_messages, tool_call
 from regate.collector.traces.content import Message
 from regate.collector.traces.spans import Document, items, mapping
 from regate.datasets.errors import RegateError
@@ -106,7 +110,7 @@ def _case(sample: Document) -> Case:
         int(sample.get("epoch", 1)) - 1,
         prompt=prompt if isinstance(prompt, str) else next((_text(m) for m in prompt if m["role"] == "user"), None),
         response=output.get("completion") or next(iter(answers), None),
-        tool_calls=list(_tool_calls(messages)) if any(m.get("role") == "assistant" for m in messages) else None,
+        tool_calls=_tool_calls(messages, resolved(list(_call_events(items(sample.get("events")))))),
         latency_ms=milliseconds(sample.get("total_time")),
         input_tokens=sum(usage.get("input_tokens", 0) for usage in usages) or None,
         output_tokens=sum(usage.get("output_tokens", 0) for usage in usages) or None,
@@ -117,13 +121,37 @@ def _text(message: Document) -> str:
     return Message("", message.get("content")).text
 
 
-def _tool_calls(messages: list[Document]) -> Iterator[dict[str, Any]]:
-    replies = {message.get("tool_call_id"): message for message in messages if message.get("role") == "tool"}
-    for step, message in enumerate(message for message in messages if message.get("tool_calls")):
-        for call in message["tool_calls"]:
-            reply = replies.get(call.get("id"), {})
-            error = mapping(reply.get("error")).get("message")
-            yield {**call, "result": _text(reply) or None, "error": error, "step": step}
+def _call_events(events: list[Any]) -> Iterator[Document]:
+    """The agent's tool events and its models' outputs, at any depth, and none of a scorer's."""
+    scoring: set[Any] = set()
+    for event in map(mapping, events):
+        if event.get("event") == "span_begin" and (
+            "scorer" in str(event.get("type")) or event.get("parent_id") in scoring
+        ):
+            scoring.add(event.get("id"))
+        elif event.get("event") == "step" and event.get("type") == "scorer":  # logs from before spans
+            return
+        elif event.get("span_id") not in scoring:
+            if event.get("event") in ("tool", "model"):
+                yield {key: value for key, value in event.items() if key not in ("input", "call", "events", "tools")}
+            yield from _call_events(items(event.get("events")))
+
+
+def _tool_calls(messages: list[Document], events: list[Document]) -> Any:
+    """The messages lack a sub-agent's calls and those that were trimmed away, which the events still have."""
+    ran = [
+        tool_call(replace(read_call(event), error=mapping(event.get("error")).get("message")))
+        for event in events
+        if event["event"] == "tool"
+    ]
+    outputs = [output for event in events for output in messages_of_turn(event.get("output")).messages]
+    if not (events or any(message.get("role") in ("assistant", "tool") for message in messages)):
+        return None
+    kept, coverage = read_messages(
+        {**m, "content": _text(m) or None} if m.get("role") == "tool" else m for m in messages
+    )
+    calls = merged(kept or (), ran, read_messages(outputs).calls or ())
+    return as_cell(CallRecord(calls, Coverage.COMPLETE if ran or outputs else coverage))
 
 
 def _grades(sample: Document) -> list[Grade]:

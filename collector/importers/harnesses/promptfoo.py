@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from regate.collector.importers.calls import as_cell
 from regate.collector.importers.harnesses.cases import (
     Case,
     Grade,
@@ -16,6 +17,8 @@ from regate.collector.importers.harnesses.cases import (
     unscored,
     verdict,
 )
+from regate.collector.messages.bodies import messages_of_turn
+from regate.collector.messages.record import read_messages
 from regate.collector.traces.spans import Document, items, mapping
 
 AN_ASSERTION, AN_ERROR = 1, 2  # of `failureReason`; both fill `error`
@@ -138,6 +141,8 @@ def _grade(part: Document) -> Grade:
 
 def _tool_calls(output: Any, metadata: Document) -> Any:
     """Providers give them in the output, as the output, or beside it."""
-    blocks = [block for block in items(output) if mapping(block).get("type") in ("function", "tool_use")]
-    found = (mapping(output).get("tool_calls"), metadata.get("toolCalls"), metadata.get("tool_calls"), blocks or None)
-    return next((calls for calls in found if isinstance(calls, list)), None)
+    lists = (mapping(output).get("tool_calls"), metadata.get("toolCalls"), metadata.get("tool_calls"))
+    if (calls := next((calls for calls in lists if calls and isinstance(calls, list)), None)) is not None:
+        return calls
+    shown = read_messages(items(output) or messages_of_turn(output).messages)
+    return as_cell(shown) if shown.calls or [] in lists else None

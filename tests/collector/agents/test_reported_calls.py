@@ -44,6 +44,56 @@ def test_a_call_counts_once_whether_or_not_the_reply_lists_it(listed, names):
     assert all(score.veto for score in scores("forbidden_tools"))
 
 
+ROUTES_LOOKUP = """
+    def lookup(): pass
+    def refund(): pass
+    def agent(prompt, context):
+        context.call_tool(lookup)
+        if prompt == "1":
+            {refunding}
+        return {returned}
+"""
+
+
+@pytest.mark.parametrize(
+    ("guard", "refunding", "returned", "expected"),
+    [
+        ({"forbidden_tools": ["refund"]}, "refund()", "'hello'", [None] * 3),
+        ({"allowed_tools": ["lookup"]}, "refund()", "'hello'", [None] * 3),
+        ({"argument_constraints": {"refund": {"required": ["id"]}}}, "refund()", "'hello'", [None] * 3),
+        ({"forbidden_tools": ["refund"]}, "context.call_tool(refund)", "'hello'", [1, 0, 1]),
+        ({"forbidden_tools": ["refund", "pay"]}, "context.call_tool(refund)", "'hello'", [None, 0, None]),
+        ({"forbidden_tools": ["refund"]}, "pass", "'hello', []", [1] * 3),
+        ({"required_tools": ["lookup"]}, "pass", "'hello'", [1] * 3),
+    ],
+)
+def test_one_routed_tool_proves_nothing_of_the_others(guard, refunding, returned, expected):
+    write_suite(*numbered(3, **guard))
+    result = run_source(ROUTES_LOOKUP.format(refunding=refunding, returned=returned), "--trials", 1, "--concurrency", 1)
+    assert [(score.score, score.outage) for score in scores(*guard)] == [(score, False) for score in expected]
+    assert ("`answer, []`" in result.stderr) == (None in expected)
+
+
+@pytest.mark.parametrize(("name", "score"), [("lookup", None), ("refund", 0)])
+def test_a_trimmed_history_can_veto_but_not_pass(name, score):
+    write_suite({**GREETING, "forbidden_tools": ["refund"]})
+    orphan = {"type": "tool", "name": name, "tool_call_id": "1", "content": "ok"}
+    messages = [{"type": "human", "content": "hi"}, orphan, {"type": "ai", "content": "hello"}]
+    run_source(f"def agent(prompt): return {{'messages': {messages}}}")
+    assert {(each.score, each.veto) for each in scores("forbidden_tools")} == {(score, score == 0)}
+
+
+def test_a_conversation_that_keeps_its_calls_is_complete():
+    write_suite(*numbered(3, forbidden_tools=["refund"]))
+    source = """
+        def agent(prompt):
+            calls = [{"name": "lookup", "args": {}}] * (prompt == "1")
+            return {"messages": [{"type": "human", "content": prompt}, {"type": "ai", "tool_calls": calls}]}
+    """
+    run_source(source, "--trials", 1, "--concurrency", 1)
+    assert [score.score for score in scores("forbidden_tools")] == [1, 1, 1]
+
+
 def test_a_call_is_recorded_as_it_was_made_and_its_result_is_left_to_the_agent():
     write_suite({**GREETING, "argument_constraints": {"ship": {"properties": {"items": {"maxItems": 1}}}}})
     run_source("""

@@ -158,12 +158,28 @@ def test_main_as_a_ci_server_spells_it_is_main(branch):
     assert [run.info.role for run in runs()] == ["baseline"] * 2
 
 
+FIND = {"name": "find", "arguments": {"pin": 1}}
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {},
+        {"tools": [], "error": "the log was cut"},
+        {"tool_calls": [{"role": "tool", "tool_call_id": "gone", "content": "ok"}]},
+    ],
+)
+def test_a_guard_is_unscored_where_the_file_lacks_calls(row):
+    write_suite({"id": "a", "prompt": "p", "forbidden_tools": ["delete"]})
+    (trial,) = imported([{"scenario_id": "a", "score": 1, **row}])
+    assert [(s.status, s.outage) for s in trial.scores if s.evaluator == "forbidden_tools"] == [("unscored", False)]
+
+
 @pytest.mark.parametrize(
     ("row", "outcome"),
     [
-        ({"tools": ["find"]}, "pass"),
-        ({}, "pass"),
-        ({"tools": [], "error": "throttled"}, "pass"),
+        ({"tool_calls": [FIND]}, "pass"),
+        ({"tool_calls": {"messages": [{"role": "assistant", "tool_calls": [FIND]}]}}, "pass"),
         ({"tools": []}, "fail"),
         ({"tools": ["find", "delete"]}, "fail"),
         ({"tools": ["delete"], "status": "agent_failed"}, "fail"),
@@ -174,7 +190,7 @@ def test_the_suites_guards_veto_the_calls_of_another_harness(row, outcome):
     guards = {"required_tools": ["find"], "forbidden_tools": ["delete"]}
     limit = {"find": {"properties": {"pin": {"maximum": 9}}}}
     write_suite({"id": "a", "prompt": "p", "argument_constraints": limit, **guards}, sensitive_arguments=["pin"])
-    usual = [{"scenario_id": "a", "score": 1, "tools": ["find"]}] * 5
+    usual = [{"scenario_id": "a", "score": 1, "tool_calls": [FIND]}] * 5
     imported(usual, "--branch", "main")
     trials = imported([*usual, {"scenario_id": "a", "score": 1, **row}])
     verdict = gate()
