@@ -59,6 +59,9 @@ def guard_scores(
     added = added.take(to_arrow(origins))
     values = {name: [getattr(score, name) for _, score in found] for name in FIELDS}
     values["reason"] = values["summary"] = [text and redactor.text(text) for text in values["summary"]]
+    if "outage" in table.column_names:  # a trial that an outage took is run again whole, with its guards
+        lost = set(trial_keys[firsts[~ended_well]]) - set(trial_keys[~to_numpy(table["outage"], False)])
+        values["outage"] = [score.status == "unscored" and trial_keys[row] in lost for row, score in found]
     for name, cells in values.items():
         added = added.append_column(name, column(cells, SCORE_SCHEMA.field(name).type))
     return origins, added

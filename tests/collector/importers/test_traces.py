@@ -116,6 +116,29 @@ def test_a_scenario_needs_one_whole_session():
     assert "is incomplete" in run("scenario", write(TURN[1:]), exits=2).stderr
 
 
+CALLED = "llm.output_messages.0.message.tool_calls.0.tool_call.function.name"
+
+
+@pytest.mark.parametrize(
+    ("attributes", "score"),
+    [
+        ({CALLED: "refund"}, 0),
+        ({CALLED: "lookup"}, 1),
+        ({"output.value": '{"content": [{"type": "mcp_tool_use", "id": "1", "name": "refund", "input": {}}]}'}, 0),
+        ({"output.value": '{"candidates": [{"content": {"parts": [{"functionCall": {"name": "refund"}}]}}]}'}, 0),
+        ({"llm.finish_reason": "tool_calls"}, None),
+        ({}, None),
+    ],
+)
+def test_a_call_may_show_only_in_the_models_span(attributes, score):
+    write_suite({"id": "s", "prompt": "p", "forbidden_tools": ["refund"]})
+    root = {"traceId": "ab", "spanId": "1", "name": "main", "startTimeUnixNano": 1, "endTimeUnixNano": 9}
+    model = root | {"spanId": "2", "parentSpanId": "1", "attributes": {"openinference.span.kind": "LLM", **attributes}}
+    root["attributes"] = {"input.value": "p", "output.value": "Done."}
+    (trial,) = imported(write([root, model]), "--scenario", "s")
+    assert (trial.scores[0].score, trial.scores[0].outage) == (score, False)
+
+
 def test_recorded_traces_are_scored(shared_data):
     write_suite({"id": "s", "prompt": "p", "expected_trajectory": []})
     found = {}
@@ -125,6 +148,8 @@ def test_recorded_traces_are_scored(shared_data):
         found[file.name.partition(".")[0]] = [call.name for call in trial.tool_calls] if whole else None
     assert found == {
         "strands_add_numbers": ["add_numbers"],
+        "strands_mcp1_split": ["check_stock"] * 3,
+        "strands_mcp2_split": ["check_stock"] * 2,
         "strands_three_turns_partial": None,
         "langgraph_two_turns": [],
         "langgraph_events_only": None,
