@@ -29,4 +29,8 @@ def command(verdict: str | None, location: str) -> None:
     basis = f"{counted(len(stored.baseline.runs), 'baseline run')} and version {stored.policy_version} of the policy"
     say(f"Verdict {stored.verdict_id} {'is' if found.same else 'is NOT'} reproduced from {basis}.")
     say(f"Stored: {stored.outcome}. {stored.headline}", f"Now:    {again.outcome}. {again.reasons[0]}")
+    if stored.method_version != again.method_version:
+        say(
+            f"It was given by version {stored.method_version} of the method, and this is version {again.method_version}."
+        )
     raise click.exceptions.Exit(0 if found.same else 1)

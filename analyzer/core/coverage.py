@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regate.analyzer.core.columns import Floats, Ints, named
+from regate.analyzer.core.columns import Bools, Floats, Ints, named
 from regate.analyzer.core.findings import Finding
-from regate.analyzer.core.rows import Coded
+from regate.analyzer.core.rows import SEVERITY_RANKS, Coded, Rows
+from regate.analyzer.stats.missing import Excess, Losses, find_excess
 from regate.datasets.wording import counted, listed
 
 LEAST_SCORED_SHARE = 0.8
+GUARDS = ("required_tools", "allowed_tools", "forbidden_tools", "argument_constraints")
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,16 @@ class Coverage:
 
     planned: Floats
     scored: Floats
+    outages: Floats  # lost to an outside service, which another trial makes good
+    errors: Floats  # lost to anything else, which nothing makes good
+    owed: Floats  # what outages took from a critical scenario, and is not made good yet
+    unguarded: Bools  # has errors where a single trial could have been a veto
+    excess: Excess  # has errors that main does not have
+
+    @property
+    def mendable(self) -> bool:
+        """Whether more trials could still lead to a pass."""
+        return not (self.unguarded.any() or self.excess.sure.any())
 
     def shares(self) -> Floats:
         """Per evaluator, the share of its planned trials that are evidence."""
@@ -27,17 +39,52 @@ class Coverage:
     def lost_trials(self) -> Ints:
         """Per scenario, the trials to run again before a verdict is possible."""
         short = (self.scored == 0) | (self.shares() < LEAST_SCORED_SHARE)
-        lost: Ints = np.where(short, self.planned - self.scored, 0).max(axis=1, initial=0).astype(np.intp)
+        again = np.where(short, self.planned - self.scored, self.owed) * self.mendable
+        lost: Ints = again.max(axis=1, initial=0).astype(np.intp)
         return lost
 
 
-def measure_coverage(coded: Coded) -> Coverage:
-    """A pool plans what its largest run does, so a re-run after an outage makes up for the trials that were lost."""
+def measure_coverage(coded: Coded, main: Rows, quarantined: Bools, full_trials: int) -> Coverage:
+    """A pool plans what its largest run does, so a re-run makes up for an outage. Every other loss stays counted."""
     candidate = coded.candidate
-    planned = np.zeros(coded.shape)
+    scored, outages, errors = (
+        coded.per_cell(candidate, rows) for rows in (~np.isnan(candidate.score), candidate.outage, candidate.errors())
+    )
+    largest = np.zeros(coded.shape)
     for run in range(candidate.run.max(initial=-1) + 1):
-        planned = np.maximum(planned, coded.per_cell(candidate, candidate.applies & (candidate.run == run)))
-    return Coverage(planned, coded.per_cell(candidate, ~np.isnan(candidate.score)))
+        largest = np.maximum(largest, coded.per_cell(candidate, candidate.applies & (candidate.run == run)))
+    planned = np.maximum(largest, scored + errors)
+    unguarded, owed = np.zeros(coded.shape, bool), np.zeros(coded.shape)
+    excess = Excess(unguarded, unguarded)
+    if not (outages.any() or errors.any()):
+        return Coverage(planned, scored, outages, errors, owed, unguarded, excess)
+
+    severity = coded.value_per_cell(candidate, candidate.severity).max(axis=1, keepdims=True)
+    critical = severity == SEVERITY_RANKS["critical"]
+    # A run's rows include its retries, so its size is read from the scenario that has fewest.
+    sizes = largest.max(axis=1)
+    due = np.minimum(largest, max(full_trials, sizes[sizes > 0].min()))
+    owed = np.clip(due - scored, 0, outages) * critical
+    if errors.any():
+        unguarded = (errors > 0) & (critical | _guards(coded))
+        counts = ~quarantined[:, None] & ~unguarded
+        newest = main.where(main.run == main.run.max(initial=0))
+        now = Losses(errors * counts, (errors + scored) * counts)
+        excess = find_excess(now, _losses(coded, main), _losses(coded, newest))
+    return Coverage(planned, scored, outages, errors, owed, unguarded, excess)
+
+
+def _losses(coded: Coded, rows: Rows) -> Losses:
+    errors = rows.errors()
+    return Losses(coded.per_cell(rows, errors), coded.per_cell(rows, errors | ~np.isnan(rows.score)))
+
+
+def _guards(coded: Coded) -> Bools:
+    """Per evaluator: the built-in guards, and any other that has vetoed a scenario which is not critical."""
+    guards = np.array([name in GUARDS for name in coded.evaluators])
+    for rows in (coded.history, coded.candidate):
+        guards[rows.evaluator[rows.veto & (rows.severity < SEVERITY_RANKS["critical"])]] = True
+    return guards
 
 
 def coverage_findings(coded: Coded, coverage: Coverage) -> list[Finding]:
@@ -61,6 +108,22 @@ def coverage_findings(coded: Coded, coverage: Coverage) -> list[Finding]:
     for e in np.flatnonzero(empty[~blank].any(axis=0)):
         names = named(coded.scenarios, empty[:, e] & ~blank)
         findings.append(_unscored(f"{coded.evaluators[e]} gave no score for {listed(names)}.", names))
+    return findings + _loss_findings(coded, coverage)
+
+
+def _loss_findings(coded: Coded, coverage: Coverage) -> list[Finding]:
+    findings = []
+    for cells, why in (
+        (coverage.unguarded, "One such trial could have been a veto"),
+        (coverage.excess.sure, "Main does not lose so many, and a wrong answer can be the cause"),
+    ):
+        for e in np.flatnonzero(cells.any(axis=0)):
+            names, lost = named(coded.scenarios, cells[:, e]), int(coverage.errors[cells[:, e], e].sum())
+            message = f"{coded.evaluators[e]} lost {counted(lost, 'score')} in {listed(names)}, not to an outage. "
+            findings.append(_unscored(f"{message}{why}, so running again does not make up for it.", names))
+    if names := named(coded.scenarios, coverage.owed.any(axis=1) & coverage.scored.any(axis=1)):
+        message = f"A critical scenario needs all its trials, and an outage took some from {listed(names)}."
+        findings.append(_unscored(message, names))
     return findings
 
 

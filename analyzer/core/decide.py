@@ -12,7 +12,8 @@ from regate.analyzer.core.further_trials import next_trials
 from regate.analyzer.core.metrics import metric_findings
 from regate.analyzer.core.policy import Policy
 from regate.analyzer.core.scenario_changes import scenario_changes
-from regate.analyzer.core.verdict import Verdict
+from regate.analyzer.core.suspects import suspect_findings
+from regate.analyzer.core.verdict import METHOD_VERSION, Verdict
 from regate.analyzer.stats.decision import Thresholds, judge, judge_outcome
 from regate.warehouse.decisions import Outcome
 
@@ -22,7 +23,7 @@ MOST_OTHERS_SHOWN = 10
 
 def outcome_under(evidence: Evidence, policy: Policy) -> Outcome:
     """The outcome alone, which is all that a backtest needs."""
-    by_rules = outcome_of(_rule_findings(evidence, policy))
+    by_rules = outcome_of(_rule_findings(evidence, policy) + suspect_findings(evidence, policy))
     by_statistics = judge_outcome(evidence.statistics, thresholds_for(evidence.evaluators, policy))
     return min(by_rules, by_statistics, key=PRECEDENCE.index)
 
@@ -31,6 +32,10 @@ def decide(evidence: Evidence, policy: Policy) -> Verdict:
     thresholds = thresholds_for(evidence.evaluators, policy)
     decision = judge(evidence.statistics, thresholds)
     findings = [*_rule_findings(evidence, policy), *reasons.regression_findings(evidence, decision)]
+    if outcome_of(findings) == "fail":  # it says all that there is to say
+        findings = [finding for finding in findings if finding.rule != "crash"]
+    else:
+        findings += suspect_findings(evidence, policy)
     findings.sort(key=lambda finding: PRECEDENCE.index(finding.outcome))
     blamed = (name for finding in findings if finding.rule in ("veto", "regression") for name in finding.scenarios)
     regressed = list(dict.fromkeys(blamed))
@@ -49,6 +54,7 @@ def decide(evidence: Evidence, policy: Policy) -> Verdict:
         metrics=evidence.metrics,
         reliability_k=k if any(change.main_reliability is not None for change in evaluators) else None,
         new_scenarios=named(evidence.scenarios, evidence.new) if evidence.history_runs else [],
+        method_version=METHOD_VERSION,
     )
 
 

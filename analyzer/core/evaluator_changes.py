@@ -10,7 +10,8 @@ from regate.analyzer.stats.scores import Floats
 
 def evaluator_changes(evidence: Evidence, k: int) -> list[EvaluatorChange]:
     coverage = evidence.coverage
-    planned, scored = np.maximum(coverage.planned, coverage.scored).sum(axis=0), coverage.scored.sum(axis=0)
+    lost = coverage.outages + coverage.errors
+    planned, scored = np.maximum(coverage.planned, coverage.scored + lost).sum(axis=0), coverage.scored.sum(axis=0)
     found = []
     for e, (name, overall) in enumerate(zip(evidence.evaluators, evidence.statistics.overall, strict=True)):
         if not planned[e]:
@@ -21,6 +22,8 @@ def evaluator_changes(evidence: Evidence, k: int) -> list[EvaluatorChange]:
                 evaluator=name,
                 scored=int(scored[e]),
                 planned=int(planned[e]),
+                lost=int(lost[:, e].sum()),
+                outages=int(coverage.outages[:, e].sum()),
                 mean=mean.value if (mean := evidence.means.by_evaluator.get(name)) else None,
                 main=overall.main if overall else _mean(evidence.statistics.changes.main[:, e]),
                 candidate=overall.candidate if overall else None,

@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from regate.analyzer.core.blind_spots import blind_spots
-from regate.analyzer.core.columns import Bools, Floats, Ints, numbers
+from regate.analyzer.core.columns import Bools, Floats, Ints, named, numbers
 from regate.analyzer.core.coverage import Coverage, coverage_findings, measure_coverage
+from regate.analyzer.core.crashes import crash_findings, crashed_runs
 from regate.analyzer.core.findings import Finding
 from regate.analyzer.core.floors import Means, measure_means, tagged_scenarios
-from regate.analyzer.core.metrics import measure_metrics
+from regate.analyzer.core.metrics import measure_metrics, unrecorded_metrics
 from regate.analyzer.core.policy import Policy
 from regate.analyzer.core.rows import SEVERITY_RANKS, Coded, Rows, code_tables
 from regate.analyzer.core.suite_changes import compare_suites, weakening_findings
@@ -39,6 +40,7 @@ class Evidence:
     scenarios: list[str]
     evaluators: list[str]
     history_runs: list[str]
+    crashed_runs: list[str]  # those of them that were left out
     context: Context
     findings: list[Finding]  # those that no threshold changes
     coverage: Coverage
@@ -55,11 +57,17 @@ class Evidence:
 
 
 def weigh(history: pa.Table, candidate: pa.Table, policy: Policy, context: Context | None = None) -> Evidence:
-    """Of the policy it reads only the quarantines, and which metrics have a limit."""
+    """Of the policy it reads only the quarantines, `full_trials`, and which metrics have a limit."""
     context = context or Context()
-    coded = code_tables(history, candidate, context.aliases)
+    return weigh_coded(code_tables(history, candidate, context.aliases), history, candidate, policy, context)
+
+
+def weigh_coded(coded: Coded, history: pa.Table, candidate: pa.Table, policy: Policy, context: Context) -> Evidence:
     changes, comparable = compare_suites(coded)
     comparable = since_trade_offs(coded, comparable, history, context.history_since)
+    crashed = crashed_runs(coded, comparable)
+    comparable = comparable.where(~crashed[comparable.run])
+    latest = coded.history.where(coded.history.run == len(coded.history_runs) - 1)
     quarantined = _quarantined(coded, candidate, policy)
     weighed = statistics.weigh(
         to_scores(comparable, quarantined), to_scores(coded.candidate, quarantined), *coded.shape
@@ -68,19 +76,20 @@ def weigh(history: pa.Table, candidate: pa.Table, policy: Policy, context: Conte
     if context.rounds_done == 1:  # however uneven its trials, nothing has had a second look
         weighed = replace(weighed, followed_up=False)
 
-    coverage = measure_coverage(coded)
+    coverage = measure_coverage(coded, comparable, quarantined, policy.full_trials)
     gaps = coverage_findings(coded, coverage)
     findings = [*veto_findings(coded, comparable), *context.findings, *gaps, *weakening_findings(coded, changes)]
     unexplained = not findings if coded.history_runs else not context.findings
     if unexplained and not weighed.compared and not context.first_on_main:
-        findings.append(_no_baseline(coded))
+        findings.append(_no_baseline(crashed))
+    findings += crash_findings(coded.candidate)
+    findings += [] if gaps else unrecorded_metrics(history, candidate, latest, policy)
     in_suite = np.asarray(changes.in_candidate.any(axis=1))
     findings += blind_spots(coded, comparable, coverage, in_suite, weighed.changes.main_trials)
 
     scored = coded.candidate.scored()
     sums = coded.per_cell(scored, scored.score)
     cell_means = np.divide(sums, coverage.scored, out=np.full(coded.shape, np.nan), where=coverage.scored > 0)
-    latest = coded.history.where(coded.history.run == len(coded.history_runs) - 1)
     suite = coded.candidate if len(coded.candidate) else latest
     tags = tagged_scenarios(candidate, coded.candidate, len(coded.scenarios))
     main_tags = tagged_scenarios(history, latest, len(coded.scenarios))
@@ -88,12 +97,13 @@ def weigh(history: pa.Table, candidate: pa.Table, policy: Policy, context: Conte
         scenarios=coded.scenarios,
         evaluators=coded.evaluators,
         history_runs=coded.history_runs,
+        crashed_runs=named(coded.history_runs, crashed),
         context=context,
         findings=findings,
         coverage=coverage,
         covered=not gaps,
         cell_means=cell_means,
-        means=measure_means(coded, np.where(quarantined[:, None], np.nan, cell_means), tags, main_tags),
+        means=measure_means(coded, np.where(quarantined[:, None], np.nan, cell_means), tags, main_tags, latest),
         metrics=measure_metrics(coded, comparable, history, candidate, policy, context.history_since),
         in_suite=in_suite,
         new=in_suite & (np.bincount(coded.history.scenario, minlength=len(coded.scenarios)) == 0),
@@ -126,9 +136,11 @@ def _quarantined(coded: Coded, candidate: pa.Table, policy: Policy) -> Bools:
     return np.array([name in names for name in coded.scenarios], bool)
 
 
-def _no_baseline(coded: Coded) -> Finding:
+def _no_baseline(crashed: Bools) -> Finding:
     message = "Nothing in the candidate can be compared with main's history."
-    if not coded.history_runs:
+    if not len(crashed):
         message = "There is no baseline to compare with: store a run of main first (--branch main), "
         message += "or name one with --baseline RUN."
+    elif crashed.all():
+        message = "There is no baseline to compare with: the agent mostly crashed in every run of main."
     return Finding("baseline", "unscored", message, ("baseline",))

@@ -6,7 +6,7 @@ from typing import Literal
 
 from regate.warehouse.decisions import Outcome
 
-Rule = Literal["veto", "floor", "regression", "coverage", "baseline", "weakened", "metric"]
+Rule = Literal["veto", "floor", "regression", "coverage", "baseline", "weakened", "metric", "crash", "suspect"]
 PRECEDENCE: tuple[Outcome, ...] = ("fail", "unscored", "review", "pass")
 
 

@@ -11,7 +11,9 @@ from regate.analyzer.core.columns import Bools, Floats, Ints, named
 from regate.analyzer.core.findings import Finding
 from regate.analyzer.core.policy import Policy
 from regate.analyzer.core.rows import Coded, Rows
+from regate.datasets.fields import did_you_mean
 from regate.datasets.wording import listed
+from regate.warehouse.tables import to_numpy
 
 ROUNDING = 1e-9
 MOST_NAMED = 10
@@ -30,12 +32,16 @@ class Means:
     by_evaluator: dict[str, Mean]
     by_tag: dict[str, dict[str, Mean]]
     untagged: dict[str, list[str]]  # per tag, the scenarios that have it on main but not in the candidate
+    evaluators: list[str]  # this and the next: those of the candidate and of main's latest run
+    tags: list[str]
 
 
 def tagged_scenarios(table: pa.Table, rows: Rows, scenarios: int) -> dict[str, Bools]:
     if "tags" not in table.column_names or not pa.types.is_nested(table["tags"].type):
         return {}
     first_row = np.full(scenarios, -1)
+    if table["tags"].null_count:  # a scenario's tags need not be on each of its rows
+        rows = rows.where(to_numpy(table["tags"].is_valid().combine_chunks().cast(pa.int8()), 0)[rows.position] == 1)
     first_row[rows.scenario[::-1]] = rows.position[::-1]
     tagged: dict[str, Bools] = {}
     column = table["tags"]
@@ -47,7 +53,9 @@ def tagged_scenarios(table: pa.Table, rows: Rows, scenarios: int) -> dict[str, B
     return tagged
 
 
-def measure_means(coded: Coded, cell_means: Floats, tags: Mapping[str, Bools], main_tags: Mapping[str, Bools]) -> Means:
+def measure_means(
+    coded: Coded, cell_means: Floats, tags: Mapping[str, Bools], main_tags: Mapping[str, Bools], latest: Rows
+) -> Means:
     def means(chosen: Ints) -> dict[str, Mean]:
         cells = cell_means[chosen]
         counts, sums = np.isfinite(cells).sum(axis=0), np.nansum(cells, axis=0)
@@ -68,6 +76,8 @@ def measure_means(coded: Coded, cell_means: Floats, tags: Mapping[str, Bools], m
         by_evaluator=means(np.arange(len(cell_means))),
         by_tag={tag: means(np.flatnonzero(chosen)) for tag, chosen in tags.items()},
         untagged={tag: named(coded.scenarios, gone) for tag, gone in lost.items() if gone.any()},
+        evaluators=named(coded.evaluators, (coded.per_cell(coded.candidate) + coded.per_cell(latest)).any(axis=0)),
+        tags=[*{**tags, **main_tags}],
     )
 
 
@@ -78,8 +88,27 @@ def near_a_floor(means: Means, policy: Policy) -> bool:
     return any(mean and mean.value < floor + mean.scenarios**-0.5 for mean, floor in held)
 
 
+def idle_floors(means: Means, policy: Policy) -> list[Finding]:
+    """A floor on a name that nothing has would guard nothing."""
+    return [
+        Finding(
+            "floor",
+            "unscored",
+            f"The policy has a floor for the {kind} {name!r}, which neither main nor the candidate has."
+            f"{did_you_mean(name, known)} Correct the policy.",
+            (f"unmatched:{kind}:{name}",),
+        )
+        for kind, floors, known in (
+            ("evaluator", policy.floors, means.evaluators),
+            ("tag", policy.tag_floors, means.tags),
+        )
+        for name in floors
+        if name not in known
+    ]
+
+
 def floor_findings(means: Means, policy: Policy) -> list[Finding]:
-    findings = []
+    findings = idle_floors(means, policy)
     for evaluator, floor in policy.floors.items():
         if (mean := means.by_evaluator.get(evaluator)) and mean.value < floor - ROUNDING:
             message = f"{evaluator} averages {mean.value:.3f}, under its floor of {floor:g}."

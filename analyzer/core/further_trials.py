@@ -1,29 +1,42 @@
-"""Which trials are still worth running: those that the statistics ask for, that a floor needs, or that were lost."""
+"""Which trials are still worth running: those that the statistics ask for, that a rule needs, or that were lost."""
 
 import numpy as np
 
+from regate.analyzer.core.columns import Ints
 from regate.analyzer.core.coverage import LEAST_SCORED_SHARE
 from regate.analyzer.core.evidence import Evidence
 from regate.analyzer.core.floors import near_a_floor
 from regate.analyzer.core.policy import Policy
+from regate.analyzer.core.suspects import suspected, trials_to_clear
 from regate.analyzer.stats.decision import Decision, Thresholds
 from regate.analyzer.stats.plan import RETRIES, Limits, plan
 
 OUTAGE = 0.5  # the share of scored trials under which another round is not even tried
+CLOSER_LOOK = 8  # trials of a scenario that lost a score, to tell an accident from a habit
 
 
 def next_trials(evidence: Evidence, policy: Policy, thresholds: Thresholds, decision: Decision) -> dict[str, int]:
-    rounds_left = policy.rounds - evidence.context.rounds_done
-    settled = decision.clear or any(finding.rule == "veto" for finding in evidence.findings)
-    if rounds_left <= 0 or settled or _feeds_an_outage(evidence, policy):
+    failed = decision.outcome == "fail" or any(finding.rule == "veto" for finding in evidence.findings)
+    if failed or not evidence.coverage.mendable or _feeds_an_outage(evidence, policy):
         return {}
-    limits = Limits(policy.mean_trials, policy.most_trials, policy.full_trials, rounds_left)
+    # No limit on rounds holds these back, since no verdict but a fail is possible without them.
+    more = np.minimum(trials_to_clear(evidence, policy), 2 * policy.most_trials + RETRIES - evidence.spent)
+    if (rounds_left := policy.rounds - evidence.context.rounds_done) > 0 and not decision.clear:
+        more = np.maximum(more, _within_limits(evidence, policy, thresholds, rounds_left))
+    return {evidence.scenarios[s]: int(more[s]) for s in np.flatnonzero(more * evidence.in_suite > 0)}
+
+
+def _within_limits(evidence: Evidence, policy: Policy, thresholds: Thresholds, rounds_left: int) -> Ints:
+    spent, coverage = evidence.spent, evidence.coverage
+    mean_trials = policy.mean_trials + spent[suspected(evidence)].sum() / max(len(spent), 1)
+    limits = Limits(mean_trials, policy.most_trials, policy.full_trials, rounds_left)
     # With one round left there is no later chance to top up for a floor.
     floored = near_a_floor(evidence.means, policy) or (rounds_left == 1 and bool(policy.floors or policy.tag_floors))
-    wanted = plan(evidence.statistics, thresholds, limits, evidence.spent, evidence.critical | floored)
-    lost = np.minimum(evidence.coverage.lost_trials(), policy.most_trials - evidence.spent)
-    more = np.maximum(wanted, lost) * evidence.in_suite
-    return {evidence.scenarios[s]: int(more[s]) for s in np.flatnonzero(more > 0)}
+    wanted = plan(evidence.statistics, thresholds, limits, spent, evidence.critical | floored)
+    wanted = np.maximum(wanted, np.minimum(coverage.lost_trials(), policy.most_trials - spent))
+    look = np.maximum(min(CLOSER_LOOK, policy.most_trials) - spent - wanted, 0) * coverage.excess.in_doubt.any(axis=1)
+    room = max(int(mean_trials * len(spent)) - int(spent.sum() + wanted.sum()), 0)
+    return np.asarray(wanted + np.minimum(look, room // max(np.count_nonzero(look), 1)))
 
 
 def _feeds_an_outage(evidence: Evidence, policy: Policy) -> bool:

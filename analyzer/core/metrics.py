@@ -48,6 +48,20 @@ def measure_metrics(
     return changes
 
 
+def unrecorded_metrics(history: pa.Table, candidate: pa.Table, latest: Rows, policy: Policy) -> list[Finding]:
+    """A change must not escape a limit by no longer recording what main's `latest` run does."""
+    message = "The policy limits {}, which main records and the candidate does not."
+    return [
+        Finding("metric", "unscored", message.format(metric), (f"unrecorded:{metric}",))
+        for metric in policy.max_rises
+        if not recorded(candidate, metric) and np.isfinite(_values(history, metric)[latest.position]).any()
+    ]
+
+
+def recorded(table: pa.Table, metric: Metric) -> bool:
+    return bool(np.isfinite(_values(table, metric)).any())
+
+
 def metric_findings(changes: list[MetricChange], policy: Policy) -> list[Finding]:
     """A cost is for a maintainer to weigh, so it never fails a change."""
     findings = []

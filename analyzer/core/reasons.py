@@ -51,7 +51,8 @@ def why_it_passes(evidence: Evidence, thresholds: Thresholds) -> list[str]:
     if evidence.context.first_on_main:
         return ["No veto and no broken floor. This is main's first run, so there is nothing to compare it with."]
     compared = {e: overall for e, overall in enumerate(evidence.statistics.overall) if overall}
-    runs = len(evidence.history_runs) - min((overall.first_run for overall in compared.values()), default=0)
+    first = min((overall.first_run for overall in compared.values()), default=0)
+    runs = len(set(evidence.history_runs[first:]).difference(evidence.crashed_runs))
     reasons = [f"No veto, and no sign of a regression against {counted(runs, 'run')}."]
     if not compared:
         return reasons
@@ -101,6 +102,9 @@ def notes(evidence: Evidence, policy: Policy) -> list[str]:
             f"Main's newest or worst runs score below its mean{_on(evidence, list(allowed))}, "
             f"so a drop of up to {_points(max(allowed.values()))} counts as unchanged."
         )
+    if evidence.crashed_runs:
+        runs = listed(evidence.crashed_runs)
+        found.append(f"Left out of main's history, since the agent mostly crashed or scored next to nothing: {runs}.")
     if freaks:
         runs = listed([evidence.history_runs[run] for run in sorted(freaks)])
         found.append(f"Left out of main's history, being far from the runs on both sides: {runs}.")

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from typing import get_args
 
 import numpy as np
 import pyarrow as pa
 
 from regate.analyzer.core.columns import MISSING, Bools, Floats, Ints, Labels, labels, numbers
 from regate.datasets.errors import RegateError
+from regate.datasets.wording import listed
+from regate.warehouse.records import ScoreStatus
 
 REQUIRED_COLUMNS = ("run_id", "started_at", "scenario_id", "trial", "evaluator", "score")
 OPTIONAL_COLUMNS = ("status", "outage", "veto", "severity", "fingerprint", "tags")  # and `error`, without a status
@@ -24,6 +27,8 @@ class Rows:
     trial: Ints
     score: Floats  # NaN unless the row is evidence
     applies: Bools
+    outage: Bools  # without a score because an outside service was down
+    crashed: Bools
     veto: Bools
     severity: Ints
     fingerprint: Ints
@@ -39,6 +44,13 @@ class Rows:
 
     def scored(self) -> "Rows":
         return self.where(~np.isnan(self.score))
+
+    def errors(self) -> Bools:
+        """Trials that ran and lost their score to anything but an outage."""
+        return np.isnan(self.score) & self.applies & ~self.outage & (self.trial >= 0)
+
+    def mostly_crashed(self) -> bool:
+        return bool(self.crashed.any()) and _mostly(np.stack([self.run, self.scenario, self.trial]), self.crashed)
 
 
 @dataclass(frozen=True)
@@ -79,9 +91,9 @@ def code_tables(history: pa.Table, candidate: pa.Table, aliases: Mapping[str, st
     runs, rows = [], []
     for i, (side, table) in enumerate(tables.items()):
         run_ids, run = _runs_in_order(table, side)
-        score, applies = _evidence(table, side)
+        score, applies, crashed = _evidence(table, side)
         in_suite, judged_by = scenario[i].recoded(scenarios), evaluator[i].recoded(evaluators)
-        severity = _severity(table)
+        severity = _severity(table, side)
         flagged, trial = numbers(table, "veto"), numbers(table, "trial")
         runs.append(run_ids)
         rows.append(
@@ -94,6 +106,8 @@ def code_tables(history: pa.Table, candidate: pa.Table, aliases: Mapping[str, st
                 trial=np.where(np.isnan(trial), 0, trial).astype(np.intp),
                 score=score,
                 applies=applies,
+                outage=(numbers(table, "outage") == 1) & np.isnan(score) & applies,
+                crashed=crashed,
                 veto=np.where(np.isnan(flagged), (severity == SEVERITY_RANKS["critical"]) & (score < 1), flagged == 1),
                 severity=severity,
                 fingerprint=fingerprint[i].recoded(fingerprints),
@@ -104,7 +118,7 @@ def code_tables(history: pa.Table, candidate: pa.Table, aliases: Mapping[str, st
 
 def scored_share(table: pa.Table) -> float:
     """The share of a run's applicable scores that are evidence."""
-    score, applies = _evidence(table, "run")
+    score, applies, _ = _evidence(table, "run")
     return int(np.count_nonzero(~np.isnan(score))) / max(int(np.count_nonzero(applies)), 1)
 
 
@@ -113,10 +127,10 @@ def mostly_crashed(table: pa.Table) -> bool:
     if not (crashed := labels(table, "status").among("agent_failed")).any():
         return False
     keys = labels(table, "run_id").codes, labels(table, "scenario_id").codes, np.nan_to_num(numbers(table, "trial"))
-    return crashed_mostly(np.stack(keys), crashed)
+    return _mostly(np.stack(keys), crashed)
 
 
-def crashed_mostly(trials: Floats | Ints, crashed: Bools) -> bool:
+def _mostly(trials: Floats | Ints, crashed: Bools) -> bool:
     """`trials` holds each row's run, scenario and trial. A trial has a row for each evaluator, and counts once."""
     ran, failed = (np.unique(trials[:, rows], axis=1).shape[1] for rows in (trials[2] >= 0, crashed))
     return bool(2 * failed > ran)
@@ -145,17 +159,30 @@ def _runs_in_order(table: pa.Table, side: str) -> tuple[list[str], Ints]:
     return ordered, run.recoded({name: place for place, name in enumerate(ordered)})
 
 
-def _evidence(table: pa.Table, side: str) -> tuple[Floats, Bools]:
-    score, status = numbers(table, "score"), labels(table, "status")
+def _evidence(table: pa.Table, side: str) -> tuple[Floats, Bools, Bools]:
+    """Each row's score, whether one was due, and whether the agent crashed."""
+    score, status = numbers(table, "score"), _one_of(table, "status", get_args(ScoreStatus), side)
     if (outside := (score < 0) | (score > 1)).any():
         row = int(np.argmax(outside))
         raise RegateError(f"Row {row + 1} of the {side} table has the score {score[row]:g}; scores run from 0 to 1.")
     error = labels(table, "error")
     errored = error.among(*filter(str.strip, error.names)) & (status.codes == MISSING)
     score = np.where(errored | status.among("unscored", "not_applicable"), np.nan, score)
-    return np.where(status.among("agent_failed"), 0.0, score), ~status.among("not_applicable")
+    crashed = status.among("agent_failed")
+    return np.where(crashed, 0.0, score), ~status.among("not_applicable"), crashed
 
 
-def _severity(table: pa.Table) -> Ints:
-    ranks = labels(table, "severity").recoded(SEVERITY_RANKS)
+def _severity(table: pa.Table, side: str) -> Ints:
+    ranks = _one_of(table, "severity", tuple(SEVERITY_RANKS), side).recoded(SEVERITY_RANKS)
     return np.where(ranks == MISSING, SEVERITY_RANKS["normal"], ranks)
+
+
+def _one_of(table: pa.Table, name: str, allowed: tuple[str, ...], side: str) -> Labels:
+    column = labels(table, name)
+    if (unknown := column.among(*set(column.names).difference(allowed))).any():
+        row = int(unknown.argmax())
+        found = column.names[column.codes[row]]
+        raise RegateError(
+            f"Row {row + 1} of the {side} table has the {name} {found!r}; the choices are {listed(allowed)}."
+        )
+    return column

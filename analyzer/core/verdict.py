@@ -5,6 +5,8 @@ from regate.analyzer.core.policy import Metric
 from regate.warehouse.decisions import Outcome
 from regate.warehouse.records import Record
 
+METHOD_VERSION = 2  # raised whenever the same scores and policy may get another verdict
+
 
 class Interval(Record):
     estimate: float
@@ -15,7 +17,9 @@ class Interval(Record):
 class EvaluatorChange(Record):
     evaluator: str
     scored: int  # the candidate's trials that are evidence
-    planned: int
+    planned: int  # these, the lost ones, and those that never ran
+    lost: int = 0  # ran and gave no score, even if another trial made up for it
+    outages: int = 0  # those of the lost that an outside service took
     mean: float | None  # over all the candidate's scenarios
     main: float | None = None  # this and the rest: over the scenarios that both sides have
     candidate: float | None = None
@@ -59,3 +63,4 @@ class Verdict(Record):
     metrics: list[MetricChange] = []
     reliability_k: int | None = None
     new_scenarios: list[str] = []
+    method_version: int = 1  # that of the verdicts which do not record one

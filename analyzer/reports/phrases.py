@@ -150,6 +150,9 @@ def provenance(report: Report) -> list[tuple[str, str]]:
 def remarks(report: Report) -> list[str]:
     notes = [f"Why {accepted.author} accepted it: {accepted.reason}" for accepted in report.accepted]
     notes += [*map(metric, report.metrics), *report.notes]
+    if lost := sum(change.lost for change in report.evaluators):
+        outages = sum(change.outages for change in report.evaluators)
+        notes.append(f"Scores lost: {outages:,} to outages and {lost - outages:,} to other errors.")
     if report.new_scenarios:
         notes.append(f"New, so facing vetoes and floors only: {listed(report.new_scenarios)}.")
     rules = {finding.rule for finding in report.findings}

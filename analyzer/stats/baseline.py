@@ -10,6 +10,7 @@ from regate.analyzer.stats.losses import after_loss, fit_loss
 from regate.analyzer.stats.means import MeanBaseline, fit_means
 from regate.analyzer.stats.rates import fit_rates
 from regate.analyzer.stats.regime import Regime, find_regime
+from regate.analyzer.stats.reverts import find_reverted
 from regate.analyzer.stats.scores import PASS, Bools, Cells, Floats, Scores, Tally, ratio
 from regate.analyzer.stats.suite_prior import RATES
 from regate.analyzer.stats.wobble import Wobble, forecast
@@ -56,12 +57,13 @@ def fit_baseline(history: Scores, scenarios: int, replays: int) -> Baseline:
     known = np.bincount(history.scenario, minlength=scenarios) > 0
     if not known.all():
         history = history._replace(scenario=(known.cumsum() - 1)[history.scenario])
-    cells = Cells(history, int(known.sum()))
-    scores = cells.tally(history.score)
     between = np.count_nonzero((history.score > 0) & (history.score < 1)) / len(history.score)
     is_graded = bool(between)
-    squares = cells.total(history.score**2) if is_graded else scores.total
-    spread = fit_spread(scores, squares)
+    cells, scores, squares, spread = _summed(history, int(known.sum()), is_graded)
+    reverted = find_reverted(scores, squares, spread.scenarios, is_graded)
+    if reverted.cells.any():
+        history = history.take(~reverted.cells[history.run, history.scenario])
+        cells, scores, squares, spread = _summed(history, int(known.sum()), is_graded)
     regime = find_regime(scores, spread.scenarios)
     kept = scores.within(regime.kept)
     clumping = fit_clumping(scores.only(~regime.freak), squares[~regime.freak])
@@ -80,7 +82,15 @@ def fit_baseline(history: Scores, scenarios: int, replays: int) -> Baseline:
     current = regime.kept & unchanged
     graded = fit_means(history, cells, usual, spread, regime, unchanged, clumping, replays) if is_graded else None
     passing = (cells.tally(history.score >= PASS) if is_graded else scores).within(current).scenario_means()
+    regime = regime._replace(freak=regime.freak | reverted.runs)
     return Baseline(known, regime, spread, scores.within(current), passing, between, rates, graded)
+
+
+def _summed(history: Scores, scenarios: int, graded: bool) -> tuple[Cells, Tally, Floats, Spread]:
+    cells = Cells(history, scenarios)
+    scores = cells.tally(history.score)
+    squares = cells.total(history.score**2) if graded else scores.total
+    return cells, scores, squares, fit_spread(scores, squares)
 
 
 def _fit_pass_rates(

@@ -1,4 +1,4 @@
-"""The three special functions that a verdict needs. Importing them from scipy would add a third to the gate's time."""
+"""The few special functions that a verdict needs. Importing them from scipy would add a third to the gate's time."""
 
 from math import erfc, lgamma, log
 
@@ -18,6 +18,16 @@ def normal_quantile(chance: Floats) -> Floats:
 def student_975(freedom: float) -> float:
     """The 97.5% point of Student's t, for two degrees of freedom or more (Abramowitz and Stegun 26.7.5)."""
     return 1.95996 + 2.37227 / freedom + 2.8225 / freedom**2 + 2.5558 / freedom**3 + 1.5895 / freedom**4
+
+
+def binomial_tail(count: int, trials: int, rate: float) -> float:
+    """The chance of at least `count`, or 1 where that is no more than expected."""
+    if count <= trials * rate:
+        return 1.0
+    first = lgamma(trials + 1) - lgamma(count + 1) - lgamma(trials - count + 1)
+    first += count * log(rate) + (trials - count) * log(1 - rate)
+    further = np.arange(count, trials)
+    return float(np.exp(first) * (1 + np.cumprod((trials - further) / (further + 1) * rate / (1 - rate)).sum()))
 
 
 def beta_cdf(a: float, b: float, x: Floats) -> Floats:

@@ -128,6 +128,20 @@ def test_a_cost_is_compared_only_where_the_policy_limits_it(metric, usual):
     assert decide(weigh(history, dearer, policy, accepted), policy).outcome == "pass"
 
 
-def test_a_cost_that_was_not_recorded_is_named():
-    verdict = compare(MAIN, table(rows(steady())), Policy(max_rises={"tokens": 0.1, "tool_calls": 0.1}))
+def test_a_cost_that_was_not_recorded_is_named_and_a_change_cannot_stop_recording_it():
+    policy, candidate = Policy(max_rises={"tokens": 0.1, "tool_calls": 0.1}), table(rows(steady()))
+    verdict = decide(weigh(MAIN, candidate, policy), policy)
     assert verdict.notes == ["Not compared, because main or the candidate did not record it: tokens and tool_calls."]
+    verdict = compare(table(main_rows(steady(), latency_ms=5.0)), candidate, Policy(max_rises={"latency_ms": 0.1}))
+    assert (verdict.outcome, subjects(verdict)) == ("unscored", ["unrecorded:latency_ms"])
+
+
+@pytest.mark.parametrize("policy", [Policy(floors={"corect": 0.5}), Policy(tag_floors={"money": 0.5})])
+def test_a_floor_that_guards_nothing_never_passes(policy):
+    verdict = decide(weigh(MAIN, table(rows(steady())), policy), policy)
+    assert (verdict.outcome, "neither main nor the candidate has" in verdict.reasons[0]) == ("unscored", True)
+
+
+def test_a_tag_counts_on_whichever_row_it_is():
+    scores = [row | {"tags": ["money"] if row["trial"] else None} for row in rows(steady() | {"s01": [0, 1, 1]})]
+    assert subjects(compare(MAIN, table(scores), Policy(tag_floors={"money": 1})))[0] == "floor:money:correct"

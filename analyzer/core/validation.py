@@ -1,0 +1,105 @@
+"""What `compare` refuses. Stored runs were checked on their way in; a caller's tables and policy were not."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from regate.analyzer.core.columns import labels, numbers
+from regate.analyzer.core.evidence import Evidence
+from regate.analyzer.core.floors import idle_floors
+from regate.analyzer.core.metrics import recorded
+from regate.analyzer.core.policy import Policy
+from regate.analyzer.core.rows import OPTIONAL_COLUMNS, REQUIRED_COLUMNS, Coded, Rows
+from regate.datasets.errors import RegateError
+from regate.datasets.fields import did_you_mean
+
+_COLUMNS = (*REQUIRED_COLUMNS, *OPTIONAL_COLUMNS, "error")
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    if pa.types.is_dictionary(kind):
+        return _is_text(kind.value_type)
+    return kind in (pa.string(), pa.large_string(), pa.string_view(), pa.null())
+
+
+def _is_flag(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_boolean(kind) or pa.types.is_integer(kind) or pa.types.is_floating(kind))
+
+
+def _is_text_list(kind: pa.DataType) -> bool:
+    return pa.types.is_nested(kind) and hasattr(kind, "value_type") and _is_text(kind.value_type)
+
+
+_KINDS: dict[str, tuple[Callable[[pa.DataType], bool], str]] = {
+    "veto": (_is_flag, "true or false"),
+    "outage": (_is_flag, "true or false"),
+    "error": (_is_text, "text"),
+    "tags": (_is_text_list, "a list of texts"),
+}
+
+
+def check_columns(table: pa.Table, side: str) -> None:
+    if not isinstance(table, pa.Table):
+        raise RegateError(f"The {side} is a {type(table).__name__}; make it an Arrow table with pyarrow.table().")
+    names = table.column_names
+    for name in names:
+        if name not in _COLUMNS and (meant := name.strip().lower()) in _COLUMNS and meant not in names:
+            raise RegateError(f"The {side} table has a column {name!r}, which is read only if it is named {meant!r}.")
+        if name in _COLUMNS and names.count(name) > 1:
+            raise RegateError(f"The {side} table has several columns named {name}.")
+    for name, (fits, wanted) in _KINDS.items():
+        if name not in names or table[name].null_count == table.num_rows:
+            continue
+        if not fits(table[name].type):
+            raise RegateError(f"The column {name} of the {side} table holds {table[name].type}; it takes {wanted}.")
+        if fits is _is_flag and (np.nan_to_num(flags := numbers(table, name)) != (flags == 1)).any():
+            raise RegateError(f"The column {name} of the {side} table holds numbers other than 0 and 1.")
+
+
+def check_rows(coded: Coded, history: pa.Table, candidate: pa.Table) -> None:
+    for side, table, rows in (("history", history, coded.history), ("candidate", candidate, coded.candidate)):
+        if (undated := ~np.isfinite(numbers(table, "started_at"))).any():
+            raise RegateError(
+                f"Row {undated.argmax() + 1} of the {side} table has no started_at, which orders the runs."
+            )
+        _check_trials(coded, table, rows, side)
+    runs = labels(candidate, "run_id")
+    if (shared := runs.among(*coded.history_runs)).any():
+        run = runs.names[runs.codes[shared.argmax()]]
+        raise RegateError(f"Run {run} is in both the history and the candidate, and cannot be its own baseline.")
+
+
+def _check_trials(coded: Coded, table: pa.Table, rows: Rows, side: str) -> None:
+    """A row that is there twice would count as two trials."""
+    trial = numbers(table, "trial")
+    numbered = ~np.isnan(trial)
+    if (odd := numbered & ((trial != rows.trial) | (trial < -1))).any():
+        row = int(odd.argmax())
+        raise RegateError(f"Row {row + 1} of the {side} table has the trial {trial[row]:g}; trials count from 0.")
+    rows = rows.where(numbered & rows.applies)
+    cell = rows.run * len(coded.scenarios) * len(coded.evaluators) + rows.cell
+    key = cell * (rows.trial.max(initial=0) + 2) + rows.trial
+    if np.diff(np.sort(key)).all():
+        return
+    order = np.lexsort((rows.trial, cell))  # exact, should the key have overflowed
+    if (same := (np.diff(cell[order]) == 0) & (np.diff(rows.trial[order]) == 0)).any():
+        first, second = rows.position[order[same.argmax() :][:2]] + 1
+        raise RegateError(
+            f"Rows {first} and {second} of the {side} table have the same run_id, scenario_id, trial and evaluator. "
+            "Drop the copy, or give each trial a number of its own."
+        )
+
+
+def check_policy_names(evidence: Evidence, history: pa.Table, candidate: pa.Table, policy: Policy) -> None:
+    """An empty candidate asks only for the opening plan."""
+    if not candidate.num_rows:
+        return
+    for finding in idle_floors(evidence.means, policy):
+        raise RegateError(finding.message)
+    for name in sorted(policy.min_drops.keys() - evidence.evaluators):
+        hint = did_you_mean(name, evidence.evaluators)
+        raise RegateError(f"The policy's min_drops names the evaluator {name!r}, which neither table has.{hint}")
+    for metric in policy.max_rises:
+        if not (recorded(candidate, metric) or recorded(history, metric)):
+            raise RegateError(f"The policy's max_rises limits {metric}, which neither table records.")
