@@ -102,12 +102,11 @@ def notes(evidence: Evidence, policy: Policy) -> list[str]:
             f"Main's newest or worst runs score below its mean{_on(evidence, list(allowed))}, "
             f"so a drop of up to {_points(max(allowed.values()))} counts as unchanged."
         )
-    if evidence.crashed_runs:
-        runs = listed(evidence.crashed_runs)
-        found.append(f"Left out of main's history, since the agent mostly crashed or scored next to nothing: {runs}.")
-    if freaks:
-        runs = listed([evidence.history_runs[run] for run in sorted(freaks)])
-        found.append(f"Left out of main's history, being far from the runs on both sides: {runs}.")
+    left_out = {
+        "since the agent mostly crashed or scored next to nothing": evidence.crashed_runs,
+        "being far from the runs on both sides": [evidence.history_runs[run] for run in sorted(freaks)],
+    }
+    found += [f"Left out of main's history, {why}: {listed(runs)}." for why, runs in left_out.items() if runs]
     unmeasured = [name for name in policy.max_rises if name not in {change.metric for change in evidence.metrics}]
     if unmeasured and evidence.statistics.compared:
         found.append(f"Not compared, because main or the candidate did not record it: {listed(unmeasured)}.")

@@ -1,6 +1,6 @@
 """Whether a candidate loses scores that main does not. An answer can be so wrong that its evaluator raises.
 
-Two exact binomial tests: of each scenario against what main and the other scenarios lose, and of each evaluator's total.
+Two exact binomial tests: of each scenario against what main and the others lose, and of each evaluator's total.
 """
 
 from typing import NamedTuple

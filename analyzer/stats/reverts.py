@@ -77,7 +77,8 @@ def _worth_a_look(history: Tally) -> Bools:
     """By Page's cumulative sum, which spares most scenarios the search over all stretches."""
     mean = history.scenario_means()
     sums = (-np.log(4) * history.total - history.trials * np.log1p(-0.75 * mean)).cumsum(axis=0)
-    return np.asarray((sums - np.minimum.accumulate(np.minimum(sums, 0))).max(axis=0) > WORTH_A_LOOK)
+    bar = min(WORTH_A_LOOK, len(sums) / 4)  # in a short history the dip pulls the mean down, and the search is cheap
+    return np.asarray((sums - np.minimum.accumulate(np.minimum(sums, 0))).max(axis=0) > bar)
 
 
 def _likeliest_dips(history: Tally, steady: float, scenarios: int) -> Bools:

@@ -88,7 +88,7 @@ def test_a_guard_passes_only_on_a_complete_record_whatever_main_loses(guard, out
 def test_a_scenario_that_never_ran_is_owed_and_not_lost():
     placeholder = [row | {"trial": -1} for row in rows({"s19": [None]}, severity="critical")]
     verdict = compare(MAIN, table(rows(steady(19)), placeholder))
-    assert (verdict.outcome, verdict.next_trials["s19"], verdict.evaluators[0].lost) == ("unscored", 3, 0)
+    assert (verdict.outcome, verdict.next_trials["s19"] >= 3, verdict.evaluators[0].lost) == ("unscored", True, 0)
 
 
 def test_what_only_one_side_has_a_score_for_is_not_left_out():

@@ -11,7 +11,7 @@ from regate.analyzer.core.verdict import Verdict
 from tests.benchmarks import simulation_teams as teams
 from tests.benchmarks.simulation import fixed_verdict, random_shape
 
-SEVERITY = {"pass": 0, "review": 1, "fail": 2}
+SEVERITY = {"pass": 0, "review": 1, "unscored": 1, "fail": 2}
 pytestmark = pytest.mark.filterwarnings("error")
 
 
