@@ -19,6 +19,10 @@ def in_github_actions() -> bool:
     return os.environ.get("GITHUB_ACTIONS") == "true"
 
 
+def in_ci() -> bool:
+    return os.environ.get("CI", "").lower() not in ("", "0", "false") or in_github_actions()
+
+
 def log_hides_text() -> bool:
     """Whoever can see the repository can read a job's log. A re-run with debug logging asks for all of it."""
     return in_github_actions() and os.environ.get("RUNNER_DEBUG") != "1"

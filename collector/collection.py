@@ -11,10 +11,11 @@ import click
 from regate.collector.adapters import Agent
 from regate.collector.agents.function import FunctionAgent
 from regate.collector.agents.opening import open_agent
+from regate.collector.ci import in_ci
 from regate.collector.config import Config
 from regate.collector.console import prints_diverted
 from regate.collector.failures import InfrastructureError
-from regate.collector.git import describe_code, role_of
+from regate.collector.git import changed_files, checkout_digest, describe_code, is_main, role_of
 from regate.collector.interrupts import InterruptibleLoop
 from regate.collector.journal import Journal, Saved
 from regate.collector.options import Options
@@ -28,9 +29,10 @@ from regate.collector.uses.project import Project
 from regate.datasets.errors import RegateError
 from regate.datasets.evaluators import EXACT_CHECKS
 from regate.datasets.suite import Suite
+from regate.datasets.wording import listed
 from regate.warehouse.commandline import notice
 from regate.warehouse.keys import check_names, checked
-from regate.warehouse.records import DEFAULT_VARIANT, Outline, PlannedScenario, RunInfo, Scale, Series
+from regate.warehouse.records import DEFAULT_VARIANT, Code, Outline, PlannedScenario, RunInfo, Scale, Series
 from regate.warehouse.store import Warehouse
 from regate.warehouse.tables import new_id
 
@@ -94,13 +96,14 @@ def _open(
     else:  # a repeated command still names the id of the run that it resumes
         run_id = _unused_id(warehouse, None if earlier and earlier.info.run_id == options.run_id else options.run_id)
     # Before the agent is imported, since it may write files.
-    code = options.code or describe_code(options.branch, ignore=[warehouse.location])
+    code = options.code or _checked_out(warehouse, config, options.branch)
     info = RunInfo(
         run_id=run_id,
         series=Series(suite=suite.name, variant=config.variant or DEFAULT_VARIANT),
         role=role_of(code, config.main_branch, branch_given=options.branch is not None),
         started_at=options.started_at or datetime.now(UTC),
         code=code,
+        checkout=None if options.code else checkout_digest([warehouse.location]),
         filtered=len(filtered) < len(suite.scenarios),
         shard=options.shard,
         scales=_scales(suite),
@@ -117,10 +120,31 @@ def _open(
         saved = Saved(earlier.info.model_copy(update=changes), earlier.outline, earlier.trials)
         chosen = [scenario.id for scenario in earlier.outline.scenarios if scenario.trials]
     collection = Collection(
-        warehouse, suite, saved, runner, loop, scenario_ids=chosen, trials=config.trials, quiet=options.quiet
+        warehouse,
+        suite,
+        saved,
+        runner,
+        loop,
+        scenario_ids=chosen,
+        trials=config.trials,
+        quiet=options.quiet,
+        vouched=bool(options.branch),
     )
     stack.callback(collection.close)
     return collection
+
+
+def _checked_out(warehouse: Warehouse, config: Config, branch: str | None) -> Code:
+    code = describe_code(branch, ignore=[warehouse.location])
+    if code.dirty and branch is None:
+        changed = listed(changed_files([warehouse.location]), 3)
+        if in_ci() and is_main(code.branch, config.main_branch) and code.pull_request is None:
+            raise RegateError(
+                f"This job is on {code.branch}, but could store no baseline: an earlier step changed {changed}. "
+                f"Undo that, or give --branch {code.branch} if the agent is still that of {code.branch}."
+            )
+        notice(f"Uncommitted changes ({changed}): this run is no baseline.")
+    return code
 
 
 def _ready_runner(

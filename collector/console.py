@@ -1,6 +1,7 @@
 """What a collection shows on standard error, and how it keeps an agent's prints off standard output."""
 
 import os
+import re
 import sys
 import threading
 from collections import Counter
@@ -10,15 +11,19 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TextIO
 
-from regate.collector.ci import log_hides_text
+import pyarrow as pa
+
+from regate.collector.ci import in_ci, log_hides_text
 from regate.collector.progress import state_of
 from regate.collector.redaction import Redactor
 from regate.collector.threads import abandoned
 from regate.datasets.wording import counted, listed
+from regate.warehouse.baselines import why_no_baseline
 from regate.warehouse.records import RunInfo, Trial
 
 _REASONS_SHOWN = 3
 _LONGEST_REASON = 300
+_MISSING_KEY = re.compile(r"^KeyError: '([A-Z][A-Z0-9_]{2,60})'")  # a variable's name, which a public log may show
 # An agent may wrap a stream in one of its own, which would close ours when it is freed.
 _replaced: set[TextIO] = set()
 
@@ -98,3 +103,16 @@ def summary(info: RunInfo, trials: Sequence[Trial]) -> str:
     if others := errors.total() - sum(count for _, count in shown):
         lines.append(f"Other errors in {counted(others, 'trial')}.")
     return "\n".join(lines)
+
+
+def missing_baseline(info: RunInfo, scores: pa.Table) -> str | None:
+    """Why main's job must go red: changes would go on being compared with older runs, or with none."""
+    if info.role != "baseline" or (info.filtered and not in_ci()) or not (why := why_no_baseline(info, scores)):
+        return None
+    errors = Counter(scores["error"].drop_null().to_pylist() if "error" in scores.column_names else ())
+    sentences = [f"Run {info.run_id} is no baseline: {why}."]
+    for error, _ in errors.most_common(1):
+        missing = _MISSING_KEY.search(error)
+        shown = error.partition(":")[0] if log_hides_text() else " ".join(error.split())[:_LONGEST_REASON]
+        sentences.append(f"Is {missing[1]} set for this job?" if missing else f"The likely cause: {shown}")
+    return " ".join(sentences)

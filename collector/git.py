@@ -1,14 +1,13 @@
 """Which code is under test, from git and from the CI job."""
 
+import hashlib
 import os
 import re
 import subprocess
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
-from regate.collector.ci import code_from_ci, in_github_actions
-from regate.datasets.wording import listed
-from regate.warehouse.commandline import notice
+from regate.collector.ci import code_from_ci, in_ci
 from regate.warehouse.records import Code, Role
 
 _MAIN_BRANCHES = ("main", "master")
@@ -20,25 +19,20 @@ _OUTPUT = re.compile(r"(^|/)(\.|(report|junit|verdict|gate|result)[^/]*(/|\.(md|
 def describe_code(branch: str | None = None, ignore: Iterable[str | Path] = ()) -> Code:
     """The checkout in the working directory. `branch` overrides its branch; changes under `ignore` leave it clean."""
     job = code_from_ci()
-    found = (
-        git_output("rev-parse", "--show-toplevel", "HEAD", "HEAD^{tree}", "--abbrev-ref", "HEAD") or ""
-    ).splitlines()
-    if len(found) != 4:
+    found = (git_output("rev-parse", "HEAD", "HEAD^{tree}", "--abbrev-ref", "HEAD") or "").splitlines()
+    if len(found) != 3:
         return (job or Code()).model_copy(update={"branch": branch} if branch else {})
-    root, commit, tree, checked_out = found
+    commit, tree, checked_out = found
     if job is None:
         job = Code(branch=None if checked_out == "HEAD" else checked_out)
     elif job.commit != commit and job.pull_request is None:
         job = Code()  # the workflow checked out something else, so the job's branch says nothing of it
     head = job.head_commit or (job.pull_request and resolve("HEAD^2")) or commit
-    changed = changed_files(Path(root), ignore)
-    if changed and not branch:
-        notice(f"Uncommitted changes ({listed(changed, 3)}): this run is no baseline, and is not pooled with others.")
     return Code(
         branch=branch or job.branch,
         commit=commit,
         tree=tree,
-        dirty=bool(changed),
+        dirty=bool(changed_files(ignore)),
         head_commit=head,
         head_tree=tree if head == commit else job.head_tree or tree_of(head),
         pull_request=job.pull_request,
@@ -70,13 +64,41 @@ def is_shallow() -> bool:
     return git_output("rev-parse", "--is-shallow-repository") == "true"
 
 
-def changed_files(root: Path, ignore: Iterable[str | Path] = ()) -> list[str]:
+def checkout_digest(ignore: Iterable[str | Path] = ()) -> str | None:
+    """Equal for checkouts whose tracked files are equal. None outside a git repository with a commit."""
+    found = (git_output("rev-parse", "--show-toplevel", "HEAD^{tree}") or "").splitlines()
+    if len(found) != 2:
+        return None
+    root, state = Path(found[0]), hashlib.sha256(found[1].encode())
+    for path in _differing(root, ignore, untracked=False):
+        state.update(os.fsencode(path) + ((root / path).read_bytes() if (root / path).is_file() else b""))
+    return state.hexdigest()[:16]
+
+
+def changed_files(ignore: Iterable[str | Path] = ()) -> list[str]:
     """What makes the checkout differ from its commit: any edit of a tracked file, and new files that look like source.
 
     A CI job starts from the commit alone, so there every new file is the job's own output.
     """
-    untracked = "no" if os.environ.get("CI") or in_github_actions() else "normal"
-    status = git_output("status", "--porcelain", "-z", "--no-renames", f"--untracked-files={untracked}")
+    return _differing(Path(git_output("rev-parse", "--show-toplevel") or "."), ignore, untracked=not in_ci())
+
+
+def untracked_files() -> set[str]:
+    """Those that git does not ignore, from the repository's root. Hidden files, such as .env, and logs stay out."""
+    listing = git_output("ls-files", "-z", "--others", "--exclude-standard", "--full-name", ":/")
+    return {path for path in (listing or "").split("\0") if path and not _OUTPUT.search(path)}
+
+
+def files_between(tree: str, other: str) -> list[str] | None:
+    """None when this clone lacks one of the trees."""
+    listing = git_output("diff-tree", "-r", "-z", "--name-only", "--end-of-options", tree, other)
+    return None if listing is None else list(filter(None, listing.split("\0")))
+
+
+def _differing(root: Path, ignore: Iterable[str | Path], *, untracked: bool) -> list[str]:
+    status = git_output(
+        "status", "--porcelain", "-z", "--no-renames", f"--untracked-files={'normal' if untracked else 'no'}"
+    )
     if status is None:
         return ["."]  # not known to be clean
     ignored = [Path(path).resolve() for path in ignore]

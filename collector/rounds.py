@@ -6,8 +6,10 @@ from datetime import UTC, datetime
 
 import pyarrow as pa
 
+from regate.collector.ci import in_ci
 from regate.collector.console import prints_diverted
 from regate.collector.failures import InfrastructureError
+from regate.collector.git import untracked_files
 from regate.collector.interrupts import InterruptibleLoop
 from regate.collector.journal import Journal, Saved
 from regate.collector.progress import progress
@@ -16,7 +18,7 @@ from regate.collector.runner import Runner
 from regate.collector.scoring import unscored
 from regate.datasets.errors import RegateError
 from regate.datasets.suite import Suite
-from regate.datasets.wording import counted
+from regate.datasets.wording import counted, listed
 from regate.warehouse.commandline import notice
 from regate.warehouse.records import Outline, RunInfo, RunRef, Score, Trial
 from regate.warehouse.store import Warehouse
@@ -37,7 +39,10 @@ class Collection:
         scenario_ids: list[str],
         trials: int,
         quiet: bool,
+        vouched: bool,
     ) -> None:
+        """`vouched` says that the user named the branch, whatever the state of the checkout."""
+        self._vouched = vouched
         self.suite = suite
         self.scenario_ids = scenario_ids  # those that the filter and the shard leave
         self.trials = trials  # of each scenario in a plain run
@@ -111,6 +116,7 @@ class Collection:
                 finished_at=max(datetime.now(UTC), self.info.started_at),
                 cost_usd=sum(filter(None, costs)) or None,
             )
+            self._note_untracked()
             self._write_plan()
         self.stored = self.stored or store_saved(self._warehouse, self._saved, self._journal)
         return self.stored
@@ -149,6 +155,17 @@ class Collection:
         if self._runner.uses:
             uses = self._runner.uses.so_far(self.outline.agent_uses or {})
             self._saved.outline = self.outline.model_copy(update={"agent_uses": uses})
+
+    def _note_untracked(self) -> None:
+        """A file that the agent read and git lacks makes it another agent than the commit's. In CI the job made it."""
+        info, used = self.info, self.outline.agent_uses
+        if not used or info.checkout is None or info.code.dirty or in_ci():
+            return
+        if files := sorted(name for name in untracked_files() if f"file:{name}" in used):
+            code = info.code.model_copy(update={"dirty": True})
+            self._update(code=code, role=info.role if self._vouched else "candidate")
+            if not self._vouched:
+                notice(f"The agent read files that git lacks ({listed(files, 3)}): this run is no baseline.")
 
     def _write_plan(self) -> None:
         self._journal.write(self.info, self.outline, *self._unjournalled)

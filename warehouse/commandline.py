@@ -17,6 +17,7 @@ import click
 from regate.datasets.errors import RegateError
 
 EXIT_ERROR = 2
+EXIT_UNSCORED = 4
 EXIT_INTERRUPTED = 130
 _SECONDS_FOR_THREADS = 2
 HELP_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}

@@ -81,6 +81,8 @@ class RunInfo(Record):
     rounds: int = 1  # how many rounds of a trial plan it took
     cost_usd: float | None = None  # an estimate
     scales: dict[str, Scale] | None = None  # by evaluator; None in a run from before they were recorded
+    checkout: str | None = None  # a digest of the git checkout in which it was collected or imported
+    imported_at: AwareDatetime | None = None
 
 
 class PlannedScenario(Record):

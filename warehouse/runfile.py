@@ -191,11 +191,11 @@ def same_run(storage: Storage, ref: RunRef, info: RunInfo, data: bytes, outline:
     """Times are left out, since a file that has none gets new ones each time it is imported."""
     names = [name for name in SCORE_SCHEMA.names if name not in {entry.name for entry in RUN_FIELDS}]
     stored = read_run(storage, ref, names)
-    retimed = info.model_copy(update={"started_at": stored.info.started_at, "finished_at": stored.info.finished_at})
+    occasion = {name: getattr(stored.info, name) for name in ("started_at", "finished_at", "imported_at", "checkout")}
     if stored.info.scales is None:  # stored before they and outages were recorded
-        retimed = retimed.model_copy(update={"scales": None})
+        occasion["scales"] = None
         names.remove("outage")
-    if stored.info != retimed or stored.outline != outline:
+    if stored.info != info.model_copy(update=occasion) or stored.outline != outline:
         return False
     order = [(name, "ascending") for name in REQUIRED]
     scores = pq.ParquetFile(pa.BufferReader(data)).read(names)

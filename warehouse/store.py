@@ -35,8 +35,8 @@ class Warehouse(Ledger):
         """Readers see all of them or none."""
         return intake.store_runs(self.storage, list(runs))
 
-    def series(self) -> list[Series]:
-        found = concurrently(self.storage, self._series_of, keys.ROLES)
+    def series(self, role: Role | None = None) -> list[Series]:
+        found = concurrently(self.storage, self._series_of, [role] if role else keys.ROLES)
         return sorted({series for group in found for series in group}, key=lambda s: (s.suite, s.variant))
 
     def _series_of(self, role: Role) -> list[Series]:
@@ -67,13 +67,15 @@ class Warehouse(Ledger):
         """None if its writer did not finish."""
         return catalog.arrived_run(self.storage, arrival)
 
+    def stored_run(self, run_id: str) -> RunRef | None:
+        return next(filter(None, (catalog.claimed_run(self.storage, role, run_id) for role in keys.ROLES)), None)
+
     def has_run(self, run_id: str) -> bool:
-        return any(catalog.claimed_run(self.storage, role, run_id) for role in keys.ROLES)
+        return self.stored_run(run_id) is not None
 
     def find_run(self, run_id: str) -> RunRef:
-        for role in keys.ROLES:
-            if ref := catalog.claimed_run(self.storage, role, run_id):
-                return ref
+        if ref := self.stored_run(run_id):
+            return ref
         refs = self.all_runs()  # a run's file is the truth, even if its claim was lost
         if named := [ref for ref in refs if ref.run_id == run_id]:
             return min(named, key=lambda ref: keys.ROLES.index(ref.role))

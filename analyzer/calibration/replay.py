@@ -11,8 +11,7 @@ from regate.analyzer.core.evidence import Evidence
 from regate.analyzer.core.findings import outcome_of
 from regate.analyzer.core.policy import Policy
 from regate.analyzer.gate.case import stored_policy
-from regate.analyzer.gate.judging import report_of
-from regate.analyzer.gate.report import Report
+from regate.analyzer.gate.report import Report, report_of
 from regate.warehouse.decisions import Outcome, VerdictLabel, VerdictRef, VerdictReview
 from regate.warehouse.records import Role, RunRef, Series
 from regate.warehouse.store import Warehouse

@@ -24,9 +24,9 @@ _LIMITS = {"rounds": "rounds", "max_trials": "mean_trials"}  # option -> setting
 
 @click.command("gate", cls=GuardedCommand)
 @click.argument("suite_file", metavar="[SUITE]", required=False)
-@click.option("--run", metavar="ID", help="The run to judge. [default: the latest]")
+@click.option("--run", metavar="ID", help="The run to judge. [default: that of this checkout]")
 @click.option("--baseline", multiple=True, metavar="RUN", help="Compare with this run instead of main's history.")
-@click.option("--suite", metavar="NAME|FILE", help="The suite whose latest run is judged, or with --collect its file.")
+@click.option("--suite", metavar="NAME|FILE", help="The suite whose run is judged, or with --collect its file.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as one JSON object.")
 @click.option("--markdown", type=_REPORT_FILE, help="Also write the report as Markdown.")
 @click.option("--junit", type=_REPORT_FILE, help="Also write the report as JUnit XML.")
@@ -85,7 +85,8 @@ def command(
 
             outputs.callback(_write, junit, junit_report(report, quote=quote))
         try:
-            store_report(warehouse, report)
+            if report.candidate_runs:
+                store_report(warehouse, report)
         except StorageError as error:
             notice(f"The verdict stands, but could not be stored: {error}")
     raise click.exceptions.Exit(0 if report_only else report.exit_code)
@@ -121,16 +122,12 @@ def _case(
         if collecting.get(option.name or ""):
             hint = " To judge a stored run, use --run." if option.name == "run_id" else ""
             raise RegateError(f"{option.opts[0]} only goes with --collect.{hint}")
-    chosen = warehouse.find_run(run) if run else run_to_gate(warehouse, _suite_name(suite), variant)
-    return load_case(warehouse, chosen, baseline)
+    if run:
+        return load_case(warehouse, warehouse.find_run(run), baseline)
+    from regate.collector.importers.suites import find_suite
 
-
-def _suite_name(given: str | None) -> str | None:
-    if given and Path(given).is_file():
-        from regate.datasets.loading import load_suite
-
-        return load_suite(Path(given)).name
-    return given
+    named = find_suite(suite, config)
+    return load_case(warehouse, run_to_gate(warehouse, config, named.name, variant, named.suite), baseline)
 
 
 def _print(report: "Report", as_json: bool, quote: bool, dashboard_url: str | None) -> None:

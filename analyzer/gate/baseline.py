@@ -9,13 +9,12 @@ from itertools import islice, product, takewhile
 import pyarrow as pa
 
 from regate.analyzer.core.columns import labels
-from regate.analyzer.core.coverage import LEAST_SCORED_SHARE
 from regate.analyzer.core.findings import Finding
-from regate.analyzer.core.rows import scored_share
 from regate.analyzer.gate.lineage import Lineage
 from regate.analyzer.gate.report import Baseline
 from regate.analyzer.gate.tables import as_run, joined
 from regate.datasets.errors import RegateError
+from regate.warehouse.baselines import LEAST_SCORED_SHARE, why_no_baseline
 from regate.warehouse.records import RunInfo, RunRef
 from regate.warehouse.scales import rescaled
 from regate.warehouse.store import StoredRun, Warehouse
@@ -78,7 +77,7 @@ def main_history(warehouse: Warehouse, tested: RunInfo, own: set[str], size: int
     """`own` holds the ids of the runs being judged, which are never their own baseline."""
     lineage = Lineage(tested)
     others = (ref for ref in warehouse.runs(tested.series, "baseline") if ref.run_id not in own)
-    runs, read = _newest_usable(warehouse, lineage.contained(others), size, columns)
+    runs, read = _newest_usable(warehouse, _before(warehouse, tested, lineage.contained(others)), size, columns)
     if not (read or lineage.passed_over):
         return History([], columns, "time", first_on_main=tested.role == "baseline")
 
@@ -95,9 +94,10 @@ def main_history(warehouse: Warehouse, tested: RunInfo, own: set[str], size: int
             "This clone is shallow, so it cannot show which of main's runs the tested code contains. Fetch the whole "
             f"history (`fetch-depth: 0` for actions/checkout, or `git fetch --unshallow`), {NAME_A_BASELINE}."
         )
+    elif read and not runs and tested.role == "baseline":
+        return History([], columns, "time", first_on_main=True)
     elif read and not runs:
-        remedy = "Run main again" if tested.role == "baseline" else "Record a full run on main"
-        problem = f"{_unfit(read[0])} {remedy}, {NAME_A_BASELINE}."
+        problem = f"{_unfit(read[0])} Record a full run on main, {NAME_A_BASELINE}."
     elif not runs and lineage.knows(lineage.passed_over[0]):
         problem = f"The tested code contains none of main's runs. Merge main into it and run again, {NAME_A_BASELINE}."
     elif not runs:
@@ -112,7 +112,7 @@ def whole_runs(runs: Iterable[StoredRun]) -> Iterator[MainRun]:
     partial: dict[object, dict[int, StoredRun]] = defaultdict(dict)
     for run in sorted(runs, key=lambda run: run.info.started_at, reverse=True):
         info = run.info
-        if why_unusable(run):
+        if why_no_baseline(run.info, run.scores):
             continue
         if info.shard is None:
             yield [run]
@@ -123,14 +123,19 @@ def whole_runs(runs: Iterable[StoredRun]) -> Iterator[MainRun]:
             yield list(partial.pop(key).values())
 
 
-def why_unusable(run: StoredRun) -> str | None:
-    if not run.info.complete:
-        return "it was interrupted"
-    if run.info.filtered:
-        return "it ran only some of the suite"
-    if (share := scored_share(run.scores)) < LEAST_SCORED_SHARE:
-        return f"only {share:.0%} of its trials were scored"
-    return None
+def _before(warehouse: Warehouse, tested: RunInfo, refs: Iterator[RunRef]) -> Iterator[RunRef]:
+    """A commit is not its own baseline. Only where main has run no other do its earlier runs serve, unless stopped."""
+    commit = tested.code.commit if tested.role == "baseline" else None
+    own, others = [], False
+    for ref in refs:
+        if commit and ref.commit and commit.startswith(ref.commit):
+            own.append(ref)
+        else:
+            others = True
+            yield ref
+    if own and not others:
+        stopped = {ref.run_id for ref in warehouse.verdicts(tested.series) if ref.outcome in ("fail", "review")}
+        yield from (ref for ref in own if ref.run_id not in stopped)
 
 
 def _newest_usable(
@@ -147,7 +152,7 @@ def _newest_usable(
 
 def _unfit(run: StoredRun) -> str:
     otherwise = "its other shards are missing" if run.info.shard else "it lacks much of the run before it"
-    return f"Run {run.info.run_id} cannot be a baseline: {why_unusable(run) or otherwise}."
+    return f"Run {run.info.run_id} cannot be a baseline: {why_no_baseline(run.info, run.scores) or otherwise}."
 
 
 def _newest_left_out(read: list[StoredRun], runs: list[MainRun]) -> str | None:

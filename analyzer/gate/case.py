@@ -1,7 +1,7 @@
 """Everything that one verdict rests on, read from the warehouse."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache, cached_property
 
@@ -15,14 +15,16 @@ from regate.analyzer.core.rows import OPTIONAL_COLUMNS, REQUIRED_COLUMNS
 from regate.analyzer.core.verdict import Verdict
 from regate.analyzer.gate.baseline import History, main_history, named_history
 from regate.analyzer.gate.pool import Pool, load_pool
+from regate.analyzer.gate.report import EarlierStop
+from regate.analyzer.gate.stops import read_stops
 from regate.analyzer.reviews.approvals import acceptable, apply_approvals, standing
 from regate.analyzer.reviews.changes import MainLine
 from regate.analyzer.reviews.trade_offs import Merged, merged_trade_offs
 from regate.datasets.errors import RegateError
 from regate.datasets.validation import validated
 from regate.warehouse.decisions import PolicyRecord, VerdictReview
-from regate.warehouse.records import RunInfo, RunRef
-from regate.warehouse.store import Warehouse
+from regate.warehouse.records import Outline, RunInfo, RunRef
+from regate.warehouse.store import StoredRun, Warehouse
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Case:
     merged: Merged = field(default_factory=Merged)
     line: MainLine | None = None
     approvals: Callable[[], list[VerdictReview]] = list  # of this code; a pass never asks for them
+    earlier_stop: EarlierStop | None = None
     _weighed: dict[int, Evidence] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @cached_property
@@ -65,6 +68,21 @@ class Case:
         """A collection under way follows its plan to the end, so that an approval cannot hide a further finding."""
         verdict = decide(self.evidence(rounds_done), self.policy)
         return self.approved(verdict)[0] if self.pool.unstored is None else verdict
+
+    def undiluted(self) -> "Case":
+        """Earlier trials can stop a change, but not save it: its agent may have changed where nobody could see."""
+        pool, info = self.pool, self.pool.info
+        newest = max(pool.runs, key=lambda run: run.info.imported_at or run.info.started_at, default=None)
+        if (
+            len(pool.runs) < 2
+            or newest is None
+            or newest.info.run_id != info.run_id
+            or self.verdict().outcome != "pass"
+        ):
+            return self
+        alone = replace(self, pool=replace(pool, runs=[newest]), earlier_stop=None)
+        whole = set(labels(newest.scores, "scenario_id").names) >= set(self.evidence().scenarios)
+        return alone if whole and alone.verdict().outcome in ("fail", "review") else self
 
     def approved(self, verdict: Verdict) -> tuple[Verdict, list[VerdictReview]]:
         if not any(map(acceptable, verdict.findings)):
@@ -106,32 +124,52 @@ def load_case(warehouse: Warehouse, run: RunRef, baseline: Sequence[str] = ()) -
     policy, version = stored_policy(warehouse, run.series.suite)
     columns = columns_for(policy)
     [gated] = warehouse.read_runs([run], columns, dictionary=True)
-    return case_for(warehouse, load_pool(warehouse, gated, columns, apart=baseline), policy, version, baseline)
+    return case_for(warehouse, gated.info, gated.outline, [gated], policy, version, baseline)
 
 
-def case_for(warehouse: Warehouse, pool: Pool, policy: Policy, version: int, baseline: Sequence[str] = ()) -> Case:
-    if pool.info.run_id in baseline:
-        raise RegateError(f"Run {pool.info.run_id} cannot be its own baseline. Name the candidate with --run.")
-    if baseline:
-        history = named_history(warehouse, baseline, pool.columns)
-    else:
-        infos = [pool.info, *(run.info for run in pool.runs)]
-        own = {run_id for info in infos for run_id in _with_resumed(warehouse, info)}
-        history = main_history(warehouse, pool.info, own, policy.baseline_runs, pool.columns)
-    releases = [] if baseline else [warehouse.find_run(run_id) for run_id in policy.pinned_runs]
-    releases, merged = [ref for ref in releases if ref.series == pool.info.series], Merged()
-    line = MainLine(pool.info, [shards[0].info for shards in history.runs], releases)
-    if not baseline:
-        history, merged = merged_trade_offs(
-            warehouse, pool.info, history, line, pinned=bool(releases), outline=pool.outline
+def case_for(
+    warehouse: Warehouse,
+    info: RunInfo,
+    outline: Outline | None,
+    gated: Sequence[StoredRun],
+    policy: Policy,
+    version: int,
+    baseline: Sequence[str] = (),
+) -> Case:
+    """`gated` holds the run itself, once it is stored."""
+    if info.run_id in baseline:
+        raise RegateError(f"Run {info.run_id} cannot be its own baseline. Name the candidate with --run.")
+    columns = columns_for(policy)
+
+    def history_without(own: Iterable[RunInfo]) -> History:
+        if baseline:
+            return named_history(warehouse, baseline, columns)
+        run_ids = {run_id for each in own for run_id in _with_resumed(warehouse, each)}
+        return main_history(warehouse, info, run_ids, policy.baseline_runs, columns)
+
+    if info.role == "baseline":
+        pool = load_pool(
+            warehouse, info, outline, gated, stops := read_stops(warehouse, info, tuple), columns, baseline
         )
+        history = history_without([info, *(run.info for run in pool.runs)])
+    else:
+        history = history_without([])
+    releases = [] if baseline else [warehouse.find_run(run_id) for run_id in policy.pinned_runs]
+    releases, merged = [ref for ref in releases if ref.series == info.series], Merged()
+    line = MainLine(info, [shards[0].info for shards in history.runs], releases)
+    if info.role != "baseline":
+        stops = read_stops(warehouse, info, cache(line.patches))
+        pool = load_pool(warehouse, info, outline, gated, stops, columns, baseline)
+    if not baseline:
+        history, merged = merged_trade_offs(warehouse, info, history, line, pinned=bool(releases), outline=pool.outline)
 
     @cache
     def approvals() -> list[VerdictReview]:
         return standing(warehouse.reviews_of(pool.info.series, line.reviewed_code, pool.info.run_id))
 
     policy = in_force(policy, datetime.now(UTC))
-    return Case(pool, history, policy, version, merged=merged, line=line, approvals=approvals)
+    earlier = stops.earlier(info, pool.void, policy)
+    return Case(pool, history, policy, version, merged=merged, line=line, approvals=approvals, earlier_stop=earlier)
 
 
 def _with_resumed(warehouse: Warehouse, info: RunInfo) -> Iterator[str]:

@@ -16,7 +16,6 @@ from regate.analyzer.gate.case import Case
 from regate.analyzer.gate.explanation import explain, shortened
 from regate.analyzer.gate.releases import release_findings
 from regate.analyzer.gate.report import Acceptance, Explanation, Report
-from regate.datasets.validation import validated
 from regate.datasets.wording import counted, listed
 from regate.warehouse.decisions import VerdictRecord
 from regate.warehouse.records import Trial
@@ -31,16 +30,28 @@ USUAL_TRIALS = 15  # of main's, from which a scenario's usual tools are taken
 
 def judge_case(warehouse: Warehouse, case: Case) -> Report:
     """Reads the warehouse and writes nothing."""
+    earlier, case = case.earlier_stop, case.undiluted()
     if case.history.chosen_by != "name":
         case = replace(case, release_findings=tuple(release_findings(warehouse, case)))
     case.history.refuse_other_scales(case.pool.runs)
     info = case.pool.info
     evidence = case.evidence()
     verdict, approvals = case.approved(decide(evidence, case.policy))
+    if not case.pool.runs:  # no trial was run, for want of a baseline
+        findings = [finding for finding in verdict.findings if finding.rule == "baseline"]
+        verdict = Verdict(
+            outcome="unscored", reasons=[f.message for f in findings], regressed=[], next_trials={}, findings=findings
+        )
     stopped = case.line if verdict.findings else None
     explanations = _explanations(warehouse, case, verdict)
     reasons = verdict.reasons
     notes = [*verdict.notes, *_not_compared(evidence), *case.merged.notes, *case.history.notes]
+    if earlier:
+        notes.insert(0, f"An earlier verdict on this change, {earlier.verdict_id}, stopped it: {earlier.headline}")
+    if carried := [
+        run.info.run_id for run in case.pool.runs if run.info.checkout != info.checkout and run.info.checkout
+    ]:
+        notes.append(f"Nothing that the agent uses has changed since run {listed(carried)}, whose trials still count.")
     if crashes := _crashes(case, evidence):
         deciding = explanations and explanations[0].cause == "crash" and not approvals
         reasons, notes = ([crashes, *reasons], notes) if deciding else (reasons, [crashes, *notes])
@@ -58,6 +69,7 @@ def judge_case(warehouse: Warehouse, case: Case) -> Report:
         accepted=[Acceptance(review_id=r.review_id, author=r.author, reason=r.reason) for r in approvals],
         history_since=case.merged.history_since,
         patches=stopped.patches() if stopped else (),
+        earlier_stop=case.earlier_stop,
         explanations=explanations,
         errors=_commonest_errors(warehouse, case) if any(f.rule == "coverage" for f in verdict.findings) else {},
     )
@@ -79,10 +91,6 @@ def store_report(warehouse: Warehouse, report: Report, created_at: datetime | No
             report=report.model_dump(mode="json"),
         )
     )
-
-
-def report_of(record: VerdictRecord) -> Report:
-    return validated(Report, record.report, f"verdict {record.verdict_id}")
 
 
 def _trials_by_scenario(

@@ -1,17 +1,19 @@
-"""The candidate: a run, and every other run of the same code, so that a re-run cannot wash a failure out."""
+"""The candidate: a run, and every other run of the same agent, so that a re-run cannot wash a failure out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from regate.analyzer.core.columns import labels
+from regate.analyzer.core.columns import labels, numbers
 from regate.analyzer.core.findings import Finding
 from regate.analyzer.gate.follow_ups import with_shared_labels
+from regate.analyzer.gate.stops import Stops, same_agent
 from regate.analyzer.gate.tables import as_run, flags, joined
 from regate.datasets.wording import listed
+from regate.warehouse.baselines import mostly_crashed
 from regate.warehouse.records import Outline, RunInfo, RunRef, Score, Trial
 from regate.warehouse.store import StoredRun, Warehouse
 from regate.warehouse.tables import trials_table
@@ -26,12 +28,12 @@ class Pool:
     outline: Outline | None
     columns: Sequence[str]
     unstored: pa.Table | None = None  # the trials of a collection that is still going
-    lost_trials_count: bool = True
+    void: frozenset[str] = frozenset()  # ids of the change's earlier runs that say nothing of it
 
     @cached_property
     def table(self) -> pa.Table:
-        tables = [run.scores if self.lost_trials_count else _scored_trials(run.scores) for run in self.runs]
-        tables += [] if self.unstored is None else [self.unstored]
+        tables = [] if self.unstored is None else [self.unstored]
+        tables += [_still_measured(run, self.outline) for run in self.runs]
         arrived = joined(tables, self.columns)
         if len(tables) > 1 and any(run.info.source != "collector" for run in self.runs):
             arrived = with_shared_labels(arrived)
@@ -48,10 +50,6 @@ class Pool:
     def rounds(self) -> int:
         return sum(run.info.rounds for run in self.runs if run.info.shard is None or run.info.shard.index == 1)
 
-    def without_lost_trials(self) -> "Pool":
-        """For planning: a trial that an outage took has decided nothing, so it must not use up the budget."""
-        return replace(self, lost_trials_count=False)
-
     def findings(self) -> list[Finding]:
         infos = [run.info for run in self.runs] + ([self.info] if self.unstored else [])
         finished = {info.shard for info in infos if info.complete and not info.filtered}
@@ -65,9 +63,33 @@ class Pool:
         return [Finding("coverage", "unscored", message, ("coverage",)) for message in messages]
 
 
-def load_pool(warehouse: Warehouse, gated: StoredRun, columns: Sequence[str], apart: Sequence[str] = ()) -> Pool:
-    runs = _without_resumed([gated, *_runs_beside(warehouse, gated.info, gated.outline, columns, apart)])
-    return pool_of(runs, gated, columns)
+def load_pool(
+    warehouse: Warehouse,
+    info: RunInfo,
+    outline: Outline | None,
+    gated: Sequence[StoredRun],
+    stops: Stops,
+    columns: Sequence[str],
+    apart: Sequence[str] = (),
+) -> Pool:
+    """`gated` holds the run itself, once it is stored. The runs named `apart` stay out."""
+
+    def read(refs: Sequence[RunRef], *taken: str) -> list[StoredRun]:
+        left_out = {info.run_id, *apart, *stops.excused, *taken}
+        wanted = dict.fromkeys(ref for ref in refs if ref.run_id not in left_out)
+        return warehouse.read_runs(wanted, columns, dictionary=True)
+
+    if info.role == "candidate":
+        shards, others = [], read([*warehouse.runs_of_code(info.series, info.code), *stops.runs])
+    else:
+        shards = _other_shards(info, read(_runs_of_commit(warehouse, info))) if info.shard else []
+        stopped = [ref for ref in stops.runs if ref.started_at < info.started_at]
+        others = read(stopped, *(run.info.run_id for run in shards))
+    alike = [run for run in others if same_agent(run, info, outline) and not is_void(run)]
+    runs = _without_resumed([*gated, *shards, *alike])
+    outline = outline or next((run.outline for run in runs if run.outline), None)
+    void = {run.info.run_id for run in others if is_void(run)}
+    return Pool(info, runs, outline, columns, void=frozenset(void))
 
 
 def pool_of(runs: list[StoredRun], gated: StoredRun, columns: Sequence[str]) -> Pool:
@@ -75,32 +97,24 @@ def pool_of(runs: list[StoredRun], gated: StoredRun, columns: Sequence[str]) -> 
     return Pool(gated.info, runs, outline, columns)
 
 
-def pool_before(
-    warehouse: Warehouse, info: RunInfo, outline: Outline, columns: Sequence[str], apart: Sequence[str] = ()
-) -> Pool:
-    """The pool that a run will join, before it has any trial."""
-    return Pool(info, _without_resumed(_runs_beside(warehouse, info, outline, columns, apart)), outline, columns)
+def is_void(run: StoredRun) -> bool:
+    """A run that mostly crashed, as one without the model's key does, says nothing of the next. Its vetoes would."""
+    crashed = labels(run.scores, "status").among("agent_failed")
+    if run.info.filtered or not crashed.any() or (numbers(run.scores, "veto")[~crashed] == 1).any():
+        return False
+    return mostly_crashed(run.scores)
 
 
-def _runs_beside(
-    warehouse: Warehouse, info: RunInfo, outline: Outline | None, columns: Sequence[str], apart: Sequence[str]
-) -> list[StoredRun]:
-    """The other stored runs of that clean tree, configuration and suite, but for those named `apart`."""
-    if info.role == "candidate":
-        refs = warehouse.runs_of_code(info.series, info.code)
-    else:
-        refs = _runs_of_commit(warehouse, info) if info.shard else []
-    runs = warehouse.read_runs(
-        [ref for ref in refs if ref.run_id not in (info.run_id, *apart)], columns, dictionary=True
-    )
-    fingerprints = _fingerprints(outline) if runs else {}
-    alike = [
-        run
-        for run in runs
-        if len({info.configuration, run.info.configuration} - {None}) <= 1
-        and all(fingerprints.get(cell, mark) == mark for cell, mark in _fingerprints(run.outline).items())
-    ]
-    return alike if info.role == "candidate" else _other_shards(info, alike)
+def _still_measured(run: StoredRun, outline: Outline | None) -> pa.Table:
+    """The run's scores, but for those of scenarios and evaluators that have been edited or removed since."""
+    if outline is None or run.outline is None or run.outline is outline:
+        return run.scores
+    then, now = _definitions(run.outline), _definitions(outline)
+    outdated = {cell for cell, definition in then.items() if now.get(cell) != definition}
+    if not outdated:
+        return run.scores
+    cells = zip(run.scores["scenario_id"].to_pylist(), run.scores["evaluator"].to_pylist(), strict=True)
+    return run.scores.filter(flags(np.array([cell not in outdated for cell in cells])))
 
 
 def _other_shards(info: RunInfo, runs: list[StoredRun]) -> list[StoredRun]:
@@ -111,7 +125,8 @@ def _other_shards(info: RunInfo, runs: list[StoredRun]) -> list[StoredRun]:
     newest: dict[int, StoredRun] = {}
     for run in runs:
         shard, in_time = run.info.shard, all(run.info.started_at < time for time in again)
-        if shard and info.shard and shard.count == info.shard.count and shard != info.shard and in_time:
+        fits = shard and info.shard and shard.count == info.shard.count and shard != info.shard
+        if shard and fits and in_time and run.info.configuration == info.configuration:
             newest.setdefault(shard.index, run)
     return list(newest.values())
 
@@ -134,13 +149,8 @@ def _without_resumed(runs: list[StoredRun]) -> list[StoredRun]:
     return [run for run in runs if run.info.run_id not in resumed]
 
 
-def _scored_trials(table: pa.Table) -> pa.Table:
-    return table.filter(flags(~labels(table, "status").among("unscored")))
-
-
-def _fingerprints(outline: Outline | None) -> dict[tuple[str, str], str]:
-    scenarios = outline.scenarios if outline else ()
-    return {(s.id, evaluator): mark for s in scenarios for evaluator, mark in s.evaluators.items() if mark}
+def _definitions(outline: Outline) -> dict[tuple[str, str], tuple[str, str]]:
+    return {(s.id, name): (s.severity, mark) for s in outline.scenarios for name, mark in s.evaluators.items() if mark}
 
 
 def _not_run(outline: Outline, arrived: pa.Table) -> list[Trial]:

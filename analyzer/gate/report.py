@@ -4,7 +4,8 @@ from datetime import datetime
 from urllib.parse import urlencode
 
 from regate.analyzer.core.verdict import Verdict
-from regate.warehouse.decisions import Outcome
+from regate.datasets.validation import validated
+from regate.warehouse.decisions import Outcome, VerdictRecord
 from regate.warehouse.records import Cause, Code, Record, Series
 
 EXIT_CODES: dict[Outcome, int] = {"pass": 0, "fail": 1, "review": 3, "unscored": 4}
@@ -55,6 +56,14 @@ class Acceptance(Record):
     reason: str
 
 
+class EarlierStop(Record):
+    """The newest verdict that stopped this change before, and on which no maintainer has decided."""
+
+    verdict_id: str
+    headline: str
+    trials: dict[str, int]  # that each scenario blamed so far needs to be cleared
+
+
 class Report(Verdict):
     verdict_id: str
     series: Series
@@ -70,6 +79,7 @@ class Report(Verdict):
     history_since: dict[str, datetime] = {}  # per scenario: older history was left out, for a merged trade-off
     patches: tuple[str, ...] = ()  # git patch ids of a stopped change, by which its merge is recognised
     accepted: list[Acceptance] = []  # the approvals that turned a stop into this pass
+    earlier_stop: EarlierStop | None = None
 
     @property
     def headline(self) -> str:
@@ -83,3 +93,7 @@ class Report(Verdict):
         query = {"suite": self.series.suite, "variant": self.series.variant, "verdict": self.verdict_id}
         query |= {"scenario": scenario_id} if scenario_id else {}
         return f"{dashboard_url.rstrip('/')}/verdict?{urlencode(query)}"
+
+
+def report_of(record: VerdictRecord) -> Report:
+    return validated(Report, record.report, f"verdict {record.verdict_id}")

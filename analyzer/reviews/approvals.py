@@ -32,7 +32,7 @@ def latest_reviews(reviews: Iterable[VerdictReview]) -> dict[str, VerdictReview]
 
 def standing(reviews: Iterable[VerdictReview]) -> list[VerdictReview]:
     """Of the reviews of one piece of code, the approvals that nobody has taken back. Newest first."""
-    latest = latest_reviews(reviews).values()
+    latest = latest_reviews(review for review in reviews if review.label != "infrastructure").values()
     rejections = [review.created_at for review in latest if review.label in REJECTING]
     kept = (r for r in latest if r.label in ACCEPTING and all(r.created_at > time for time in rejections))
     return sorted(kept, key=lambda review: review.created_at, reverse=True)

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from regate.analyzer.gate.judging import report_of
-from regate.analyzer.gate.report import Report
+from regate.analyzer.gate.report import Report, report_of
 from regate.analyzer.reviews.approvals import ACCEPTING, LABELS, acceptable, subjects_of
 from regate.collector.git import git_output
 from regate.datasets.errors import RegateError

@@ -8,10 +8,9 @@ from regate.analyzer.core.policy import Policy
 from regate.analyzer.core.verdict import Verdict
 from regate.analyzer.gate.baseline import History, MainRun, whole_runs
 from regate.analyzer.gate.case import Case, columns_for, in_force, stored_policy
-from regate.analyzer.gate.judging import report_of
 from regate.analyzer.gate.pool import pool_of
 from regate.analyzer.gate.releases import release_findings
-from regate.analyzer.gate.report import Report
+from regate.analyzer.gate.report import Report, report_of
 from regate.analyzer.reviews.approvals import apply_approvals, standing
 from regate.analyzer.reviews.trade_offs import Merged
 from regate.warehouse.decisions import VerdictRecord
@@ -59,7 +58,8 @@ def recorded_case(
     gated = pool_of(pool, next((run for run in pool if run.info.run_id == report.run_id), pool[0]), columns)
     first = gated.info.role == "baseline" and not (baseline or problem)
     history = History(baseline, columns, report.baseline.chosen_by, first_on_main=first, problem=problem)
-    return Case(gated, history, policy, report.policy_version, merged=Merged(dict(report.history_since)))
+    merged = Merged(dict(report.history_since))
+    return Case(gated, history, policy, report.policy_version, merged=merged, earlier_stop=report.earlier_stop)
 
 
 def in_order(runs: Iterable[StoredRun]) -> list[MainRun]:

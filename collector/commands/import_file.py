@@ -2,7 +2,7 @@ import gc
 
 import click
 
-from regate.warehouse.commandline import notice, printable, warehouse_option
+from regate.warehouse.commandline import EXIT_UNSCORED, notice, printable, warehouse_option
 
 
 @click.command("import")
@@ -42,6 +42,7 @@ def command(
     context = click.get_current_context()
     gc.disable()  # a large file makes millions of objects and no cycles
     context.call_on_close(gc.enable)
+    from regate.collector.console import missing_baseline
     from regate.collector.importers.importing import ImportOptions, import_file
     from regate.collector.importers.scales import parse_scales
     from regate.collector.importers.summary import advice, summary
@@ -56,3 +57,7 @@ def command(
     typed = context.get_parameter_source("location") == click.core.ParameterSource.COMMANDLINE
     for message in advice(imported.runs, ["--warehouse", location] if typed else []):
         notice(message)
+    newest = max(imported.runs, key=lambda run: run.info.started_at)
+    if problem := missing_baseline(newest.info, newest.scores):
+        notice(problem)
+        raise click.exceptions.Exit(EXIT_UNSCORED)

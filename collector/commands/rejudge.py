@@ -4,9 +4,7 @@ from pathlib import Path
 
 import click
 
-from regate.warehouse.commandline import GuardedCommand, notice, printable, warehouse_option
-
-EXIT_UNSCORED = 4
+from regate.warehouse.commandline import EXIT_UNSCORED, GuardedCommand, notice, printable, warehouse_option
 
 
 @click.command("rejudge", cls=GuardedCommand)

@@ -6,9 +6,7 @@ from typing import Any
 import click
 
 from regate.collector.commands._options import collection_options
-from regate.warehouse.commandline import GuardedCommand, notice, printable, warehouse_option
-
-EXIT_UNSCORED = 4
+from regate.warehouse.commandline import EXIT_UNSCORED, GuardedCommand, notice, printable, warehouse_option
 
 
 @click.command("run", cls=GuardedCommand)
@@ -19,7 +17,8 @@ def command(location: str, **given: Any) -> None:
     """Run a suite against an agent, score each trial and store the run.
 
     SUITE and the options default to regate.toml. The run's id is printed on standard output. Low scores do not change
-    the exit code: `analyzer gate` gives the verdict. It is 4 when nothing at all could be scored.
+    the exit code: `analyzer gate` gives the verdict. It is 4 when nothing at all could be scored,
+    or when a run of main is unfit to be a baseline.
 
     \b
     Examples:
@@ -28,8 +27,9 @@ def command(location: str, **given: Any) -> None:
     """
     from regate.collector.collection import Options, open_collection, store_kept
     from regate.collector.config import load_config
-    from regate.collector.console import summary
+    from regate.collector.console import missing_baseline, summary
     from regate.warehouse.store import Warehouse
+    from regate.warehouse.tables import trials_table
 
     warehouse, options = Warehouse(location), Options(**given)
     if options.resume and (kept := store_kept(warehouse, options.resume)):
@@ -43,4 +43,7 @@ def command(location: str, **given: Any) -> None:
     click.echo(printable(info.run_id))
     if all(score.score is None for trial in trials for score in trial.scores):
         notice("Nothing could be scored, so this run is no evidence.")
+        raise click.exceptions.Exit(EXIT_UNSCORED)
+    if info.role == "baseline" and (problem := missing_baseline(info, trials_table(trials))):
+        notice(problem)
         raise click.exceptions.Exit(EXIT_UNSCORED)

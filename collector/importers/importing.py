@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from regate.collector.config import Config, load_config
+from regate.collector.git import checkout_digest
 from regate.collector.importers import cells
 from regate.collector.importers.formats import read_file
 from regate.collector.importers.outlines import outline_of
@@ -21,7 +22,6 @@ from regate.collector.importers.suites import find_suite
 from regate.collector.redaction import Redactor
 from regate.datasets.errors import RegateError
 from regate.warehouse.errors import ConflictError
-from regate.warehouse.last_import import remember_import
 from regate.warehouse.records import DEFAULT_SUITE, DEFAULT_VARIANT, Outline, RunInfo, Series
 from regate.warehouse.scales import rescaled_since
 from regate.warehouse.store import Warehouse
@@ -126,8 +126,9 @@ def _store(warehouse: Warehouse, found: list[ImportedRun]) -> list[ImportedRun]:
         # The same results for the same code, though perhaps by way of another branch or commit.
         (stored,) = warehouse.read_runs([warehouse.find_run(runs[0].info.run_id)], [])
         runs[0] = replace(runs[0], info=stored.info)
+    occasion = {"imported_at": datetime.now(UTC), "checkout": checkout_digest([warehouse.location])}
     try:
-        stored_runs = warehouse.store_runs([(run.info, run.scores, run.outline) for run in runs])
+        warehouse.store_runs([(run.info.model_copy(update=occasion), run.scores, run.outline) for run in runs])
     except ConflictError:
         if not (run_id := runs[0].info.run_id).startswith(OWN_ID):
             raise
@@ -135,7 +136,6 @@ def _store(warehouse: Warehouse, found: list[ImportedRun]) -> list[ImportedRun]:
             f"This file is already stored for this commit, as the run {run_id}, though it was scored differently then. "
             "It can count only once: to replace that run, remove it with `warehouse delete` first."
         ) from None
-    remember_import(warehouse, max(stored_runs, key=lambda ref: ref.started_at))
     return runs
 
 

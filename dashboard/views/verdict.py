@@ -5,8 +5,7 @@ from functools import partial
 import streamlit as st
 
 from regate.analyzer.gate.case import columns_for, stored_policy
-from regate.analyzer.gate.judging import report_of
-from regate.analyzer.gate.report import Report
+from regate.analyzer.gate.report import Report, report_of
 from regate.analyzer.reviews.approvals import ACCEPTING, LABELS
 from regate.analyzer.reviews.recording import allowed_labels, approve, review_verdict, why_not
 from regate.analyzer.reviews.reproduction import in_order, recorded_case

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from regate.collector.git import ancestors, describe_code, is_shallow, role_of, tree_of
+from regate.collector.git import ancestors, changed_files, describe_code, is_shallow, role_of, tree_of
 from regate.warehouse.records import Code
 from tests.collector.project import run, stored, write_module, write_suite
 
@@ -53,11 +53,11 @@ def test_runs_leave_the_checkout_clean(first):
 
 
 @pytest.mark.parametrize("path", ["prompts/system.md", "prompts/new.md", "helper.py", "tools/new.py", "größe.yaml"])
-def test_changed_source_makes_main_a_candidate_and_is_named(first, path, capsys):
+def test_changed_source_makes_main_a_candidate_and_is_named(first, path):
     write(path)
     code = describe_code()
     assert (code.dirty, role_of(code), role_of(code, branch_given=True)) == (True, "candidate", "baseline")
-    assert path.split("/")[0] in capsys.readouterr().err
+    assert path.split("/")[0] in changed_files()[0]
 
 
 @pytest.mark.parametrize(

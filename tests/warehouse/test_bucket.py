@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 from regate.analyzer.commands import main as analyzer
 from regate.analyzer.gate import choice
+from regate.collector.config import Config
 from regate.datasets.errors import RegateError
 from regate.warehouse import indexes, keys, runfile
 from regate.warehouse.errors import ConflictError, DamagedFileError, StorageError
@@ -77,16 +78,22 @@ def test_a_gate_with_a_cold_cache_makes_at_most_45_requests_however_many_suites_
 def test_the_gate_finds_the_checked_out_codes_run_among_later_ones_in_a_few_requests(s3, cold, monkeypatch):
     mine, theirs, warehouse = Code(commit="a" * 40, tree="t"), Code(commit="b" * 40), cold()
     monkeypatch.setattr(choice, "describe_code", lambda ignore: mine)
+    monkeypatch.setattr(choice, "checkout_digest", lambda ignore: "mine")
     warehouse.store_run(*run("de", 0, code=mine, series=Series(variant="de")))
     warehouse.store_run(*run("mine", 1, "candidate", code=mine))
     for name in "xyz":
         warehouse.store_run(*run(name, 2, "candidate", code=theirs, series=Series(suite=name)))
-    assert (choice.run_to_gate(cold()).run_id, len(s3.requests)) == ("mine", 4)
-    assert choice.run_to_gate(warehouse, variant="de").run_id == "de"
+
+    def chosen(suite, variant=None):
+        return choice.run_to_gate(cold(), Config(), suite, variant).run_id
+
+    assert chosen("default") == "mine"
+    assert len(s3.requests) <= 4
+    assert (chosen(None), chosen(None, "de")) == ("mine", "de")
     with pytest.raises(RegateError, match="tested commit aaaaaaa"):
-        choice.run_to_gate(warehouse, "x")
+        chosen("x")
     warehouse.storage.remove(warehouse.store_run(*run("killed", 3, "candidate", code=mine)).key)
-    assert choice.run_to_gate(cold()).run_id == "mine"
+    assert chosen(None) == "mine"
 
 
 @pytest.fixture

@@ -32,13 +32,15 @@ def gate(*arguments):
     return report
 
 
-def import_rows(run_id, rows, *options, branch="change"):
+def import_rows(run_id, rows, *options, branch="change", exit_code=0):
     path = Path(".regate-rows.csv")
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list({key: None for row in rows for key in row}))
         writer.writeheader()
         writer.writerows(rows)
-    collector("import", path, *(["--run-id", run_id] if run_id else []), "--branch", branch, *options)
+    collector(
+        "import", path, *(["--run-id", run_id] if run_id else []), "--branch", branch, *options, exit_code=exit_code
+    )
     path.unlink()
 
 
@@ -52,8 +54,8 @@ def rows_of(scores, **columns):
     ]
 
 
-def import_run(run_id, scores, *options, branch="change"):
-    import_rows(run_id, rows_of(scores), *options, branch=branch)
+def import_run(run_id, scores, *options, branch="change", exit_code=0):
+    import_rows(run_id, rows_of(scores), *options, branch=branch, exit_code=exit_code)
 
 
 def import_main(scores, *options, runs=5, prefix="main"):

@@ -96,7 +96,7 @@ def test_a_run_without_a_commit_sees_only_earlier_runs():
 
 def test_an_outage_on_main_is_no_baseline():
     import_main(steady(), runs=1)
-    import_run("outage", steady(score=None) | steady(2), branch="main")
+    import_run("outage", steady(score=None) | steady(2), branch="main", exit_code=4)
     import_run("candidate", steady())
     assert gate()["baseline"]["runs"] == ["main0"]
     report = gate("--baseline", "outage")

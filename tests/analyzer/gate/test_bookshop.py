@@ -115,10 +115,10 @@ def test_main_gets_a_fixed_number_of_trials():
 
 
 @pytest.mark.parametrize(("change", "outcome"), [("agent", "pass"), ("wrong_fee", "fail")])
-def test_nothing_more_is_run_once_the_verdict_is_settled(on_a_branch, change, outcome):
+def test_only_a_settled_failure_spares_a_second_run(on_a_branch, change, outcome):
     first, second = (gate("--collect", "--agent", f"{AGENT}:{change}") for _ in range(2))
     assert (first["outcome"], second["outcome"]) == (outcome, outcome)
-    assert second["candidate_runs"] == first["candidate_runs"]
+    assert (second["candidate_runs"] == first["candidate_runs"]) == (outcome == "fail")
 
 
 def test_a_missing_shard_is_unscored_until_it_arrives(on_a_branch):

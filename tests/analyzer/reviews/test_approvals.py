@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from regate.analyzer.gate.judging import report_of
+from regate.analyzer.gate.report import report_of
 from regate.analyzer.reviews.recording import allowed_labels, review_verdict
 from regate.warehouse.records import Series
 from regate.warehouse.store import Warehouse
@@ -201,7 +201,7 @@ def test_a_verdict_that_its_runs_do_not_give_is_not_reproduced(stopped):
     assert analyzer("reproduce", "forged").exit_code == 1
 
 
-def test_an_accepted_pool_is_settled_and_collect_runs_nothing_more():
+def test_an_approval_covers_a_further_run_of_the_same_code():
     Path("regate.toml").write_text('suite = "suite.yaml"\nagent = "clerk:answer"\n')
     scenarios = [{"id": f"s{n}", "prompt": f"question {n}", "required_concepts": ["yes"]} for n in range(6)]
     Path("suite.yaml").write_text(json.dumps({"scenarios": scenarios}))
@@ -219,10 +219,10 @@ def test_an_accepted_pool_is_settled_and_collect_runs_nothing_more():
     assert stopped["regressed"] == ["s3"]
     done("approve", "-m", "Fine")
     report = gate("--collect")
-    assert (report["outcome"], report["candidate_runs"]) == ("pass", stopped["candidate_runs"])
+    assert (report["outcome"], report["candidate_runs"][1:]) == ("pass", stopped["candidate_runs"])
 
 
-def test_on_s3_an_approval_costs_the_gate_one_listing_and_one_file(s3, monkeypatch):  # noqa: F811
+def test_on_s3_an_approval_costs_the_gate_few_requests(s3, monkeypatch):  # noqa: F811
     monkeypatch.setenv("REGATE_WAREHOUSE", s3.location)
     import_main(steady(), "--commit", commit("first"), runs=3)
     commit("work")
@@ -231,4 +231,6 @@ def test_on_s3_an_approval_costs_the_gate_one_listing_and_one_file(s3, monkeypat
     done("approve", "stopped", "-m", "Fine")
     s3.requests.clear()
     assert gate("--run", "stopped")["accepted"]
-    assert len([request for request in s3.requests if "reviews" in repr(request)]) <= 3  # and one for trade-offs
+    assert (
+        len([request for request in s3.requests if "reviews" in repr(request)]) <= 4
+    )  # and one each for stops and trade-offs

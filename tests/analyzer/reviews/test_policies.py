@@ -125,7 +125,7 @@ def test_a_pinned_release_shows_what_main_has_lost_since():
 
 
 def test_an_outage_cannot_be_pinned(main):
-    import_run("outage", steady(score=None) | steady(5), branch="main")
+    import_run("outage", steady(score=None) | steady(5), branch="main", exit_code=4)
     assert "cannot be a baseline" in refused("policy", "pin", "outage")
 
 

@@ -1,0 +1,230 @@
+"""A stop stays with the change, main's bar stays up, and the gate judges the checkout that is in front of it."""
+
+import os
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.analyzer.gate.driving import analyzer, collector, gate, git, import_main, import_run, steady
+
+AGENT = """
+import os
+from pathlib import Path
+
+BROKEN = []
+
+def answer(prompt):
+    os.environ["SHOP_API_KEY"]
+    with open({calls!r}, "a") as calls:
+        calls.write(prompt + "\\n")
+    style = "".join(path.read_text() for path in Path("prompts").glob("*.md"))
+    slipped = prompt == "pay" and os.path.exists({slip!r}) and not os.remove({slip!r})
+    return "bad" if slipped or prompt in BROKEN or "terse" in style or os.environ.get("MODEL") == "tiny" else "good"
+"""
+
+
+class Project:
+    def __init__(self, outside):
+        self.slip, self.calls = outside / "slip", outside / "calls"
+        self.module = Path(f"shop_{uuid.uuid4().hex}.py")
+        self.module.write_text(AGENT.format(slip=str(self.slip), calls=str(self.calls)))
+        scenarios = [{"id": name, "prompt": name, "required_concepts": ["good"]} for name in [*"abcde", "pay"]]
+        scenarios[-1]["severity"] = "critical"
+        Path("suite.yaml").write_text(yaml.safe_dump({"scenarios": scenarios}))
+        Path("regate.toml").write_text(f'suite = "suite.yaml"\nagent = "{self.module.stem}:answer"\nconcurrency = 1\n')
+        Path(".gitignore").write_text(".regate\n__pycache__\n")
+        git("init", "-q", "-b", "main")
+        self.commit()
+
+    def commit(self, **files):
+        for name, text in files.items():
+            Path(f"{name}.md").write_text(text)
+        git("add", "-A")
+        git("commit", "-q", "--allow-empty", "-m", "Work")
+
+    def edit(self, old, new):
+        self.module.write_text(self.module.read_text().replace(old, new))
+        sys.modules.pop(self.module.stem, None)
+        self.commit()
+
+    def trials(self):
+        """The prompts since the last call."""
+        seen = self.calls.read_text().split() if self.calls.exists() else []
+        self.calls.unlink(missing_ok=True)
+        return seen
+
+
+@pytest.fixture
+def fresh(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", "a simulated key")
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    return Project(tmp_path_factory.mktemp("outside"))
+
+
+@pytest.fixture
+def main(fresh):
+    collector("run", "--trials", 8)
+    return fresh
+
+
+@pytest.fixture
+def change(main):
+    git("checkout", "-q", "-b", "change")
+    main.edit("BROKEN = []", "BROKEN = list()")
+    main.trials()
+    return main
+
+
+@pytest.fixture
+def vetoed(change):
+    change.slip.touch()
+    assert gate("--collect")["outcome"] == "fail"
+    change.trials()
+    return change
+
+
+@pytest.mark.parametrize(
+    "again",
+    [
+        lambda project: [],
+        lambda project: ["--timeout", 121],
+        lambda project: ["--agent", f"{project.module}:answer"],
+        lambda project: project.commit(README="More words"),
+        lambda project: project.edit("import os", "import os  # for the key"),
+        lambda project: Path("scratch.py").touch(),
+        lambda project: (git("checkout", "-q", "-b", "retry"), project.commit(NOTES="Again"))[1],
+    ],
+)
+def test_a_veto_stays_while_the_agent_is_the_same(vetoed, again):
+    report = gate("--collect", *(again(vetoed) or []))
+    assert (report["outcome"], report["regressed"]) == ("fail", ["pay"])
+
+
+def test_a_settled_failure_costs_nothing_more(vetoed):
+    assert (gate("--collect")["outcome"], vetoed.trials()) == ("fail", [])
+
+
+def test_after_an_edit_the_scenario_that_slipped_must_be_cleared(vetoed):
+    vetoed.edit("list()", "[] + []")
+    collector("run")
+    report = gate()
+    assert report["outcome"] == "unscored"
+    assert "An earlier verdict on this change" in report["notes"][0]
+    collector("run", "--scenario", "pay", "--trials", report["next_trials"]["pay"])
+    assert gate()["outcome"] == "pass"
+
+    vetoed.edit("[] + []", "[] * 2")
+    vetoed.trials()
+    assert gate("--collect", "--run-id", "fixed")["outcome"] == "pass"
+    assert vetoed.trials().count("pay") > 5
+    assert analyzer("reproduce", "fixed").exit_code == 0
+
+
+def test_an_outage_review_lets_the_run_be_made_again(vetoed):
+    assert analyzer("review", "verdict", "--as", "infrastructure", "-m", "Bad sandbox").exit_code == 0
+    assert gate("--collect")["outcome"] == "pass"
+
+
+@pytest.mark.parametrize(("decision", "outcome"), [("false-alarm", "pass"), ("regression", "fail")])
+def test_an_outage_review_has_no_effect_on_approvals(change, decision, outcome):
+    change.edit("list()", "['a']")
+    stopped = gate("--collect")["verdict_id"]
+    for label in ("false-alarm", decision, "infrastructure"):
+        assert analyzer("review", "verdict", stopped, "--as", label, "-m", "Because").exit_code == 0
+    assert gate()["outcome"] == outcome
+
+
+def test_a_stored_pass_does_not_stand_in_for_the_agent(change, monkeypatch):
+    assert gate("--collect")["outcome"] == "pass"
+    monkeypatch.setenv("MODEL", "tiny")
+    assert gate("--collect")["outcome"] == "fail"
+    monkeypatch.delenv("MODEL")
+    assert gate("--collect")["outcome"] == "pass"
+    Path("prompts").mkdir()
+    Path("prompts/style.md").write_text("Be terse")
+    assert analyzer("gate").exit_code == 2
+    assert gate("--collect")["outcome"] == "fail"
+
+
+def test_earlier_good_trials_do_not_dilute_a_run_that_fails_by_itself():
+    import_main(steady(trials=3) | {"s00": [1, 1, 1]})
+    import_run("good", steady(trials=400), "--commit", "b" * 40)
+    import_run("bad", steady() | {"s00": [0, 0, 0]}, "--commit", "b" * 40)
+    report = gate()
+    assert (report["outcome"], report["candidate_runs"]) == ("fail", ["bad"])
+
+
+def test_a_run_without_the_key_is_forgotten_once_it_is_there(change, monkeypatch):
+    with monkeypatch.context() as without:
+        without.delenv("SHOP_API_KEY")
+        assert gate("--collect")["outcome"] != "pass"
+    assert gate("--collect")["outcome"] == "pass"
+
+
+def test_mains_run_without_the_key_goes_red_and_is_no_baseline(main, monkeypatch):
+    with monkeypatch.context() as without:
+        without.delenv("SHOP_API_KEY")
+        assert "Is SHOP_API_KEY set for this job?" in collector("run", "--run-id", "night", exit_code=4).stderr
+    git("checkout", "-q", "-b", "change")
+    main.edit("BROKEN = []", "BROKEN = ['a']")
+    report = gate("--collect")
+    assert (report["outcome"], "night" in report["baseline"]["runs"]) == ("fail", False)
+
+
+def test_mains_job_goes_red_before_spending_if_a_step_edited_a_file(fresh, monkeypatch):
+    monkeypatch.setenv("CI", "true")
+    Path(".gitignore").write_text("edited")
+    assert ".gitignore" in collector("run", exit_code=2).stderr
+    assert fresh.trials() == []
+
+
+def test_an_untracked_file_that_the_agent_read_makes_no_baseline(main):
+    Path("prompts").mkdir()
+    Path("prompts/style.md").write_text("Be terse")
+    assert "as a candidate run" in collector("run").stderr
+
+
+def test_without_a_baseline_nothing_is_spent(fresh):
+    git("checkout", "-q", "-b", "change")
+    report = gate("--collect")
+    assert (report["outcome"], fresh.trials()) == ("unscored", [])
+    assert "no baseline" in report["reasons"][0]
+
+
+@pytest.mark.parametrize("merged", [True, False])
+def test_a_broken_main_is_not_its_own_baseline(main, monkeypatch, merged):
+    main.edit("BROKEN = []", "BROKEN = ['a']") if merged else monkeypatch.setenv("MODEL", "tiny")
+    assert {gate("--collect")["outcome"] for _ in range(4)} == {"fail"}
+
+
+def test_mains_run_is_never_judged_in_a_changes_place(change):
+    result = analyzer("gate")
+    assert (result.exit_code, "No run in" in result.stderr) == (2, True)
+    change.edit("list()", "['a']")
+    collector("run", "--run-id", "mine")
+    git("worktree", "add", "-q", elsewhere := str(change.slip.with_name("main")), "main")
+    command = [Path(sys.executable).with_name("collector"), "run", "--warehouse", Path(".regate").absolute()]
+    subprocess.run(command, cwd=elsewhere, check=True, capture_output=True, env=os.environ)
+    assert gate()["run_id"] == "mine"
+
+
+@pytest.mark.parametrize("edited", ["suite.yaml", "regate.toml"])
+def test_a_run_from_before_an_uncommitted_edit_is_not_judged(change, edited):
+    collector("run")
+    with Path(edited).open("a") as file:
+        file.write("# edited\n")
+    assert analyzer("gate").exit_code == 2
+
+
+def test_two_jobs_that_wait_for_a_verdict_are_listed():
+    import_main(steady())
+    import_run("first", steady(score=0), branch="one")
+    import_run("second", steady(), branch="two")
+    result = analyzer("gate")
+    assert (result.exit_code, "first" in result.stderr, "second" in result.stderr) == (2, True, True)
+    assert gate("--run", "first")["outcome"] == "fail"
+    assert gate()["run_id"] == "second"
