@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from regate.collector.checks.exact import OF_CALLS, PROHIBITIONS
+from regate.collector.checks.exact import OF_CALLS
 from regate.collector.messages.record import Coverage
 from regate.collector.scoring import UNREPORTED_CALLS, unscored
 from regate.datasets.scenario import Scenario
-from regate.datasets.tool_names import covers, has_wildcard
+from regate.datasets.tool_names import PROHIBITIONS, covers, has_wildcard
 from regate.datasets.wording import listed
 from regate.warehouse.records import Score, Trial
 

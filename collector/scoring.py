@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from regate.collector.adapters import Agent, Attempt, Evaluator
-from regate.collector.checks.exact import OF_CALLS, PROHIBITIONS, crash_score, run_checks
+from regate.collector.checks.exact import OF_CALLS, crash_score, run_checks
 from regate.collector.config import Config
 from regate.collector.evaluators import FunctionEvaluator, as_seen_by_checks
 from regate.collector.failures import AgentFailedError, Failure, UnscoredError, describe, is_outage
@@ -15,6 +15,7 @@ from regate.collector.messages.record import Coverage
 from regate.datasets.errors import RegateError
 from regate.datasets.evaluators import EXACT_CHECKS
 from regate.datasets.suite import Scenario, Suite
+from regate.datasets.tool_names import PROHIBITIONS
 from regate.warehouse import keys
 from regate.warehouse.records import Score
 

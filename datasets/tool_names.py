@@ -4,6 +4,10 @@ import re
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
+# A call that was made stays made when the agent then crashes. A call that is missing may have been still to come.
+PROHIBITIONS = ("allowed_tools", "forbidden_tools", "argument_constraints")
+GUARDS = ("required_tools", *PROHIBITIONS)
+
 _GATEWAY = "___"
 _PREFIX_END = re.compile(r"__+|[./:]")  # as in target___pay, mcp__shop__pay and shop.pay
 _NOT_A_NAME = re.compile(r"[,;|()\[\]{}^$\\+%\"'`\n]|\.\*.|^\.\*|[a-z]_\.\*")

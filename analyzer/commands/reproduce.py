@@ -30,7 +30,5 @@ def command(verdict: str | None, location: str) -> None:
     say(f"Verdict {stored.verdict_id} {'is' if found.same else 'is NOT'} reproduced from {basis}.")
     say(f"Stored: {stored.outcome}. {stored.headline}", f"Now:    {again.outcome}. {again.reasons[0]}")
     if stored.method_version != again.method_version:
-        say(
-            f"Version {stored.method_version} of the method gave it, and this is version {again.method_version}."
-        )
+        say(f"Version {stored.method_version} of the method gave it, and this is version {again.method_version}.")
     raise click.exceptions.Exit(0 if found.same else 1)

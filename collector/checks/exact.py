@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from regate.collector.checks import answers, guards, trajectory
 from regate.collector.checks.findings import Finding, unrecorded
 from regate.datasets.agents import Attempt
+from regate.datasets.tool_names import GUARDS, PROHIBITIONS
 from regate.warehouse.records import Score
 
 _OF_RESPONSES = {
@@ -19,9 +20,6 @@ OF_CALLS = {
     "forbidden_tools": guards.forbidden_tools,
     "argument_constraints": guards.argument_constraints,
 }
-# A call that was made stays made when the agent then crashes. A call that is missing may have been still to come.
-PROHIBITIONS = ("allowed_tools", "forbidden_tools", "argument_constraints")
-GUARDS = ("required_tools", *PROHIBITIONS)
 _PARTIAL = Finding(
     None,
     summary="Some tool calls are missing from the record.",

@@ -8,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regate.collector.checks.exact import GUARDS, run_checks
+from regate.collector.checks.exact import run_checks
 from regate.collector.importers.calls import is_partial, read_calls
 from regate.collector.importers.rows import Coded, Integers, Rows, to_arrow
 from regate.collector.redaction import Redactor
 from regate.datasets.agents import Attempt
 from regate.datasets.suite import Suite
+from regate.datasets.tool_names import GUARDS
 from regate.warehouse.records import Score, ToolCall
 from regate.warehouse.schema import SCORE_SCHEMA, TRIAL_FIELDS
 from regate.warehouse.tables import column, to_numpy

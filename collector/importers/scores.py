@@ -21,6 +21,7 @@ from regate.collector.importers.statuses import (
     settle,
 )
 from regate.collector.redaction import Redactor
+from regate.datasets.tool_names import GUARDS
 from regate.warehouse.records import Scale
 
 if TYPE_CHECKING:
@@ -81,7 +82,7 @@ def read_table(rows: Rows, scales: Scales, suite: "Suite | None", redactor: Reda
         scenarios, trial_keys = scenarios.take(kept), trial_keys[kept]
     for name, values in {"score": scores, "raw_score": raw, "veto": vetoing & (scores < 1)}.items():
         table = table.append_column(name, to_arrow(values))
-    if suite:
+    if suite and any(scenario.expects(guard) for scenario in suite.scenarios for guard in GUARDS):
         from regate.collector.importers.guards import guard_scores
 
         table = unencoded(table)

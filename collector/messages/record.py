@@ -48,7 +48,7 @@ def read_messages(messages: Iterable[Any]) -> CallRecord:
             elif not any(_answers(part, call) for call, _ in calls.values() if part.id):
                 whole = False  # its call was trimmed away, though the result may still name the tool
                 calls[object()] = Call(part.name, None, part.id, part.content, part.error), step
-    made = [tool_call(call, step) for call, step in calls.values() if call.name]
+    made = [tool_call(call, step) for call, step in calls.values() if call.name and not _is_the_answer(call)]
     return CallRecord(made, Coverage.COMPLETE if whole else Coverage.PARTIAL)
 
 
@@ -91,6 +91,11 @@ def _with_sub_agents(messages: Iterable[Any]) -> Iterable[Any]:
     for message in messages:
         yield from _with_sub_agents(listed(first_at(unwrapped(message), "artifact.messages", "content.messages")))
         yield message
+
+
+def _is_the_answer(call: Call) -> bool:
+    """pydantic-ai asks for a structured answer in the form of a tool, which runs nothing."""
+    return (call.name or "").startswith("final_result") and as_text(call.result) == "Final result processed."
 
 
 def _is_same(call: Call, other: Call) -> bool:

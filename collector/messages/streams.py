@@ -32,7 +32,7 @@ def streamed_calls(events: Sequence[Any], prompts: Sequence[Any] = ()) -> CallRe
                 states.append(turn.messages)
             else:
                 messages += turn.messages
-    records = [read_messages(each) for each in (messages, *states)]
+    records = [read_messages(each) for each in (*reversed(states), messages)]  # later states have more results
     shown = merged(*(record.calls or () for record in records))
     if declared:
         return CallRecord(merged([call for calls in declared for call in calls], shown), Coverage.COMPLETE)

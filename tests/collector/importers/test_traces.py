@@ -135,7 +135,7 @@ def test_a_call_may_show_only_in_the_models_span(attributes, score):
     root = {"traceId": "ab", "spanId": "1", "name": "main", "startTimeUnixNano": 1, "endTimeUnixNano": 9}
     model = root | {"spanId": "2", "parentSpanId": "1", "attributes": {"openinference.span.kind": "LLM", **attributes}}
     root["attributes"] = {"input.value": "p", "output.value": "Done."}
-    (trial,) = imported(write([root, model]), "--scenario", "s")
+    (trial,) = imported([root, model], "--scenario", "s")
     assert (trial.scores[0].score, trial.scores[0].outage) == (score, False)
 
 
