@@ -8,10 +8,9 @@ from regate.analyzer.core.columns import Bools, Floats, Ints, named
 from regate.analyzer.core.findings import Finding
 from regate.analyzer.core.rows import SEVERITY_RANKS, Coded, Rows
 from regate.analyzer.stats.missing import Excess, Losses, find_excess
+from regate.datasets.tool_names import GUARDS
 from regate.datasets.wording import counted, listed
-
-LEAST_SCORED_SHARE = 0.8
-GUARDS = ("required_tools", "allowed_tools", "forbidden_tools", "argument_constraints")
+from regate.warehouse.baselines import LEAST_SCORED_SHARE
 
 
 @dataclass(frozen=True)

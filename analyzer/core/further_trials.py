@@ -3,13 +3,13 @@
 import numpy as np
 
 from regate.analyzer.core.columns import Ints
-from regate.analyzer.core.coverage import LEAST_SCORED_SHARE
 from regate.analyzer.core.evidence import Evidence
 from regate.analyzer.core.floors import near_a_floor
 from regate.analyzer.core.policy import Policy
 from regate.analyzer.core.suspects import suspected, trials_to_clear
 from regate.analyzer.stats.decision import Decision, Thresholds
 from regate.analyzer.stats.plan import RETRIES, Limits, plan
+from regate.warehouse.baselines import LEAST_SCORED_SHARE
 
 OUTAGE = 0.5  # the share of scored trials under which another round is not even tried
 CLOSER_LOOK = 8  # trials of a scenario that lost a score, to tell an accident from a habit

@@ -50,7 +50,12 @@ class Rows:
         return np.isnan(self.score) & self.applies & ~self.outage & (self.trial >= 0)
 
     def mostly_crashed(self) -> bool:
-        return bool(self.crashed.any()) and _mostly(np.stack([self.run, self.scenario, self.trial]), self.crashed)
+        """In over half of the trials that ran. A trial has a row for each evaluator, and counts once."""
+        if not self.crashed.any():
+            return False
+        trials = np.stack([self.run, self.scenario, self.trial])
+        ran, crashed = (np.unique(trials[:, rows], axis=1).shape[1] for rows in (self.trial >= 0, self.crashed))
+        return bool(2 * crashed > ran)
 
 
 @dataclass(frozen=True)
@@ -114,26 +119,6 @@ def code_tables(history: pa.Table, candidate: pa.Table, aliases: Mapping[str, st
             )
         )
     return Coded(list(scenarios), list(evaluators), runs[0], rows[0], rows[1])
-
-
-def scored_share(table: pa.Table) -> float:
-    """The share of a run's applicable scores that are evidence."""
-    score, applies, _ = _evidence(table, "run")
-    return int(np.count_nonzero(~np.isnan(score))) / max(int(np.count_nonzero(applies)), 1)
-
-
-def mostly_crashed(table: pa.Table) -> bool:
-    """Whether the agent crashed or timed out in over half of the table's trials."""
-    if not (crashed := labels(table, "status").among("agent_failed")).any():
-        return False
-    keys = labels(table, "run_id").codes, labels(table, "scenario_id").codes, np.nan_to_num(numbers(table, "trial"))
-    return _mostly(np.stack(keys), crashed)
-
-
-def _mostly(trials: Floats | Ints, crashed: Bools) -> bool:
-    """`trials` holds each row's run, scenario and trial. A trial has a row for each evaluator, and counts once."""
-    ran, failed = (np.unique(trials[:, rows], axis=1).shape[1] for rows in (trials[2] >= 0, crashed))
-    return bool(2 * failed > ran)
 
 
 _CELL_COLUMNS = ("scenario_id", "evaluator")

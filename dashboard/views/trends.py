@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from regate.analyzer.core.coverage import LEAST_SCORED_SHARE
 from regate.analyzer.stats.trend import find_trend
 from regate.dashboard.site import View, remembered
 from regate.dashboard.ui import charts
 from regate.dashboard.ui.charts import Curve, Point
+from regate.warehouse.baselines import LEAST_SCORED_SHARE
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import pytest
 from regate.analyzer import Policy, compare
 from regate.analyzer.core.decide import decide
 from regate.analyzer.core.evidence import Context, weigh
-from regate.analyzer.core.rows import mostly_crashed
+from regate.analyzer.core.rows import code_tables
 from tests.analyzer.core.tables import main_rows, rows, steady, table
 
 GOOD, BROKEN = steady(), steady() | {"s07": [0, 0, 0]}
@@ -21,6 +21,9 @@ def crashed(count, run=99, evaluator="correct"):
 
 
 def test_a_run_mostly_crashed_from_over_half_of_its_trials():
+    def mostly_crashed(run):
+        return code_tables(run, run, {}).candidate.mostly_crashed()
+
     assert [mostly_crashed(table(crashed(count))) for count in (0, 10, 11)] == [False, False, True]
     many_checks = [row for name in "abc" for row in rows(steady(5), evaluator=name, status="agent_failed")]
     assert not mostly_crashed(table(crashed(5), many_checks))
