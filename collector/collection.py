@@ -165,7 +165,7 @@ def _ready_runner(
                     options.agent or config.agent, config, redactor, [Path.cwd(), config.folder, *folders]
                 )
             stack.callback(lambda: loop.run(agent.close()))
-            scorer = Scorer(suite, config, agent, folders)
+            scorer = Scorer(suite, config, agent, folders, project)
         finally:
             redactor.read_environment()
         uses = AgentUses(project, agent.name, agent.function, redactor) if isinstance(agent, FunctionAgent) else None

@@ -10,8 +10,9 @@ from typing import Any
 
 from regate.collector.adapters import Attempt, Evaluator
 from regate.collector.failures import UnscoredError
-from regate.collector.sources import source_of
 from regate.collector.user_code import Clock, OutOfTimeError
+from regate.collector.uses.measure import Measure
+from regate.collector.uses.sources import source_of
 from regate.collector.values import first_at, value_at
 from regate.datasets import agents, suite
 from regate.datasets.errors import RegateError
@@ -20,11 +21,17 @@ from regate.warehouse.records import Score
 
 class FunctionEvaluator(Evaluator):
     def __init__(
-        self, declared: suite.Evaluator, function: Callable[..., Any], timeout: float, concurrency: int
+        self,
+        declared: suite.Evaluator,
+        function: Callable[..., Any],
+        measure: Measure,
+        timeout: float,
+        concurrency: int,
     ) -> None:
         self.name = declared.name
         self.judge = declared.function if declared.judge else None
         self.configuration = source_of(function)
+        self.measure = measure
         self._declared, self._function, self._timeout = declared, function, timeout
         self._slots = asyncio.Semaphore(concurrency)
         try:
@@ -38,7 +45,8 @@ class FunctionEvaluator(Evaluator):
         seen = as_seen_by_checks(attempt)
         try:
             async with self._slots:
-                result = await Clock(self._timeout).call(self._function, seen, **deepcopy(self._declared.options))
+                with self.measure.watched():
+                    result = await Clock(self._timeout).call(self._function, seen, **deepcopy(self._declared.options))
         except OutOfTimeError:
             raise UnscoredError(f"Timed out after {self._timeout:g} s") from None
         value, reason = _value_and_reason(result)

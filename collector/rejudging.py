@@ -44,9 +44,15 @@ def rejudge(
     if not work:
         raise RegateError(f"The run {run.run_id} has no finished trial that these judges apply to.")
     redactor = Redactor(config.secret_variables(), [*config.sensitive_arguments, *suite.sensitive_arguments])
+    judged_run = warehouse.read_runs([run], [])[0].info
     started, judged, loop = datetime.now(UTC), list[Trial](), InterruptibleLoop()
     with loop.open(), prints_diverted(redactor):
-        scorer = Scorer(suite, config, folders=[config.suite.parent] if config.suite else [])
+        # The run's agent says which of the files that its judges use are not theirs.
+        scorer = Scorer(
+            suite,
+            config.model_copy(update={"agent": judged_run.agent}),
+            folders=[config.suite.parent] if config.suite else [],
+        )
         redactor.read_environment()
         try:
             loop.run(_judge_all(scorer, work, times, judged, quiet=options.quiet))
@@ -64,7 +70,7 @@ def rejudge(
                 "complete": len(judged) == len(work),
                 "cost_usd": sum(costs) if costs else None,
             }
-            info = warehouse.read_runs([run], [])[0].info.model_copy(update=changes)
+            info = judged_run.model_copy(update=changes)
             if judged:
                 warehouse.store_run(info, trials_table(judged, info))
     return info, judged

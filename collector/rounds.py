@@ -153,8 +153,9 @@ class Collection:
     def _note_uses(self) -> None:
         """The first value of each key holds, which in a resumed run is that of its first part."""
         if self._runner.uses:
-            uses = self._runner.uses.so_far(self.outline.agent_uses or {})
-            self._saved.outline = self.outline.model_copy(update={"agent_uses": uses})
+            shared = tuple(sorted({*self.outline.shared_files, *self._runner.scorer.shared_files}))
+            uses = self._runner.uses.so_far(self.outline.agent_uses or {}, shared)
+            self._saved.outline = self.outline.model_copy(update={"agent_uses": uses, "shared_files": shared})
 
     def _note_untracked(self) -> None:
         """A file that the agent read and git lacks makes it another agent than the commit's. In CI the job made it."""

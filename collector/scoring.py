@@ -12,6 +12,9 @@ from regate.collector.evaluators import FunctionEvaluator, as_seen_by_checks
 from regate.collector.failures import AgentFailedError, Failure, UnscoredError, describe, is_outage
 from regate.collector.loading import load_object, where_raised
 from regate.collector.messages.record import Coverage
+from regate.collector.redaction import Redactor
+from regate.collector.uses.measure import Measure, Setting
+from regate.collector.uses.project import Project
 from regate.datasets.errors import RegateError
 from regate.datasets.evaluators import EXACT_CHECKS
 from regate.datasets.suite import Scenario, Suite
@@ -30,10 +33,19 @@ UNREPORTED_CALLS = (
 class Scorer:
     """An async context manager, entered before any trial. Evaluators' modules are also sought in `folders`."""
 
-    def __init__(self, suite: Suite, config: Config, agent: Agent | None = None, folders: Sequence[Path] = ()) -> None:
+    def __init__(
+        self,
+        suite: Suite,
+        config: Config,
+        agent: Agent | None = None,
+        folders: Sequence[Path] = (),
+        project: Project | None = None,
+    ) -> None:
         self._suite = suite
         self._declared = {declared.name: declared for declared in suite.evaluators}
-        self._evaluators = {each.name: each for each in _open_evaluators(suite, config, agent, folders)}
+        opened = _open_evaluators(suite, config, agent, folders, project or Project(config))
+        self._evaluators = {each.name: each for each in opened}
+        self._measures = {each.name: each.measure for each in opened if isinstance(each, FunctionEvaluator)}
         self._fingerprints: dict[str, dict[str, str]] = {}
 
     async def __aenter__(self) -> Self:
@@ -52,13 +64,20 @@ class Scorer:
     def costs(self) -> list[float | None]:
         return [evaluator.cost_usd for evaluator in self._evaluators.values()]
 
+    @property
+    def shared_files(self) -> set[str]:
+        """The agent's files that an evaluator uses too, which its fingerprint leaves out."""
+        return {file for measure in self._measures.values() for file in measure.shared}
+
     def fingerprints(self, scenario: Scenario) -> dict[str, str]:
-        """What scores the scenario. A fingerprint also covers a function's code and a judge's definition."""
+        """What scores the scenario. A fingerprint also covers a judge's definition, and a function's code and inputs."""
         if scenario.id not in self._fingerprints:
             found = self._fingerprints[scenario.id] = self._suite.fingerprints(scenario)
             for name in found.keys() & self._evaluators:
                 if configuration := self._evaluators[name].configuration:
                     found[name] = digest(found[name], configuration)
+                if name in self._measures and (used := self._measures[name].of(scenario.id)):
+                    found[name] = digest(found[name], used)
         return self._fingerprints[scenario.id]
 
     async def score(
@@ -156,14 +175,22 @@ def _with_trace_problem(score: Score, attempt: Attempt) -> Score:
     return score
 
 
-def _open_evaluators(suite: Suite, config: Config, agent: Agent | None, folders: Sequence[Path]) -> list[Evaluator]:
-    opened: list[Evaluator] = []
-    for declared in suite.evaluators:
-        if declared.function:
-            function = load_object(declared.function, "evaluator", [Path.cwd(), config.folder, *folders])
-            opened.append(
-                FunctionEvaluator(declared, function, config.timeout, config.concurrency or Agent.concurrency)
-            )
+def _open_evaluators(
+    suite: Suite, config: Config, agent: Agent | None, folders: Sequence[Path], project: Project
+) -> list[Evaluator]:
+    with project.watch:
+        functions = [
+            (declared, load_object(declared.function, "evaluator", [Path.cwd(), config.folder, *folders]))
+            for declared in suite.evaluators
+            if declared.function
+        ]
+    ids, redactor = [scenario.id for scenario in suite.scenarios], Redactor(config.secret_variables())
+    setting = Setting(project, agent.name if agent else config.agent, ids, redactor)
+    concurrency = config.concurrency or Agent.concurrency
+    opened: list[Evaluator] = [
+        FunctionEvaluator(declared, function, Measure(setting, declared, function), config.timeout, concurrency)
+        for declared, function in functions
+    ]
     if remote := [declared for declared in suite.evaluators if declared.agentcore]:
         from regate.collector.agentcore.judges import agentcore_judges
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import FiniteFloat, JsonValue, model_validator
 
 from regate.datasets.errors import RegateError
-from regate.datasets.fields import MisplacedError, Name, Part
+from regate.datasets.fields import MisplacedError, Name, Names, Part
 from regate.datasets.scenario import Scenario
 
 Expectation = Literal["expected_response", "assertions", "expected_trajectory"]
@@ -57,6 +57,8 @@ class Evaluator(Part):
     """The expectations that it checks. It then scores only the scenarios that have one of them."""
     options: dict[str, JsonValue] = {}
     """Keyword arguments for the function."""
+    files: Names = ()
+    """Files, folders or globs that decide its scores, and so belong in its fingerprint even if the agent uses them."""
 
     @model_validator(mode="before")
     @classmethod
@@ -83,6 +85,8 @@ class Evaluator(Part):
             raise MisplacedError(
                 f"{self.agentcore!r} is neither module:function nor an AgentCore id such as Builtin.Correctness"
             )
+        if self.agentcore and self.files:
+            raise MisplacedError("Only a function uses the project's files", "files")
         if self.range[0] >= self.range[1]:
             raise MisplacedError("Give the lowest value first. If low is good, add 'direction: lower'", "range")
         for label, value in self.labels.items():

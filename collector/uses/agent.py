@@ -33,19 +33,21 @@ class AgentUses:
         """All that it has used so far, also where its modules were imported before this run."""
         project, found = self._project, Seen()
         found.add(project.watch.owners.get(AGENT, Seen()))
-        modules = project.imported_by(self._roots | found.modules, only_run=True)
+        modules = project.run_by(self._roots | found.modules)
         for file, seen in project.watch.threads.copy().items():
             if not file or file in modules:
                 found.add(seen)
-        found.modules = project.imported_by(modules | found.modules, only_run=True)
+        found.modules = project.run_by(modules | found.modules)
         for file in sorted(found.modules):
             found.add(at_import(file))
             found.imports |= project.packages_named_in(file)
         return found
 
-    def so_far(self, earlier: Mapping[str, str]) -> dict[str, str]:
+    def so_far(self, earlier: Mapping[str, str], shared: Iterable[str] = ()) -> dict[str, str]:
+        """An `earlier` value holds. `shared` files count as its own even if no trial has come to them."""
         project, seen, written = self._project, self.seen(), self._project.watch.written()
-        files = seen.files | {file: project.source(file) for file in seen.modules}
+        files = {str(project.root / file): project.source(str(project.root / file)) for file in shared}
+        files |= seen.files | {file: project.source(file) for file in seen.modules}
         uses = {"entry": self._entry} | ({"subprocess": ""} if seen.subprocess else {})
         for file in filter(project.watch.in_project, files):
             if file not in self._digests:

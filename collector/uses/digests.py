@@ -21,7 +21,7 @@ _PORT = re.compile(r"(://[^/\s]*|localhost|\d+\.\d+\.\d+\.\d+):\d{1,5}(?![\w@])"
 _DOTENV = re.compile(r"\.env(rc|\..*)?|.*\.env")
 _ASSIGNMENT = re.compile(r"^[ \t]*(?:export +)?([\w.]+)[ \t]*=[ \t]*(\"[^\"]*\"|'[^']*'|.*?(?= #|$))", re.MULTILINE)
 _ONLY_A_SECRET = re.compile(
-    r".*\.(pem|key|p12|pfx)|\.(netrc|pgpass)|(.*[._-])?(secrets?|credentials?|password|token|api_?key|key)(\.txt)?",
+    r".*\.(pem|key|p12|pfx)|\.(netrc|pgpass)|(.*[._-])?(secrets?|credentials?|password|token|api_?key)(\.txt)?",
     re.IGNORECASE,
 )
 _QUOTES = "\"' "
@@ -55,6 +55,10 @@ def of_variable(name: str, value: str | None, redactor: Redactor) -> str:
     if redactor.is_secret_variable(name):
         return SET if value else UNSET  # CI gives an empty value for a secret that it lacks
     return _hash(_PORT.sub(r"\1", redactor.text(value)))
+
+
+def is_of_secrets(path: str) -> bool:
+    return bool(_DOTENV.fullmatch(name := PurePath(path).name) or _ONLY_A_SECRET.fullmatch(name))
 
 
 def is_of_the_job(variable: str) -> bool:

@@ -1,14 +1,18 @@
 """The user's project: which files are its own, and which of them an import stands for."""
 
 import ast
+import glob
 import importlib.util
 import os
 import sys
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 
 from regate.collector.config import Config
-from regate.collector.uses.syntax import parsed
+from regate.collector.git import git_output
+from regate.collector.uses.syntax import imports_in, parsed
 from regate.collector.uses.watching import Seen, Watch, content_of, loaded
 from regate.warehouse.storage.cache import user_cache
 
@@ -24,6 +28,7 @@ class Project:
         own = [Path(__file__).parents[2] / package for package in _OWN_PACKAGES]
         self.watch = Watch(str(self.root), map(str, filter(None, [*own, user_cache(), warehouse, config.suite])))
         self.environment = os.environ.copy()  # before any of its code has run
+        self._started = time.time()
         self._folders = [Path.cwd(), folder, *([config.suite.parent] if config.suite else [])]
         self._tops: dict[tuple[str, Path | None], Path | None] = {}
         self._sources: dict[str, bytes | None] = {}
@@ -31,6 +36,48 @@ class Project:
 
     def relative(self, path: str) -> str:
         return Path(path).relative_to(self.root).as_posix()
+
+    @cached_property
+    def files(self) -> list[str]:
+        """Those that git keeps or would keep."""
+        if self._listed is not None:
+            return [file for file in map(self.watch.in_project, sorted(self._listed)) if file]
+        return sorted(self._under(self.root))
+
+    def keeps(self, file: str) -> bool:
+        """False for what git ignores, which no change can bring with it."""
+        if self._listed is None or file in self._listed:
+            return True
+        return any(str(folder) in self._listed for folder in Path(file).parents)  # a submodule, or a link
+
+    def is_output(self, file: str) -> bool:
+        """Whether it was written since the run began, by this process or another."""
+        try:
+            return file in self.watch.written() or self._started <= Path(file).stat().st_mtime <= time.time()
+        except OSError:
+            return True
+
+    def matching(self, pattern: str) -> list[str]:
+        """The files of a path, folder or glob, from the first folder that has any."""
+        for folder in (*self._folders[1:], self.root):
+            paths = (folder / match for match in glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
+            if found := [file for path in paths for file in self._under(path)]:
+                return found
+        return []
+
+    def _under(self, path: Path) -> Iterator[str]:
+        if not (inside := self.watch.in_project(path)):
+            return
+        if path.is_file():
+            yield inside
+        elif not path.is_symlink() and not (path / "pyvenv.cfg").exists():
+            for name in self.watch.names_in(inside) or ():
+                yield from self._under(path / name)
+
+    @cached_property
+    def _listed(self) -> set[str] | None:
+        names = git_output("-C", str(self.root), "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        return None if names is None else {str(self.root / name) for name in names.split("\0") if name}
 
     def source(self, file: str) -> bytes | None:
         """As it was imported, if it was."""
@@ -61,18 +108,24 @@ class Project:
             found = submodule(found, part)
         return found
 
-    def imported_by(self, files: Iterable[str], *, only_run: bool = False) -> set[str]:
-        """These modules and all of the project's that they import, in a function too. `only_run`: if anything has."""
+    def imported_by(self, files: Iterable[str], past: Callable[[str], bool] = bool) -> set[str]:
+        """These modules and the project's that their import statements name, followed on from those `past` allows."""
         found, waiting = set[str](), list(files)
-        run = _imported_files() if only_run else None
         while waiting:
             if (file := waiting.pop()) not in found:
                 found.add(file)
-                named = filter(None, map(self.file_of, self._modules_named_in(file)))
-                waiting += [each for each in named if run is None or each in run]
-                waiting += at_import(file).modules
-                waiting += filter(None, [self._package_of(file)])
+                named = map(self.file_of, self._modules_named_in(file) if past(file) else ())
+                waiting += filter(None, [*named, self._package_of(file)])
         return found
+
+    def run_by(self, files: Iterable[str]) -> set[str]:
+        """These modules and all that they have really imported, also before this run."""
+        found, run = set(files), _imported_files()
+        while True:
+            named = self.imported_by(found, lambda file: file in run or file in found) & run
+            if not (more := named.union(*(at_import(file).modules for file in found)) - found):
+                return found
+            found |= more
 
     def packages_named_in(self, file: str) -> set[str]:
         return {name.partition(".")[0] for name, level in self._names_imported(file) if not level}
@@ -86,7 +139,7 @@ class Project:
 
     def _names_imported(self, file: str) -> Iterator[tuple[str, int]]:
         if file not in self._imports:
-            self._imports[file] = list(_imports_in(parsed(self.source(file))))
+            self._imports[file] = list(imports_in(parsed(self.source(file))))
         for node in self._imports[file]:
             if isinstance(node, ast.Import):
                 yield from ((alias.name, 0) for alias in node.names)
@@ -131,8 +184,8 @@ def is_imported(file: str) -> bool:
     return any(_file_of(module) == file for name, module in sys.modules.copy().items() if name.endswith(stem))
 
 
-def _imported_files() -> set[str | None]:
-    return set(map(_file_of, sys.modules.copy().values()))
+def _imported_files() -> set[str]:
+    return set(filter(None, map(_file_of, sys.modules.copy().values())))
 
 
 def _file_of(module: object) -> str | None:
@@ -141,12 +194,3 @@ def _file_of(module: object) -> str | None:
     except AttributeError:
         return None
     return os.path.normpath(file) if isinstance(file, str) else None
-
-
-def _imports_in(node: ast.AST | None) -> Iterator[ast.Import | ast.ImportFrom]:
-    if isinstance(node, ast.Import | ast.ImportFrom):
-        yield node
-    elif not (isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING") and not node.orelse):
-        for block in ("body", "orelse", "finalbody", "handlers", "cases"):
-            for child in getattr(node, block, ()):
-                yield from _imports_in(child)

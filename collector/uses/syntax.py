@@ -2,8 +2,11 @@
 
 import ast
 import warnings
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
+
+DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 @lru_cache(maxsize=4096)
@@ -29,3 +32,19 @@ def canonical(node: Any, *, function_docstrings: bool = True) -> str:
         fields["body"] = node.body[1:]
     parts = [f"{name}={canonical(value, function_docstrings=function_docstrings)}" for name, value in fields.items()]
     return f"{type(node).__name__}({','.join(parts)})"
+
+
+def dotted(node: ast.AST) -> tuple[str, ...]:
+    """The names of `a.b.c`, or none for any other expression."""
+    if isinstance(node, ast.Attribute) and (owner := dotted(node.value)):
+        return (*owner, node.attr)
+    return (node.id,) if isinstance(node, ast.Name) else ()
+
+
+def imports_in(node: ast.AST | None) -> Iterator[ast.Import | ast.ImportFrom]:
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        yield node
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING") and not node.orelse):
+        for block in ("body", "orelse", "finalbody", "handlers", "cases"):
+            for child in getattr(node, block, ()):
+                yield from imports_in(child)
