@@ -70,7 +70,7 @@ class Scorer:
         return {file for measure in self._measures.values() for file in measure.shared}
 
     def fingerprints(self, scenario: Scenario) -> dict[str, str]:
-        """What scores the scenario. A fingerprint also covers a judge's definition, and a function's code and inputs."""
+        """What scores the scenario. A fingerprint also covers a judge's definition, and what a function uses."""
         if scenario.id not in self._fingerprints:
             found = self._fingerprints[scenario.id] = self._suite.fingerprints(scenario)
             for name in found.keys() & self._evaluators:

@@ -16,6 +16,7 @@ from regate.analyzer.gate.case import Case
 from regate.analyzer.gate.explanation import explain, shortened
 from regate.analyzer.gate.releases import release_findings
 from regate.analyzer.gate.report import Acceptance, Explanation, Report
+from regate.collector.uses import changed_between
 from regate.datasets.wording import counted, listed
 from regate.warehouse.decisions import VerdictRecord
 from regate.warehouse.records import Trial
@@ -52,6 +53,7 @@ def judge_case(warehouse: Warehouse, case: Case) -> Report:
         run.info.run_id for run in case.pool.runs if run.info.checkout != info.checkout and run.info.checkout
     ]:
         notes.append(f"Nothing that the agent uses has changed since run {listed(carried)}, whose trials still count.")
+    notes += _shared_files_changed(case)
     if crashes := _crashes(case, evidence):
         deciding = explanations and explanations[0].cause == "crash" and not approvals
         reasons, notes = ([crashes, *reasons], notes) if deciding else (reasons, [crashes, *notes])
@@ -139,6 +141,17 @@ def _not_compared(evidence: Evidence) -> Iterator[str]:
     alone = judged & ~evidence.new & ~evidence.quarantined & ~evidence.statistics.changes.main_trials.any(axis=1)
     if names := [name for name in named(evidence.scenarios, alone) if name not in explained]:
         yield f"Without a score on main, so facing vetoes and floors only: {listed(names)}."
+
+
+def _shared_files_changed(case: Case) -> Iterator[str]:
+    outline, main = case.pool.outline, case.history.stored[0].outline if case.history.stored else None
+    if outline and main:
+        changed = changed_between(outline.agent_uses, main.agent_uses)
+        if files := sorted(file for file in {*outline.shared_files, *main.shared_files} if f"file:{file}" in changed):
+            yield (
+                f"Changed since main, and used by both the agent and an evaluator: {listed(files)}. "
+                "That is judged as a change to the agent. List a file that decides scores in the evaluator's `files`."
+            )
 
 
 def _crashes(case: Case, evidence: Evidence) -> str | None:

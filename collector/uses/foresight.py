@@ -31,6 +31,8 @@ class Foresight:
         self.reach = Reach(project)
         for file, name in starts:
             self.reach.follow(file, tuple(name.split(".")))
+        if len(self.reach.statements) > 1:
+            self.reach.follow_side_effects(project.imported_by(self.reach.statements))
         mentions = Mentions(self.reach, options)
         while late := set(self._imported_by_name(mentions)) - self.reach.whole:
             for file in sorted(late):

@@ -1,7 +1,7 @@
 """What decides an evaluator's scores beyond its own definition, for its fingerprint.
 
-A fingerprint is fixed before the first trial, so it holds what can be foreseen. The watch then checks that the evaluator
-used nothing else.
+A fingerprint is fixed before the first trial, so it holds what can be foreseen. The watch then checks that the
+evaluator used nothing else.
 """
 
 import contextlib
@@ -94,7 +94,7 @@ class Measure:
         for pattern in self._declared.files:
             if not (files := self._project.matching(pattern)):
                 raise RegateError(
-                    f"The evaluator {self._declared.name!r} lists {pattern} under `files`, but the project has no such file."
+                    f"The evaluator {self._declared.name!r} lists {pattern} in `files`, but there is no such file."
                 )
             for file in files:
                 self._add_file(file, self._project.source(file) if file.endswith(".py") else content_of(file))

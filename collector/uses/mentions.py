@@ -67,8 +67,8 @@ class Mentions:
             pairs = [(_last_name(target), node.iter) for target in getattr(node.target, "elts", [node.target])]
         elif isinstance(node, ast.arguments):
             names = [each.arg for each in (*node.posonlyargs, *node.args)]
-            pairs = [*zip(names[::-1], node.defaults[::-1], strict=False)]
-            pairs += zip([each.arg for each in node.kwonlyargs], node.kw_defaults, strict=True)
+            keywords = zip([each.arg for each in node.kwonlyargs], node.kw_defaults, strict=True)
+            pairs = [*zip(names[::-1], node.defaults[::-1], strict=False), *keywords]
         elif isinstance(node, ast.Call) and _last_name(node.func) in {*self._functions, "partial"}:
             pairs = [(keyword.arg, keyword.value) for keyword in node.keywords]
             for arguments in self._functions.get(_last_name(node.func), ()):

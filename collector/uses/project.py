@@ -122,7 +122,7 @@ class Project:
         """These modules and all that they have really imported, also before this run."""
         found, run = set(files), _imported_files()
         while True:
-            named = self.imported_by(found, lambda file: file in run or file in found) & run
+            named = self.imported_by(found, (run | found).__contains__) & run
             if not (more := named.union(*(at_import(file).modules for file in found)) - found):
                 return found
             found |= more
@@ -154,7 +154,7 @@ class Project:
             except (ImportError, ValueError):
                 spec = None
             if spec:
-                places = list(spec.submodule_search_locations or [spec.origin if spec.has_location else None])
+                places = list(spec.submodule_search_locations or [str(spec.origin)] * spec.has_location)
             else:  # its folder may be put on the path later
                 places = [str(found) for folder in (*self._folders, beside) if (found := submodule(folder, name))]
             self._tops[name, beside] = next((Path(path) for path in map(self.watch.in_project, places) if path), None)

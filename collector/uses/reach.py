@@ -2,7 +2,7 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -20,6 +20,7 @@ class _Module:
     statements: list[ast.stmt]
     shaping: dict[str, list[ast.stmt]]  # the statements that bind a name, or change what it holds
     imports: dict[str, list[Import]]  # by the name that they bind, in any scope
+    decorated: dict[str, list[ast.stmt]]  # by an imported decorator, which may register them in its own module
 
 
 class Reach:
@@ -44,22 +45,51 @@ class Reach:
                 self._followed.add(wanted)
                 waiting += self._needs(*wanted)
 
+    def follow_side_effects(self, files: Iterable[str]) -> None:
+        """Add what these modules do at import to a reached name in another, such as filling a registry."""
+        for file in sorted(files):
+            module = _indexed(self._project.source(file))
+            for name in sorted(module.imports.keys() & {*module.shaping, *module.decorated}):
+                for statement in (*module.shaping.get(name, ()), *module.decorated.get(name, ())):
+                    chains = (chain for chain in _chains_in(statement) if chain[0] == name)
+                    targets = [target for chain in chains for target in self._sources_of(file, chain)]
+                    if not self.has(file, statement) and any(self._is_changed_by(*target) for target in targets):
+                        for wanted in list(self._take(file, [statement])):
+                            self.follow(*wanted)
+
+    def _is_changed_by(self, file: str, chain: tuple[str, ...]) -> bool:
+        """Whether using this name in that way can change something that is reached."""
+        shaping = _indexed(self._project.source(file)).shaping
+        for statement in shaping.get(chain[0], ()) if chain else ():
+            changed = _changed_in(statement) if isinstance(statement, ast.FunctionDef) else chain[:1]
+            if any(self.has(file, each) for name in changed for each in shaping.get(name, ())):
+                return True
+        return False
+
     def _needs(self, file: str, chain: tuple[str, ...]) -> Iterator[tuple[str, tuple[str, ...]]]:
         module = _indexed(self._project.source(file))
+        if chain == ("globals",):
+            yield file, ()
         if not chain:
             self.whole.add(file)
             yield from ((file, (name,)) for name in module.imports)
         elif chain[0] not in module.shaping and (lookup := module.shaping.get("__getattr__")):
             yield from self._take(file, lookup)
         yield from self._take(file, module.shaping.get(chain[0], []) if chain else module.statements)
-        for node, alias in [*module.imports.get(chain[0], ()), *module.imports.get("*", ())] if chain else ():
+        if chain:
+            named = module.imports.get(chain[0], ())
+            self.imports[file] |= {f"{getattr(node, 'module', '')}:{ast.unparse(alias)}" for node, alias in named}
+            yield from self._sources_of(file, chain)
+
+    def _sources_of(self, file: str, chain: tuple[str, ...]) -> Iterator[tuple[str, tuple[str, ...]]]:
+        """Where the module's imports may have taken `a.b.c` from."""
+        imports = _indexed(self._project.source(file)).imports
+        for node, alias in (*imports.get(chain[0], ()), *imports.get("*", ())):
             if isinstance(node, ast.ImportFrom):
                 place, level = node.module or "", node.level
                 rest = chain if alias.name == "*" else (alias.name, *chain[1:])
             else:
                 place, level, rest = alias.name if alias.asname else chain[0], 0, chain[1:]
-            if alias.name != "*":
-                self.imports[file].add(f"{chain[0]}={'.' * level}{place}:{alias.name}")
             yield from self._inside(self._project.module(place, file, level), rest)
 
     def _take(self, file: str, statements: list[ast.stmt]) -> Iterator[tuple[str, tuple[str, ...]]]:
@@ -84,14 +114,15 @@ def lines_of(statement: ast.stmt) -> range:
 def _indexed(source: bytes | None) -> _Module:
     tree = parsed(source)
     statements = [statement for statement in (tree.body if tree else ()) if _does_something(statement)]
-    module = _Module(statements, defaultdict(list), defaultdict(list))
+    module = _Module(statements, defaultdict(list), defaultdict(list), defaultdict(list))
     for node in imports_in(tree):
         for alias in node.names:
             module.imports[alias.asname or alias.name.partition(".")[0]].append((node, alias))
     functions = {each.name: each for each in statements if isinstance(each, DEFINITIONS)}
     for statement in statements:
         for name in set(_shaped_by(statement, functions)):
-            module.shaping[name].append(statement)
+            is_decorator = name in module.imports and getattr(statement, "name", name) != name
+            (module.decorated if is_decorator else module.shaping)[name].append(statement)
     return module
 
 
@@ -122,6 +153,8 @@ def _shaped_by(
             yield _root(called)
         elif _root(called) in functions:
             yield from _changed_in(functions[_root(called)])
+        elif isinstance(node, DEFINITIONS):
+            yield _root(called)
 
 
 def _changed_in(function: ast.stmt) -> Iterator[str]:

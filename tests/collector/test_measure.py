@@ -46,7 +46,8 @@ def fingerprints(*arguments, fresh=True):
 
 
 def judge(top, expression):
-    return f"import importlib, json, os\nfrom pathlib import Path\n{top}\ndef judge(attempt):\n    return bool({expression})\n"
+    imports = "import importlib, json, os\nfrom pathlib import Path"
+    return f"{imports}\n{top}\ndef judge(attempt):\n    return bool({expression})\n"
 
 
 HELPER = "LIMIT = 10\nOTHER = 1\ndef limit(): return LIMIT\n"
@@ -109,10 +110,23 @@ def test_an_evaluator_that_keeps_to_its_module_has_the_fingerprint_of_release_0_
     write(
         {
             "checks.py": "import re\nRUBRIC = open('rubric.txt').read()\ndef other(attempt): return RUBRIC\nMOST = 5\n"
-            "def judge(attempt): return len(re.findall('data', attempt.response)) < MOST or 'rubric.txt' in attempt.response\n"
+            "def judge(attempt): return len(re.findall('data', attempt.response)) < MOST "
+            "or 'rubric.txt' in attempt.response\n"
         }
     )
     assert fingerprints() == ["5597040af36dde64", "6dbab14d62bd3502"]
+
+
+def test_it_covers_what_other_modules_register_or_patch_but_no_unrelated_function():
+    write({"settings.py": "LIMIT = 1\nRULES = []\ndef rule(check): RULES.append(check)"})
+    write({"graders.py": "import settings\nsettings.LIMIT = 10\n@settings.rule\ndef short(text): return 20"})
+    cached = "@functools.cache\ndef limit(): return settings.LIMIT\n@functools.cache\ndef unrelated(): return 30"
+    write({"checks.py": judge(f"import functools, graders, settings\n{cached}", "limit() and settings.RULES")})
+    seen = [fingerprints()[0]]
+    for file, old in (("checks.py", "30"), ("graders.py", "10"), ("graders.py", "20")):
+        edit(file, old, "99")
+        seen.append(fingerprints()[0])
+    assert [seen.index(each) for each in seen] == [0, 0, 2, 3]
 
 
 def test_a_scenarios_own_file_restarts_only_that_scenario():
