@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from regate.collector.uses.mentions import SCENARIO, UNKNOWN, Mentions
-from regate.collector.uses.project import Project, at_import
+from regate.collector.uses.project import Project, at_import, is_imported
 from regate.collector.uses.reach import Reach, lines_of
 from regate.collector.uses.syntax import imports_in
 from regate.collector.uses.watching import Seen
@@ -58,9 +58,10 @@ class Foresight:
     def at_import(self, without: Reach | None = None) -> Seen:
         """What its statements were seen to use when their modules were imported."""
         found = Seen()
-        for file, statement in self.reach:
-            if not (without and without.has(file, statement)):
-                found.add(at_import(file, lines_of(statement)))
+        for file in filter(is_imported, self.reach.statements):
+            for statement in self.reach.statements[file]:
+                if not (without and without.has(file, statement)):
+                    found.add(at_import(file, lines_of(statement)))
         return found
 
     def _imported_by_name(self, mentions: Mentions) -> Iterator[str]:

@@ -40,7 +40,7 @@ class Mentions:
         self._bound: dict[str, list[tuple[str, ast.expr]]] = defaultdict(list)
         self._texts_of_name: dict[str, set[str]] = {name: set(_texts_in(value)) for name, value in options.items()}
         self._options = set(_texts_in(options))
-        self._functions: dict[str, list[ast.arguments]] = defaultdict(list)
+        self._parameters: dict[str, list[list[str]]] = defaultdict(list)  # of the functions and classes of a name
         self._commits = any(isinstance(node, ast.Attribute) and node.attr == "commit" for _, node in nodes)
         for step in (self._note_definition, self._note_binding, self._note_use):
             for file, node in nodes:
@@ -48,14 +48,15 @@ class Mentions:
 
     def _note_definition(self, file: str, node: ast.AST) -> None:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            self._functions[node.name].append(node.args)
+            self._parameters[node.name].append(_positional(node.args))
             returned = (each.value for each in ast.walk(node) if isinstance(each, ast.Return) and each.value)
             self._bound[node.name] += [(file, value) for value in returned]
             if node.args.kwarg and self._options:
                 self._texts_of_name[node.args.kwarg.arg] = self._options
         elif isinstance(node, ast.ClassDef):
             methods = (each for each in node.body if isinstance(each, ast.FunctionDef))
-            self._functions[node.name] += [method.args for method in methods if method.name == "__init__"]
+            made = [_positional(method.args) for method in methods if method.name == "__init__"]
+            self._parameters[node.name] += made or [_fields(node)]
 
     def _note_binding(self, file: str, node: ast.AST) -> None:
         pairs: Iterable[tuple[str | None, ast.expr | None]] = ()
@@ -66,14 +67,12 @@ class Mentions:
         elif isinstance(node, ast.For | ast.comprehension):
             pairs = [(_last_name(target), node.iter) for target in getattr(node.target, "elts", [node.target])]
         elif isinstance(node, ast.arguments):
-            names = [each.arg for each in (*node.posonlyargs, *node.args)]
             keywords = zip([each.arg for each in node.kwonlyargs], node.kw_defaults, strict=True)
-            pairs = [*zip(names[::-1], node.defaults[::-1], strict=False), *keywords]
-        elif isinstance(node, ast.Call) and _last_name(node.func) in {*self._functions, "partial"}:
+            pairs = [*zip(_positional(node)[::-1], node.defaults[::-1], strict=False), *keywords]
+        elif isinstance(node, ast.Call) and _last_name(node.func) in {*self._parameters, "partial"}:
             pairs = [(keyword.arg, keyword.value) for keyword in node.keywords]
-            for arguments in self._functions.get(_last_name(node.func), ()):
-                names = [each.arg for each in (*arguments.posonlyargs, *arguments.args)]
-                pairs += zip([name for name in names if name not in ("self", "cls")], node.args, strict=False)
+            for names in self._parameters.get(_last_name(node.func), ()):
+                pairs += zip(names, node.args, strict=False)
         for name, value in pairs:
             if name and value:
                 self._bound[name].append((file, value))
@@ -83,8 +82,9 @@ class Mentions:
             self.variables |= self._texts(variable, file)
         elif isinstance(node, ast.ClassDef) and "BaseSettings" in map(_last_name, node.bases):
             prefix = re.search(r"env_prefix'? ?[=:] ?'(\w+)'", ast.unparse(node))
-            fields = (_last_name(each.target) for each in node.body if isinstance(each, ast.AnnAssign))
-            self.variables |= {f"{prefix[1] if prefix else ''}{field}".upper() for field in fields}
+            self.variables |= {f"{prefix[1] if prefix else ''}{field}".upper() for field in _fields(node)}
+        elif isinstance(node, ast.Attribute) and node.attr in ("read_text", "read_bytes"):  # it may be called elsewhere
+            self.read |= self._texts(node.value, file)
         elif isinstance(node, ast.Call):
             self._note_call(file, node)
 
@@ -92,7 +92,7 @@ class Mentions:
         name = _last_name(call.func)
         given = [*call.args, *(keyword.value for keyword in call.keywords)]
         receiver = [call.func.value] if isinstance(call.func, ast.Attribute) else []
-        if name in ("import_module", "__import__"):
+        if name in ("import_module", "__import__", "files"):  # the last is `importlib.resources.files`
             self.modules |= self._all(given[:1], file)
         elif name in _WRITES or (name == "open" and _is_for_writing(given)) or (name == "connect" and self._commits):
             self.written |= self._all(receiver + ([] if name.startswith("write") else given), file)
@@ -100,7 +100,7 @@ class Mentions:
             self.read |= self._texts(call, file)
         elif name in _OF_ITS_PATH and receiver and not given:
             self.read |= self._all(receiver, file)
-        elif name in self._functions and not (receiver and name in _OF_ITS_PATH):
+        elif name in self._parameters and not (receiver and name in _OF_ITS_PATH):
             return  # its parameters are bound, so its own calls tell
         elif _READS.search(name):
             self.read |= self._all((receiver if name in _OF_ITS_PATH else []) + given, file)
@@ -153,6 +153,16 @@ class Mentions:
         of_module = dotted(func)[:1] in (("os",), ("pathlib",), ("glob",))
         parts = [func.value, *call.args] if isinstance(func, ast.Attribute) and not of_module else call.args
         first = self._all(parts[:1], file)
+        match func, call.args:
+            case ast.Attribute(value=ast.Constant(value="/"), attr="join"), [
+                ast.List(elts=names) | ast.Tuple(elts=names)
+            ]:
+                return self._joined(names, file, "/")
+            case ast.Attribute(value=ast.Constant(value=str(text)), attr="format"), names if (
+                0 < len(names) == text.count("{}")
+            ):
+                pieces = zip(map(ast.Constant, text.split("{}")), [*names, ast.Constant("")], strict=True)
+                return self._joined(itertools.chain(*pieces), file, "")
         if name in _JOINS and parts:
             return self._joined(parts, file, "/")
         if name in _KEEPS | _GATHERS | {"format", "items"}:
@@ -207,6 +217,14 @@ def _variable_in(node: ast.AST) -> ast.expr | None:
         case ast.Subscript(value=mapping, slice=name) | ast.Compare(left=name, comparators=[mapping]):
             return name if _last_name(mapping) == "environ" else None
     return None
+
+
+def _positional(arguments: ast.arguments) -> list[str]:
+    return [each.arg for each in (*arguments.posonlyargs, *arguments.args) if each.arg not in ("self", "cls")]
+
+
+def _fields(record: ast.ClassDef) -> list[str]:
+    return [_last_name(each.target) for each in record.body if isinstance(each, ast.AnnAssign)]
 
 
 def _is_for_writing(arguments: list[ast.expr]) -> bool:

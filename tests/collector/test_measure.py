@@ -75,6 +75,23 @@ USES = {
         "prompts/s1.txt",
     ),
     "a file of unknown name": (judge("", "open('prompts/s%d.txt' % attempt.trial).read()"), "prompts/s0.txt"),
+    "a file read on a thread": (
+        judge(
+            "from concurrent.futures import ThreadPoolExecutor as Pool",
+            "Pool().submit(Path('rubric.txt').read_text).result()",
+        ),
+        "rubric.txt",
+    ),
+    "a file in a record": (
+        judge(
+            "import typing\nclass Rubric(typing.NamedTuple): path: str", "open(Rubric('{}.txt'.format('rubric')).path)"
+        ),
+        "rubric.txt",
+    ),
+    "a lazy module's file": (
+        judge("def text():\n    from graders import rubric\n    return rubric.TEXT", "text()"),
+        "rubric.txt",
+    ),
     "a glob": (judge("", "[p.read_text() for p in Path('prompts').glob('*.txt')]"), "prompts/s1.txt"),
     "a template": (
         judge(
@@ -91,6 +108,7 @@ def test_it_covers_what_the_evaluator_uses_and_nothing_else(source, used):
     write({"checks.py": source, "settings.py": HELPER, "graders/length.py": HELPER, "notes.txt": "a"})
     write({"graders/__init__.py": "from .length import limit", "rubric.txt": "10"})
     write({"prompts/s0.txt": "10", "prompts/s1.txt": "10"})
+    write({"graders/rubric.py": "TEXT = open('rubric.txt').read()"})
     original = fingerprints("--scenario", "s0")
     assert fingerprints(fresh=False) == original
 
