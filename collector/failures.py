@@ -54,8 +54,8 @@ _OUTSIDE_LIBRARIES = re.compile(
 )
 _PROVIDER_ADDRESSES = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL", "AZURE_OPENAI_ENDPOINT")
 _PROVIDER = re.compile(
-    r"openai|anthropic|bedrock|botocore|litellm|gemini|vertex ?ai|mistral|cohere\b|groq|openrouter|\bprovider\b|\bLLM\b"
-    r"|(?:generativelanguage|aiplatform)\.googleapis|google\.(?:genai|api_core)|model_name"
+    r"openai|anthropic|bedrock|botocore|litellm|gemini|vertex ?ai|mistral|cohere\b|groq|openrouter|model provider"
+    r"|\bLLM\b|(?:generativelanguage|aiplatform)\.googleapis|google\.(?:genai|api_core)|model_name"
     r"|/(?:chat/completions|v1/(?:messages|responses|completions|embeddings))\b",
     re.IGNORECASE,
 )
@@ -66,7 +66,7 @@ _OUTAGE_TEXT = re.compile(
     r"|an error occurred \((?:throttling|internal(?:server|failure)|serviceunavailable|50[0234])",
     re.IGNORECASE,
 )
-_STATUS = r"\b(?:HTTP(?: error)?|status(?:.code)?|error)[:=]? ?"
+_STATUS = r"(?:HTTP(?: error)?|status(?:.code)?|error)[:=]? ?"
 _THROTTLED_TEXT = re.compile(
     r"too many (?:requests|tokens)|rate.?limit(?:ed|.exceeded|.reached|.hit|.error)|\brate exceeded"
     rf"|\bthrottl(?:ed|ing)\b|(?<!disk )quota exceeded|resource_?exhausted|(?:{_STATUS}|^)[45]29\b"
@@ -78,22 +78,25 @@ _UNAVAILABLE_TEXT = re.compile(
     r"|service unavailable|bad gateway|gateway time.?out|connection (?:refused|reset|error)|ECONN(?:REFUSED|RESET)",
     re.IGNORECASE,
 )
-_BACKEND = re.compile(r"https?://|\b(?:redis|postgres\w*|psycopg\w*|mysql|mongo\w*|database|cache|backend)\b", re.I)
+_BACKEND = re.compile(r"\b(?:redis|postgres\w*|psycopg\w*|mysql|mongo\w*|database|cache|backend)\b", re.I)
 _ASSERTION = re.compile(
-    r"\bassert(?:ion\w*)?\b|(?:^|: )expected\b|\b(?:to|not|should) (?:contain|equal|match|include)\b", re.IGNORECASE
+    r"\bassert(?:ion\w*)?\b|(?:^|: )expected\b|\b(?:to|not|should) (?:contain|equal|match|include|mention)\b",
+    re.IGNORECASE,
 )
 _BUG = re.compile(
     r"\b(?:Arithmetic|ZeroDivision|Attribute|Import|Lookup|Key|Index|Name|UnboundLocal|Type|Value|JSONDecode|Syntax"
     r"|Reference|Validation)Error\b|OutputParserException|not valid JSON"
     r"|(?i:\b(?:answer(?:ed)?|said|replied|(?:output|reply|response) was|(?:unexpected|bad|wrong) (?:output|reply))\b)"
+    r"|(?i:\bmissing (?:concept|term|keyword|phrase))"
 )
 # Quoted text is data, unless it is an error's own field or argument, or an address.
 _QUOTED = re.compile(
-    r"""(?P<own>(?:error\w*|exception|message|detail|type|code|status)["']?\s*[:=(]\s*(?<!Error: )"""
+    r"""(?P<own>(?:error\w*|exception|message|detail|type|code|status|host)["']?\s*[:=(]\s*(?<!Error: )"""
     r"""|error (?='\d{3} ))?"""
     r"""(?<!\w)(?P<mark>["'])(?!https?://)(?:(?!(?P=mark)).){0,2000}(?P=mark)(?!\s*:)""",
     re.IGNORECASE,
 )
+_LANGCHAIN_WRAPPER = "ValueError: Error raised by bedrock service: "  # it does not use `raise ... from`
 _LONGEST_TEXT = 20_000
 
 
@@ -183,22 +186,23 @@ def _own_kind(error: BaseException) -> type[Failure]:
         return InfrastructureError
     if names & _UNAVAILABLE_NAMES or status in OUTAGE_STATUSES:
         outside = any(_OUTSIDE_LIBRARIES.match(kind.__module__) for kind in type(error).__mro__)
-        throttled = status in THROTTLING_STATUSES and not address and not _BACKEND.search(str(error))
+        throttled = status in THROTTLING_STATUSES and not address
         named = _names_provider(address or _unquoted(str(error)))
-        return InfrastructureError if outside or throttled or named else UnscoredError
-    # A ValueError's message quotes data.
-    return AgentFailedError if isinstance(error, ValueError) else _kind_of_text(str(error))
+        own = _BACKEND.search(f"{type(error).__module__} {error}")
+        return InfrastructureError if outside or ((throttled or named) and not own) else UnscoredError
+    if isinstance(error, ValueError):  # whose message quotes data
+        return _kind_of_text(f"ValueError: {error}")
+    return _kind_of_text(str(error))
 
 
 def _kind_of_text(text: str) -> type[Failure]:
-    said = _unquoted(_last_raised(text))
+    said = _unquoted(_last_raised(text.replace(_LANGCHAIN_WRAPPER, "")))
     outage, throttled, unavailable = (each.search(said) for each in (_OUTAGE_TEXT, _THROTTLED_TEXT, _UNAVAILABLE_TEXT))
     first = min((found.start() for found in (outage, throttled, unavailable) if found), default=None)
     if first is None or _BUG.search(said[:first]) or _ASSERTION.search(said[:first]):
         return AgentFailedError
-    if outage or _names_provider(said) or (throttled and not _BACKEND.search(said)):
-        return InfrastructureError
-    return UnscoredError
+    outside = _names_provider(said) or (throttled and "://" not in said)
+    return InfrastructureError if outage or (outside and not _BACKEND.search(said)) else UnscoredError
 
 
 def _last_raised(text: str) -> str:

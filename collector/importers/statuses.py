@@ -65,7 +65,8 @@ def told_by(error: str | None) -> Told:
 
 def said_to_fail(rows: Rows) -> Mask:
     """By its status or its `passed`."""
-    return _status_is(rows, "failed") | rows.parsed("passed", cells.truth).each(lambda passed: passed is False)
+    not_passed: Mask = rows.parsed("passed", cells.truth).each(lambda passed: passed is False)
+    return _status_is(rows, "failed") | not_passed
 
 
 def plainly_scored(rows: Rows) -> tuple[Mask, Mask]:

@@ -108,6 +108,9 @@ WORDS = {
         "RuntimeError('429 Too Many Requests')",
         "rate limit exceeded",
         "HTTP 429",
+        "APIStatusError: 529 Overloaded",
+        "ValueError: Error raised by bedrock service: ThrottlingException",
+        "ConnectionError: HTTPSConnectionPool(host='api.openai.com', port=443)",
         "API error: 503 Service Unavailable",
         "openai.InternalServerError: try again",
         "ModelHTTPError: status_code: 503, model_name: small",
@@ -116,6 +119,8 @@ WORDS = {
     ],
     UnscoredError: [
         "HTTP 502: Bad Gateway",
+        "ConnectionError: shipping provider unreachable",
+        "redis ConnectionError while caching the openai reply",
         "redis.exceptions.ConnectionError: Error 111",
         "Client error '429 Too Many Requests' for url 'http://127.0.0.1/orders'",
     ],
@@ -126,6 +131,7 @@ WORDS = {
         "The agent said: too many requests",
         "KeyError: 'ThrottlingException'",
         "no order 429",
+        "The output does not mention the rate limit exceeded policy",
         chained("During handling of the above exception, another exception occurred:", "RuntimeError: no fallback"),
     ],
 }

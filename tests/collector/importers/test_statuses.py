@@ -1,7 +1,7 @@
 import pytest
 
 from regate.warehouse.commands import main as warehouse
-from tests.collector.importers.commands import imported, refused, run, values
+from tests.collector.importers.commands import imported, refused, run, values, write_suite
 from tests.collector.importers.test_harnesses import promptfoo_result
 
 FAILED, CRASHED = ("scored", 0, False), ("agent_failed", 0, False)
@@ -58,6 +58,12 @@ def test_a_failed_trial_without_an_evaluator_fails_them_all():
 def test_a_trial_that_did_not_pass_needs_a_score_under_one():
     assert values(imported("scenario_id,evaluator,score,passed\na,x,1,false\na,y,0,false\n")) == [1, 0]
     assert "beside a full score" in refused("scenario_id,score,passed\na,1,false\n")
+
+
+def test_a_guard_shares_its_trials_outage():
+    write_suite({"id": "a", "prompt": "p", "forbidden_tools": ["refund"]})
+    trials = imported("scenario_id,score,tools,error\na,1,search,\na,,,RateLimitError\na,,,the judge timed out\n")
+    assert [set(outcomes([trial])) for trial in trials] == [{("scored", 1, False)}, {OUTAGE}, {LOST}]
 
 
 def graded(*reasons):
