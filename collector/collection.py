@@ -112,6 +112,7 @@ def _open(
     redactor.add_sensitive(suite.sensitive_arguments)
     runner = _ready_runner(suite, config, options, Project(config, warehouse.location), loop, redactor, stack)
     saved = Saved(_with_agent(info, runner.agent, config), _outline(suite, runner.scorer))
+    saved.info = redactor.run(saved.info, saved.outline)
     check_names(saved.info)
     if earlier:
         refuse_changes(earlier, saved.info, saved.outline)

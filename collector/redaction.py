@@ -4,45 +4,32 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, partial
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
-from regate.warehouse.records import Score, ToolCall, Trial
+from regate.collector.secret_names import NAME_ENDINGS, NAME_STEMS, is_secret_variable, secrecy
+from regate.collector.secret_text import (
+    AFTER_NAME,
+    REDACTED,
+    SHAPE_HINTS,
+    Span,
+    is_plain,
+    is_secret,
+    looks_random,
+    named_values,
+    shapes,
+)
+from regate.datasets.errors import RegateError
+from regate.warehouse.records import Outline, RunInfo, Score, ToolCall, Trial
 
-REDACTED = "[redacted]"
+__all__ = ["REDACTED", "Redactor"]
 
-_SHORTEST_GUESSED = 8  # a value that only its variable's name gives away
+_SHORTEST_GUESSED = 8  # a value that only its name gives away
 _SHORTEST_INSIDE_WORDS = 6  # a shorter secret is hidden only where it stands alone
-_SECRET_VARIABLE = re.compile(
-    r"(^|_)(\w*KEY|\w*TOKEN|\w*SECRET|\w*PASSWORD|PASSWD|PASS|PASSPHRASE|PAT|CREDENTIALS?|AUTH|AUTHORIZATION|COOKIE)(_|$)"
-    r"|_PWD$",
-    re.IGNORECASE,
-)
-_NAMES_A_SECRET = re.compile(r"_(URL|URI|ENDPOINT|FILE|PATH|DIR|SOCK|NAME|ARN|TYPE|MODE|SCOPE|REGION)$", re.IGNORECASE)
-_ALWAYS_SENSITIVE = (
-    "password passwd passphrase secret client_secret api_key access_token refresh_token auth_token id_token "
-    "session_token secret_access_key secret_key private_key authorization"
-)
-# Each shape with words of which it must hold one, since looking for those is many times faster than the pattern.
-_SHAPES = [
-    (hints, re.compile(pattern))
-    for hints, pattern in [
-        (("AKIA", "ASIA"), r"\bA[KS]IA[0-9A-Z]{16}\b"),
-        (("ABSK", "bedrock-api-key-"), r"\b(?:ABSK|bedrock-api-key-)[A-Za-z0-9+/=]{40,}"),
-        (("sk-", "sk_live_"), r"\b(?:sk-|sk_live_)(?=[\w-]{0,200}\d)[A-Za-z0-9_-]{20,}"),
-        (("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"), r"\b(?:gh[pousr]|github_pat)_\w{20,}"),
-        (("xox",), r"\bxox[abprs]-[A-Za-z0-9-]{10,}"),
-        (("AIza",), r"\bAIza[A-Za-z0-9_-]{35}"),
-        (("hf_",), r"\bhf_[A-Za-z0-9]{30,}"),
-        (("eyJ",), r"(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"),
-        (("earer ",), r"(?<=[Bb]earer )(?=[\w.~+/-]{0,200}\d)[\w.~+/-]{12,}=*"),
-        (("://",), r"(?<=://)[^\s/:@\"]{0,200}:[^\s/@\"]{1,200}(?=@)"),
-        (("X-Amz-S",), r"(?:(?<=X-Amz-Signature=)|(?<=X-Amz-Security-Token=))[\w%+/=-]+"),
-        (("PRIVATE KEY",), r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\w\s+/=\\:,]*(?:-----END [A-Z ]*PRIVATE KEY-----)?"),
-    ]
-]
-_ANY_HINT = re.compile("|".join(re.escape(hint) for hints, _ in _SHAPES for hint in hints))
+_COMMIT = re.compile(r"[0-9a-f]{7,64}")
+_COMMIT_VARIABLE = re.compile(r"(^|_)(SHA1?|COMMIT)$")
 
 
 class Redactor:
@@ -55,60 +42,81 @@ class Redactor:
         self._variables = set(variables)
         self._sensitive: set[str] = set()
         self._secrets: list[str] = []
+        self._commits: set[str] = set()
         self._in_prompts: dict[str, set[str]] = {}  # the sensitive values that each scenario's prompt was seen to hold
-        self.add_sensitive([*_ALWAYS_SENSITIVE.split(), *sensitive_arguments])
+        self.add_sensitive(sensitive_arguments)
         self.read_environment()
 
     def add_sensitive(self, arguments: Iterable[str]) -> None:
         self._sensitive.update(map(_key, arguments))
+        declared = ("[_-]*".join(map(_literal, name.rpartition(".")[2])) + "[_-]*" for name in sorted(self._sensitive))
+        self._named = re.compile(f"(?:{'|'.join([NAME_ENDINGS, *declared])}){AFTER_NAME}")
 
     def read_environment(self) -> None:
         """Worth calling again once an agent is imported, since it may have loaded a .env file."""
         environment = os.environ.copy()
         self._variables_read = len(environment)
         for name, value in environment.items():
-            guessed = (_SECRET_VARIABLE.search(name) and not _NAMES_A_SECRET.search(name)) or "WEBHOOK" in name
-            if name in self._variables or (guessed and len(value) >= _SHORTEST_GUESSED):
+            if name in self._variables or (is_secret_variable(name) and len(value) >= _SHORTEST_GUESSED):
                 self.add(value)
+            for secret in self._secrets_in(value):  # such as the password in a database's URL
+                self.add(secret)
+        self._allow(value for name, value in environment.items() if _COMMIT_VARIABLE.search(name))
 
     def is_secret_variable(self, name: str) -> bool:
-        return name in self._variables or bool(_SECRET_VARIABLE.search(name) and not _NAMES_A_SECRET.search(name))
+        return name in self._variables or is_secret_variable(name)
 
     def add(self, secret: str) -> None:
         """Hide a value learnt along the way, such as an OAuth token."""
         bare = re.sub(r"^(?:bearer|basic|token) +", "", secret.strip(), flags=re.IGNORECASE)
         self._secrets = _longest_first({*self._secrets, *_spellings(bare)})
 
-    def hints(self) -> list[str]:
-        """Any text in which `text` would hide something holds one of these."""
-        return [*self._secrets, *(hint for hints, _ in _SHAPES for hint in hints)]
+    def suspect_pattern(self) -> str:
+        """For Arrow: it matches any text, or JSON of tool calls, in which something would be hidden."""
+        return "|".join([*map(_literal, [*self._secrets, *SHAPE_HINTS]), f"(?i:{self._named.pattern})"])
 
-    def sensitive_names(self) -> set[str]:
-        """Without their tools, in lower case, and without `_` or `-`."""
-        return {name.rpartition(".")[2] for name in self._sensitive}
+    def text(self, text: str, also: Iterable[str] = (), tool: str = "") -> str:
+        text = _without(text, _longest_first({*self._secrets, *also}) if also else self._secrets)
+        return _storable(_hidden(text, self._spans(text, tool)))
 
-    def text(self, text: str, also: Iterable[str] = ()) -> str:
-        for secret in _longest_first({*self._secrets, *also}) if also else self._secrets:
-            if secret in text:
-                alone = len(secret) < _SHORTEST_INSIDE_WORDS
-                text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)" if alone else re.escape(secret), REDACTED, text)
-        if _ANY_HINT.search(text):
-            for hints, shape in _SHAPES:
-                if any(hint in text for hint in hints):
-                    text = shape.sub(REDACTED, text)
-        # Half of a surrogate pair, as a cut stream leaves it, cannot be stored.
-        return text if text.isascii() else text.encode(errors="replace").decode()
+    def name(self, name: str) -> str:
+        """An id, a tag or the like, of which less is hidden: `token:expired` and `postgres` must stay what they are."""
+        name = _without(name, (secret for secret in self._secrets if secret in name and _is_distinctive(secret)))
+        spans = self._spans(name)
+        if spans and "://" not in name:
+            spans = [*shapes(name), *(span for span in spans if looks_random(name[slice(*span)], 12))]
+        return _storable(_hidden(name, spans))
+
+    def run(self, info: RunInfo, outline: Outline | None = None) -> RunInfo:
+        """The run's description fit to store. A secret in a name by which runs or scenarios are matched is refused."""
+        code = info.code
+        self._allow(filter(None, (code.commit, code.head_commit, code.tree, code.head_tree)))
+        names = [("run id", info.run_id), ("branch", code.branch), ("commit", code.commit)]
+        names += [("suite name", info.series.suite), ("variant", info.series.variant)]
+        for scenario in outline.scenarios if outline else ():
+            names += [("scenario id", name) for name in (scenario.id, *scenario.aliases)]
+            names += [("tag", name) for name in scenario.tags]
+            names += [("evaluator", name) for name in scenario.evaluators]
+            names += [("expected tool", name) for name in scenario.expected_tools]
+        for kind, name in dict.fromkeys(names):
+            if name and (shown := self.name(name)) != _storable(name):
+                raise RegateError(f"The {kind} {shown!r} holds a secret, so nothing was stored. Give it another name.")
+        return info.model_copy(update=self._changed_names(info, ("agent", "agent_version", "image")))
 
     def value(self, value: Any, also: Iterable[str] = (), tool: str = "") -> Any:
         """A JSON value with its text redacted, and whatever stands under a sensitive key."""
         if isinstance(value, str):
-            return self.text(value, also)
+            return self.text(value, also, tool)
         if isinstance(value, dict):
             return {
-                self.text(key, also): REDACTED if self._hides(tool, key, item) else self.value(item, also, tool)
+                self.text(key, also): (
+                    REDACTED if self._hides(tool, _label(value, key), item) else self.value(item, also, tool)
+                )
                 for key, item in value.items()
             }
         if isinstance(value, list | tuple):
+            if _is_secret_header(value):
+                return [value[0], REDACTED]
             return [self.value(item, also, tool) for item in value]
         return REDACTED if also and isinstance(value, int) and str(value) in also else value
 
@@ -121,6 +129,7 @@ class Redactor:
             self._in_prompts.setdefault(trial.scenario_id, set()).update(in_prompt)
         also.update(self._in_prompts.get(trial.scenario_id, ()))
         changes = self._changed_text(trial, ("prompt", "response", "error"), also)
+        changes |= self._changed_names(trial, ("session_id",))
         if trial.tool_calls:
             changes["tool_calls"] = tuple(self._call(call, also) for call in trial.tool_calls)
         if trial.spans:
@@ -143,32 +152,74 @@ class Redactor:
         found = (text for call in calls for text in self._sensitive_in([call.arguments, call.result], call.name))
         return {spelling for text in found if len(text) > 2 for spelling in _spellings(text)}
 
-    def _sensitive_in(self, value: Any, tool: str, inside: bool = False) -> Iterator[str]:
+    def _sensitive_in(self, value: Any, tool: str, under: str | None = None) -> Iterator[str]:
+        """`under` is the sensitive name that the value is a part of."""
         if isinstance(value, dict):
             for key, item in value.items():
-                yield from self._sensitive_in(item, tool, inside or self._hides(tool, key, item))
+                hidden = self._hides(tool, label := _label(value, key), item)
+                if hidden and not isinstance(item, dict | list):
+                    yield from self._echoes(label, str(item), tool)
+                else:
+                    yield from self._sensitive_in(item, tool, label if hidden else under)
         elif isinstance(value, list):
             for item in value:
-                yield from self._sensitive_in(item, tool, inside)
-        elif inside and value is not None and not isinstance(value, bool):
-            yield str(value)
-        elif isinstance(value, str) and value.startswith("{"):
-            try:
-                yield from self._sensitive_in(json.loads(value), tool)
-            except ValueError:
-                return
+                yield from self._sensitive_in(item, tool, value[0] if _is_secret_header(value) else under)
+        elif under and value is not None and not isinstance(value, bool):
+            if value != under and (self._declares(tool, under) or _is_distinctive(str(value))):
+                yield str(value)
+        elif isinstance(value, str):
+            yield from self._secrets_in(value, tool)
+            if value.startswith(("{", "[")):
+                with suppress(ValueError, RecursionError):
+                    yield from self._sensitive_in(json.loads(value), tool)
+
+    def _echoes(self, name: str, value: str, tool: str) -> Iterator[str]:
+        if self._declares(tool, name) or secrecy(name) == "sure" or _is_distinctive(value):
+            yield value
+        yield from self._secrets_in(f"{name}: {value}", tool)  # without its scheme, and each cookie alone
+
+    def _secrets_in(self, text: str, tool: str = "") -> Iterator[str]:
+        """Those that can be told from ordinary words wherever else they stand."""
+        for start, end in self._spans(text, tool):
+            parts = [secret := text[start:end]]
+            if text.endswith("://", 0, start):
+                parts = [secret.partition(":")[2] or secret]
+            elif text[max(0, start - 20) : start].lower().count("cookie"):
+                parts += [cookie.partition("=")[2] for cookie in secret.split(";")]
+            yield from filter(_is_distinctive, {*parts, *map(unquote, parts)})
+
+    def _spans(self, text: str, tool: str = "") -> list[Span]:
+        lower = text.lower()
+        if (self._sensitive or any(map(lower.__contains__, NAME_STEMS))) and self._named.search(lower):
+            return [*shapes(text), *named_values(text, partial(self._declares, tool))]
+        return list(shapes(text))
+
+    def _allow(self, commits: Iterable[str]) -> None:
+        """A commit's hash is no secret, though a variable such as BUILD_KEY may hold it."""
+        self._commits.update(filter(_COMMIT.fullmatch, commits))
+        self._secrets = [s for s in self._secrets if not any(commit.startswith(s) for commit in self._commits)]
+
+    def _declares(self, tool: str, key: str) -> bool:
+        if not self._sensitive:
+            return False
+        short = tool.rpartition("___")[2]  # a gateway puts its target's name first
+        return not self._sensitive.isdisjoint((_key(key), _key(f"{tool}.{key}"), _key(f"{short}.{key}")))
 
     def _hides(self, tool: str, key: str, value: Any) -> bool:
-        short = tool.rpartition("___")[2]  # a gateway puts its target's name first
-        named = not self._sensitive.isdisjoint((_key(key), _key(f"{tool}.{key}"), _key(f"{short}.{key}")))
-        return named and value is not None and not isinstance(value, bool)
+        if value is None or isinstance(value, bool):
+            return False
+        if self._declares(tool, key):
+            return True
+        return bool(secrecy(key)) and is_secret(key, None if isinstance(value, dict | list) else str(value))
 
     def _call(self, call: ToolCall, also: set[str]) -> ToolCall:
         values = {name: self.value(getattr(call, name), also, call.name) for name in ("arguments", "result")}
-        return call.model_copy(update=values | self._changed_text(call, ("name", "error"), also))
+        return call.model_copy(
+            update=values | self._changed_text(call, ("error",), also) | self._changed_names(call, ("name",))
+        )
 
     def _score(self, score: Score, also: set[str]) -> Score:
-        changes = self._changed_text(score, ("reason", "summary"), also)
+        changes = self._changed_text(score, ("reason", "summary"), also) | self._changed_names(score, ("judge",))
         return score.model_copy(update=changes) if changes else score
 
     def _changed_text(self, record: object, fields: Iterable[str], also: set[str]) -> dict[str, Any]:
@@ -177,6 +228,56 @@ class Redactor:
             if (text := getattr(record, name)) and (redacted := self.text(text, also)) != text:
                 changes[name] = redacted
         return changes
+
+    def _changed_names(self, record: object, fields: Iterable[str]) -> dict[str, Any]:
+        names = {field: name for field in fields if (name := getattr(record, field))}
+        return {field: redacted for field, name in names.items() if (redacted := self.name(name)) != name}
+
+
+def _label(mapping: dict[str, Any], key: str) -> str:
+    """A header or an attribute may be written as {"name": ..., "value": ...}."""
+    if key in ("value", "Value"):
+        return next(
+            (name for each in ("name", "Name", "key", "Key") if isinstance(name := mapping.get(each), str)), key
+        )
+    return key
+
+
+def _is_secret_header(pair: list[Any] | tuple[Any, ...]) -> bool:
+    if len(pair) != 2 or not (isinstance(pair[0], str) and isinstance(pair[1], str)):
+        return False
+    return is_secret(*pair) and looks_random(pair[1].rpartition(" ")[2], _SHORTEST_INSIDE_WORDS)
+
+
+def _is_distinctive(secret: str) -> bool:
+    return len(secret) >= _SHORTEST_GUESSED and not is_plain(secret) and secret not in REDACTED
+
+
+def _without(text: str, secrets: Iterable[str]) -> str:
+    for secret in secrets:
+        if secret in text:
+            alone = len(secret) < _SHORTEST_INSIDE_WORDS
+            text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)" if alone else re.escape(secret), REDACTED, text)
+    return text
+
+
+def _hidden(text: str, spans: list[Span]) -> str:
+    parts, at = [], 0
+    for start, end in sorted(spans):
+        if start >= at:
+            parts += [text[at:start], REDACTED]
+        at = max(at, end)
+    return "".join([*parts, text[at:]])
+
+
+def _storable(text: str) -> str:
+    """Half of a surrogate pair, as a cut stream leaves it, cannot be stored."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def _literal(text: str) -> str:
+    """Arrow's regular expressions refuse some of what `re.escape` writes."""
+    return re.sub(r"[^\w\x80-\U0010ffff]", lambda found: f"\\x{ord(found[0]):02x}", _storable(text))
 
 
 @lru_cache(maxsize=4096)

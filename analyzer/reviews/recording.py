@@ -7,7 +7,9 @@ from datetime import UTC, datetime
 
 from regate.analyzer.gate.report import Report, report_of
 from regate.analyzer.reviews.approvals import ACCEPTING, LABELS, acceptable, subjects_of
+from regate.collector.config import load_config
 from regate.collector.git import git_output
+from regate.collector.redaction import Redactor
 from regate.datasets.errors import RegateError
 from regate.datasets.fields import did_you_mean
 from regate.warehouse.decisions import ScoreReview, VerdictLabel, VerdictRecord, VerdictReview
@@ -154,11 +156,15 @@ def local_author() -> str:
 
 
 def checked_author(author: str) -> str:
-    return _checked(" ".join(author.split()), "An author", LONGEST_AUTHOR)
+    return _redactor().name(_checked(" ".join(author.split()), "An author", LONGEST_AUTHOR))
 
 
 def checked_reason(reason: str) -> str:
-    return _checked(reason.strip(), "A reason", LONGEST_REASON)
+    return _redactor().text(_checked(reason.strip(), "A reason", LONGEST_REASON))
+
+
+def _redactor() -> Redactor:
+    return Redactor(load_config().secret_variables())
 
 
 def _checked(text: str, what: str, longest: int) -> str:
@@ -166,4 +172,4 @@ def _checked(text: str, what: str, longest: int) -> str:
         raise RegateError(f"{what} is needed: it is kept with the decision, for whoever reads it later.")
     if len(text) > longest:
         raise RegateError(f"{what} may have {longest:,} characters, not {len(text):,}.")
-    return text.encode(errors="replace").decode()
+    return text

@@ -83,10 +83,10 @@ def import_file(
                     f"{source.name} holds traces, which are scored against a suite. Give its file with --suite, or "
                     f"make a scenario with `collector scenario`.{content.listing(content.sessions)}"
                 )
-        _refuse_secret_names(found, redactor)
+        runs = [replace(run, info=redactor.run(run.info, run.outline)) for run in found.runs]
     except RegateError as error:
         raise RegateError(redactor.text(str(error))) from None
-    return Imported(_store(warehouse, found.runs), [redactor.text(notice) for notice in found.notices])
+    return Imported(_store(warehouse, runs), [redactor.text(notice) for notice in found.notices])
 
 
 def _from_rows(
@@ -137,11 +137,3 @@ def _store(warehouse: Warehouse, found: list[ImportedRun]) -> list[ImportedRun]:
             "It can count only once: to replace that run, remove it with `warehouse delete` first."
         ) from None
     return runs
-
-
-def _refuse_secret_names(imported: Imported, redactor: Redactor) -> None:
-    """These become part of a file's name, where they cannot be redacted."""
-    for run in imported.runs:
-        for name in (run.info.run_id, run.info.code.branch, run.info.code.commit):
-            if name and redactor.text(name) != name:
-                raise RegateError(f"The run id, branch or commit {name!r} holds a secret, so nothing was stored.")

@@ -11,7 +11,7 @@ from regate.collector.importers import cells, layout
 from regate.collector.importers.calls import read_calls
 from regate.collector.importers.rows import Coded, Integers, Mask, Rows, group_keys, to_arrow, unencoded
 from regate.collector.importers.scales import Scales, declared_scales, normalise, on_a_scale, read_scores
-from regate.collector.importers.secrets import redact
+from regate.collector.importers.secrets import redact, redact_ids
 from regate.collector.importers.statuses import (
     AGENT_FAILED,
     SCORED,
@@ -58,9 +58,9 @@ def read_table(rows: Rows, scales: Scales, suite: "Suite | None", redactor: Reda
     severities = _severities(rows, of_scenario, scenarios, known)
     vetoing = severities.each("critical".__eq__) & _may_veto(scenarios, evaluators, known, suite)
     columns = {
-        "scenario_id": scenarios.map(redactor.text).labels(),
+        "scenario_id": redact_ids(scenarios, redactor).labels(),
         "trial": to_arrow(trials),
-        "evaluator": evaluators.map(redactor.text).labels(),
+        "evaluator": redact_ids(evaluators, redactor).labels(),
         "status": Coded(list(cells.STATUSES), statuses).labels(),
         "cause": Coded([None, "crash", None, None], statuses).arrow(pa.string()) if AGENT_FAILED in statuses else None,
         "outage": to_arrow(outcomes.outages),
@@ -126,7 +126,7 @@ def _tags(rows: Rows, scenarios: Coded[str], known: dict[str, "Scenario"], redac
 
 
 def _names(lists: Coded[tuple[str, ...] | None], redactor: Redactor) -> pa.Array:
-    return lists.map(lambda names: names and tuple(map(redactor.text, names))).arrow(NAMES)
+    return lists.map(lambda names: names and tuple(map(redactor.name, names))).arrow(NAMES)
 
 
 def _texts(rows: Rows, errors: Coded[str | None], statuses: Integers) -> dict[str, pa.Array]:
@@ -157,5 +157,5 @@ def _measures(rows: Rows, redactor: Redactor) -> dict[str, pa.Array]:
     names = (name for name in ("latency_ms", "input_tokens", "output_tokens", "judge_tokens") if name in rows)
     measures = {name: to_arrow(rows.amounts(name, whole=name != "latency_ms")) for name in names}
     if "judge" in rows:
-        measures["judge"] = rows.parsed("judge", lambda text: cells.name(redactor.text(text))).arrow(pa.string())
+        measures["judge"] = rows.parsed("judge", lambda text: cells.name(redactor.name(text))).arrow(pa.string())
     return measures

@@ -1,8 +1,7 @@
 """Redaction of whole columns. Arrow finds the few cells that may hold a secret, and the `Redactor` sees only those."""
 
 import json
-import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regate.collector.importers.calls import encode_calls
-from regate.collector.importers.rows import Integers, Mask, to_arrow
+from regate.collector.importers.rows import Coded, Integers, Mask, to_arrow
 from regate.collector.redaction import Redactor
+from regate.datasets.errors import RegateError
 from regate.warehouse.records import ToolCall, Trial
 from regate.warehouse.tables import column, to_numpy
 
@@ -21,12 +21,10 @@ TEXT_COLUMNS = ("prompt", "response", "error", "reason")
 
 def redact(columns: dict[str, pa.Array], trials: Integers, redactor: Redactor) -> dict[str, pa.Array]:
     """The text columns and tool_calls, redacted. A sensitive argument's value is hidden in every row of its trial."""
-    secret = "|".join(map(_literal, redactor.hints()))
-    sensitive = "|".join("[_-]*".join(map(_literal, name)) for name in redactor.sensitive_names())
-    patterns = dict.fromkeys(TEXT_COLUMNS, secret) | {"tool_calls": rf'{secret}|(?i:{sensitive})[_-]*\\*"'}
-    names = [name for name in patterns if name in columns]
+    pattern = redactor.suspect_pattern()
+    names = [name for name in (*TEXT_COLUMNS, "tool_calls") if name in columns]
     with ThreadPoolExecutor() as pool:
-        suspects = dict(zip(names, pool.map(lambda name: _matches(columns[name], patterns[name]), names), strict=True))
+        suspects = dict(zip(names, pool.map(lambda name: _matches(columns[name], pattern), names), strict=True))
     echoes: dict[int, set[str]] = defaultdict(set)
     redacted = {}
     if "tool_calls" in columns:
@@ -45,9 +43,13 @@ def redact(columns: dict[str, pa.Array], trials: Integers, redactor: Redactor) -
     return redacted
 
 
-def _literal(text: str) -> str:
-    """Arrow's regular expressions refuse some of what `re.escape` writes."""
-    return re.sub(r"\W", lambda found: f"\\x{{{ord(found[0]):x}}}", text)
+def redact_ids(ids: Coded[str], redactor: Redactor) -> Coded[str]:
+    """Two that differ only in their secrets would be judged as one, so they are refused."""
+    redacted = ids.map(redactor.name)
+    if len(redacted.values) < len(ids.values):
+        ((name, _),) = Counter(map(redactor.name, ids.values)).most_common(1)
+        raise RegateError(f"Several names read {name!r} once their secrets are hidden. Give them other names.")
+    return redacted
 
 
 def _matches(cells: pa.Array, pattern: str) -> Mask:
