@@ -42,6 +42,15 @@ class LostRunError(RegateError):
         super().__init__(self.summary)
 
 
+class LostDecisionError(RegateError):
+    def __init__(self, what: str, place: str, options: str) -> None:
+        self.summary = (
+            f"{what} is missing: there is no {place}. Restore it with `warehouse copy` or from git's history, "
+            f"or give it up with `warehouse delete {options}`."
+        )
+        super().__init__(self.summary)
+
+
 class NewerFormatError(RegateError):
     def __init__(self, place: str, version: int) -> None:
         self.summary = (

@@ -2,6 +2,7 @@
 
 A claim reserves an id, and notes lead to a run by its time and by its code. These are written before the run, so they
 may lead nowhere. A run of main enters the roll after it is stored, so an entry without its run means a loss.
+Reviews and policies have rolls too, inside their own folders, since whoever saves one may write nowhere else.
 """
 
 from typing import NamedTuple
@@ -12,7 +13,12 @@ from regate.warehouse import keys
 from regate.warehouse.records import Code, Record, Role, RunRef, Series
 
 ROLL = f"{keys.INDEX}/baseline/roll"
-_MAIN = keys.role_folder("baseline")
+REVIEW_ROLL, POLICY_ROLL = f"{keys.REVIEWS}/roll", f"{keys.POLICIES}/roll"
+_ROLLS = (
+    (keys.role_folder("baseline"), ROLL, ".parquet"),
+    (keys.REVIEWS, REVIEW_ROLL, ".json"),
+    (keys.POLICIES, POLICY_ROLL, ".json"),
+)
 
 
 class Claim(Record):
@@ -87,13 +93,15 @@ def parse_arrival(name: str, role: Role) -> Arrival | None:
 
 
 def roll_key(key: str) -> str:
-    """The place in the roll of one of main's runs, or of a folder of them."""
-    return ROLL + key.removeprefix(_MAIN).removesuffix(".parquet")
+    """The place in its roll of one of main's runs, a review or a policy, or of a folder of them."""
+    folder, roll, suffix = next(each for each in _ROLLS if key.startswith(each[0]))
+    return roll + key.removeprefix(folder).removesuffix(suffix)
 
 
 def rolled_key(entry_key: str) -> str:
-    """The run that an entry of the roll stands for."""
-    return f"{_MAIN}{entry_key.removeprefix(ROLL)}.parquet"
+    """The record that an entry of a roll stands for."""
+    folder, roll, suffix = next(each for each in _ROLLS if entry_key.startswith(each[1]))
+    return f"{folder}{entry_key.removeprefix(roll)}{suffix}"
 
 
 def _short(name: str) -> str:

@@ -1,16 +1,29 @@
-"""The decisions in a warehouse: verdicts, reviews and policies. Each is added once and never changed."""
+"""The decisions in a warehouse: verdicts, reviews and policies. Each is added once and never changed.
+
+A review or a policy enters a roll once it is stored, so that its loss is noticed. Version 0.1.0 kept no such roll, so
+the timeline and the newest verdicts bear witness too.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime
-from typing import TypeVar
+from itertools import takewhile
+from shlex import quote
+from typing import NamedTuple, TypeVar
 
 from regate.datasets.errors import RegateError
-from regate.warehouse import keys
+from regate.warehouse import indexes, keys
 from regate.warehouse.catalog import series_in
 from regate.warehouse.decisions import PolicyRecord, ScoreReview, VerdictRecord, VerdictRef, VerdictReview
 from regate.warehouse.documents import is_document, parse_document, read_document, read_documents, store_document
-from regate.warehouse.errors import ConflictError, DamagedFileError, MissingFileError
+from regate.warehouse.errors import (
+    ConflictError,
+    DamagedFileError,
+    LostDecisionError,
+    MissingFileError,
+    NewerFormatError,
+)
 from regate.warehouse.records import Code, Series
 from regate.warehouse.storage.interface import Entry, Storage, concurrently, place
 
@@ -18,6 +31,18 @@ Review = TypeVar("Review", VerdictReview, ScoreReview)
 
 _VERDICT_NAME = re.compile(r"(\d{18})~(\w+)~([^~]+)~([^~]+)\.json")
 _LAST_VERSION = 999_999_999
+_POLICY_KEY = re.compile(rf"{keys.POLICIES}/suite=([^/]+)/\d{{9}}~v(\d+)\.json")
+_TAKING_BACK = ("regression", "missed")
+
+
+class Note(NamedTuple):
+    """A review in the timeline. It is noted first, so its writer may have died before storing it."""
+
+    key: str
+    review_key: str
+    countdown: str
+    subject: str
+    label: str
 
 
 class Ledger:
@@ -78,6 +103,7 @@ class Ledger:
             self.storage.create(timeline_key(review), b"")
         if not store_document(self.storage, _review_key(review), review):
             raise ConflictError(f"A different review is already stored under the id {review.review_id}.")
+        self.storage.create(indexes.roll_key(_review_key(review)), b"")
 
     def verdict_reviews(self, series: Series) -> list[VerdictReview]:
         """Newest first, like every list of reviews."""
@@ -95,23 +121,53 @@ class Ledger:
     def reviews_of(self, series: Series, code: Code, run_id: str) -> list[VerdictReview]:
         """The reviews of this code: of its head tree, else its tree or commit. For dirty or unknown code, the run's."""
         folder = f"{review_folder(series)}/verdicts/{_subject(code, run_id)}"
-        return self._reviews(self.storage.files(folder), VerdictReview)
+        entries = list(self.storage.files(folder))
+        present = {entry.key for entry in entries}
+        due = [f"{folder}/{name}.json" for name in self.storage.names(indexes.roll_key(folder))]
+        self._require(self._lost(due, present, self.timeline(series) if entries else ()))
+        return self._reviews(entries, VerdictReview)
+
+    def timeline(self, series: Series) -> Iterator[Note]:
+        """Newest first, fetched only as far as it is used."""
+        folder = review_folder(series)
+        for name in self.storage.names(f"{folder}/timeline"):
+            if len(parts := name.split("~")) == 4:
+                time, review_id, subject, label = parts
+                review_key = f"{folder}/verdicts/{subject}/{time}~{review_id}.json"
+                yield Note(f"{folder}/timeline/{name}", review_key, time, subject, label)
 
     def trade_offs(self, series: Series, since: datetime) -> list[VerdictReview]:
         """Trade-offs accepted since then, with any later review of the same code, which may take one back."""
-        folder, oldest = review_folder(series), keys.countdown(since)
-        noted = []
-        for entry in self.storage.files(f"{folder}/timeline"):
-            if len(parts := entry.name.split("~")) == 4:
-                if parts[0] > oldest:
-                    break
-                noted.append(parts)
-        accepted, wanted = set(), []
-        for time, name, subject, label in reversed(noted):
-            if label == "trade_off" or subject in accepted:
-                accepted.add(subject)
-                wanted.append(f"{folder}/verdicts/{subject}/{time}~{name}.json")
-        return self._reviews(filter(None, concurrently(self.storage, self.storage.find, wanted)), VerdictReview)
+        oldest = keys.countdown(since)
+        accepted, wanted = set(), list[Note]()
+        for note in reversed(list(takewhile(lambda note: note.countdown <= oldest, self.timeline(series)))):
+            if note.label == "trade_off" or note.subject in accepted:
+                accepted.add(note.subject)
+                wanted.insert(0, note)
+        due = [note.review_key for note in wanted]
+        entries = list(filter(None, concurrently(self.storage, self.storage.find, due)))
+        self._require(self._lost(due, {entry.key for entry in entries}, wanted))
+        return self._reviews(entries, VerdictReview)
+
+    def lost_decisions(self) -> list[str]:
+        """The keys of the reviews and policies that were stored, and are no longer there."""
+        listed = {entry.key for top in (keys.REVIEWS, keys.POLICIES) for entry in self.storage.walk(top)}
+        rolls = (f"{indexes.REVIEW_ROLL}/", f"{indexes.POLICY_ROLL}/")
+        due = [indexes.rolled_key(key) for key in listed if key.startswith(rolls) and "/." not in key]
+        notes = (note for series in series_in(self.storage, keys.REVIEWS) for note in self.timeline(series))
+        lost = set(self._lost(due, listed, notes))
+        for suite in {series.suite for series in self.decided_series()}:
+            lost.update(self._newest_policy(suite)[1])
+        return sorted(lost)
+
+    def _lost(self, due: Iterable[str], present: set[str], notes: Iterable[Note] = ()) -> list[str]:
+        """Each is looked for again, since it may have been stored between the two listings."""
+        rolled = [key for key in due if key not in present and self.storage.get(indexes.roll_key(key)) is not None]
+        return [key for key in (*rolled, *_unheeded(notes, present)) if self.storage.get(key) is None]
+
+    def _require(self, lost: list[str]) -> None:
+        if lost:
+            raise loss_of(self.storage, lost[0])
 
     def _reviews(self, entries: Iterable[Entry], kind: type[Review]) -> list[Review]:
         newest_first = sorted(filter(is_document, entries), key=lambda entry: entry.name)
@@ -125,14 +181,37 @@ class Ledger:
                 f"Someone else has just saved version {policy.version} of the policy for {policy.suite}. "
                 "Look at it, then save again."
             )
+        self.storage.create(indexes.roll_key(_policy_key(policy.suite, policy.version)), b"")
 
     def policy(self, suite: str, version: int | None = None) -> PolicyRecord | None:
-        """That version, or the newest. None when there is none."""
+        """That version, or the newest. None when there is none. An older one never stands in for one that is lost."""
         if version is None:
-            entry = next(filter(is_document, self.storage.files(policy_folder(suite))), None)
+            entry, lost = self._newest_policy(suite)
+            self._require(lost)
         else:
             entry = self.storage.find(_policy_key(suite, version))
         return read_document(self.storage, entry, PolicyRecord) if entry else None
+
+    def _newest_policy(self, suite: str) -> tuple[Entry | None, list[str]]:
+        """The newest that is present, and the key of a version that is known to have followed it."""
+        folder = policy_folder(suite)
+        entries = list(self.storage.walk(keys.POLICIES))  # one listing gives both the policies and their roll
+        newest = next((entry for entry in entries if entry.key.startswith(f"{folder}/") and is_document(entry)), None)
+        roll = f"{indexes.roll_key(folder)}/"
+        rolled = (indexes.rolled_key(entry.key) for entry in entries if entry.key.startswith(roll))
+        due = next(filter(policy_named, rolled), None)
+        if due is None:
+            variants = [series for series in self.decided_series() if series.suite == suite]
+            version = max(concurrently(self.storage, self._last_version_used, variants), default=0)
+            due = _policy_key(suite, version) if 0 < version < _LAST_VERSION else None
+        lost = [due] if due and (newest is None or due < newest.key) else []
+        return newest, [key for key in lost if self.storage.get(key) is None]
+
+    def _last_version_used(self, series: Series) -> int:
+        with suppress(DamagedFileError, MissingFileError, NewerFormatError):  # a pull request may have written it
+            for ref in self.verdicts(series):
+                return self.read_verdict(ref).policy_version
+        return 0
 
     def policies(self, suite: str) -> list[PolicyRecord]:
         """Newest first."""
@@ -141,6 +220,42 @@ class Ledger:
 
     def all_policies(self) -> list[PolicyRecord]:
         return read_documents(self.storage, list(filter(is_document, self.storage.walk(keys.POLICIES))), PolicyRecord)
+
+
+def _unheeded(notes: Iterable[Note], present: set[str]) -> list[str]:
+    """The absent reviews that would take an earlier one back. Lost or never finished, the approval must not stand."""
+    absent: dict[str, list[str]] = {}  # by folder, which is that of one code
+    unheeded, taken_back = [], set()
+    for note in notes:
+        if (folder := note.review_key.rpartition("/")[0]) in taken_back:
+            continue
+        if note.label in _TAKING_BACK and note.review_key in present:
+            taken_back.add(folder)
+        elif note.label in _TAKING_BACK:
+            absent.setdefault(folder, []).append(note.review_key)
+        elif note.label != "infrastructure" and note.review_key in present:
+            unheeded += absent.pop(folder, [])
+    return unheeded
+
+
+def policy_named(key: str) -> tuple[str, int] | None:
+    """The suite and the version, if the key is a policy's."""
+    return (keys.decode(found[1]), int(found[2])) if (found := _POLICY_KEY.fullmatch(key)) else None
+
+
+def review_named(key: str) -> str:
+    return keys.decode(key.rpartition("~")[2].removesuffix(".json"))
+
+
+def loss_of(storage: Storage, key: str) -> LostDecisionError:
+    if policy := policy_named(key):
+        what, options = (
+            f"Version {policy[1]} of the policy for {policy[0]}",
+            f"--suite {quote(policy[0])} --policy {policy[1]}",
+        )
+    else:
+        what, options = f"The review {review_named(key)}", f"--review {quote(review_named(key))}"
+    return LostDecisionError(what, place(storage, key), options)
 
 
 def verified_decision(storage: Storage, entry: Entry) -> VerdictRecord | VerdictReview | ScoreReview | PolicyRecord:

@@ -50,7 +50,7 @@ def read_table(rows: Rows, scales: Scales, suite: "Suite | None", redactor: Reda
     outcomes = settle(rows, normalise(rows, (raw, spelling), (plain, doubtful), (scenarios, evaluators), used, suite))
     statuses, scores = outcomes.statuses, outcomes.scores
     raw = np.where(statuses == SCORED, raw, np.nan)
-    used = {redactor.text(name): used[name] for name in on_a_scale(raw, spelling, evaluators)}
+    used = {redactor.name(name): used[name] for name in on_a_scale(raw, spelling, evaluators)}
     runs = rows.parsed("run_id", cells.name)
     of_scenario = group_keys(runs.codes, scenarios.codes)
     trials = layout.number_trials(rows, group_keys(of_scenario, evaluators.codes))

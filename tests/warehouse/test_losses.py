@@ -8,10 +8,11 @@ from click.testing import CliRunner
 
 from regate.analyzer.commands import main as analyzer
 from regate.warehouse import intake
-from regate.warehouse.errors import DamagedFileError, LostRunError
+from regate.warehouse.errors import DamagedFileError, LostDecisionError, LostRunError, StorageError
 from regate.warehouse.history import History
+from regate.warehouse.records import Code
 from regate.warehouse.store import Warehouse
-from tests.warehouse.examples import SERIES, command, ids, overwrite, policy, run
+from tests.warehouse.examples import SERIES, at, command, ids, overwrite, policy, review, run, score_review, verdict
 
 
 def fill(warehouse):
@@ -93,7 +94,78 @@ def test_a_query_finds_damage_that_came_after_packing(folder):
 
 def test_one_changed_digit_in_a_policy_is_damage(folder):
     folder.store_policy(policy(1, false_stops=0.04))
-    (entry,) = folder.storage.walk("policies")
+    (entry,) = folder.storage.walk("policies/suite=default")
     overwrite(folder, entry.key, folder.storage.get(entry.key).replace(b"0.04", b"0.05"))
     with pytest.raises(DamagedFileError, match="checksum"):
+        folder.policy("default")
+
+
+def remove(warehouse, part):
+    for entry in [entry for top in ("reviews", "policies") for entry in warehouse.storage.walk(top)]:
+        if part in entry.key:
+            warehouse.storage.remove(entry.key)
+
+
+@pytest.mark.parametrize("rolled", [True, False], ids=["with a roll", "as 0.1.0 wrote it"])
+def test_an_older_policy_never_stands_in_for_a_lost_one(warehouse, tmp_path, rolled):
+    fill(warehouse)
+    warehouse.store_policy(policy(1, churn=0.1))
+    warehouse.store_policy(policy(2, churn=0.2))
+    if not rolled:
+        warehouse.store_verdict(verdict("v", "pr").model_copy(update={"policy_version": 2}))
+        remove(warehouse, "/roll/")
+    remove(warehouse, "~v2.json")
+    copy = Warehouse(tmp_path / "copy")
+    for result in gate(warehouse), command(warehouse, "check"), command(warehouse, "copy", copy.location), gate(copy):
+        assert (result.exit_code, "delete --suite default --policy 2" in result.output) == (2, True)
+
+    assert command(warehouse, "delete", "--policy", 1).exit_code == 2
+    command(warehouse, "delete", "--policy", 2)
+    assert (warehouse.policy("default").version, warehouse.policy("default").settings) == (3, {"churn": 0.1})
+    assert command(warehouse, "check").exit_code == 0
+
+
+@pytest.mark.parametrize("remedy", ["restore", "give up"])
+@pytest.mark.parametrize("rolled", [True, False], ids=["with a roll", "as 0.1.0 wrote it"])
+def test_an_approval_does_not_stand_again_once_its_taking_back_is_lost(warehouse, tmp_path, rolled, remedy):
+    warehouse.store_review(review("accepted", "r", 1, "trade_off"))
+    warehouse.store_review(review("revoked", "r", 2, "regression"))
+    command(warehouse, "copy", tmp_path / "backup")
+    if not rolled:
+        remove(warehouse, "/roll/")
+    remove(warehouse, "~revoked.json")
+    with pytest.raises(LostDecisionError, match="delete --review revoked"):
+        warehouse.reviews_of(SERIES, Code(), "r")
+    with pytest.raises(LostDecisionError):
+        warehouse.trade_offs(SERIES, at(0))
+    assert (warehouse.reviews_of(SERIES, Code(), "other"), command(warehouse, "check").exit_code) == ([], 2)
+
+    restore = remedy == "restore"
+    command(
+        warehouse, *(["copy", tmp_path / "backup", warehouse.location] if restore else ["delete", "--review=revoked"])
+    )
+    assert (len(warehouse.reviews_of(SERIES, Code(), "r")), command(warehouse, "check").exit_code) == (1 + restore, 0)
+
+
+def test_a_lost_review_of_a_score_is_named(folder):
+    folder.store_review(score_review("s"))
+    remove(folder, "~s.json")
+    assert "The review s is missing" in command(folder, "check").output
+
+
+@pytest.mark.parametrize("step", [".json", "/roll/"])
+def test_a_reviewer_who_died_half_way_loses_nothing(s3, step):
+    warehouse = Warehouse(s3.location)
+    with s3.refusing(lambda request: request.method == "PUT" and step in request.key), pytest.raises(StorageError):
+        warehouse.store_review(review("accepted"))
+    assert len(warehouse.reviews_of(SERIES, Code(), "r")) == (step == "/roll/")
+    assert command(warehouse, "check", "--repair").exit_code == 0
+
+
+def test_repair_puts_the_decisions_of_an_older_warehouse_on_the_roll(folder):
+    folder.store_policy(policy(1))
+    remove(folder, "/roll/")
+    command(folder, "check", "--repair")
+    remove(folder, ".json")
+    with pytest.raises(LostDecisionError):
         folder.policy("default")

@@ -18,7 +18,10 @@ def command(repair: bool, location: str) -> None:
     """
     from regate.warehouse.upkeep.checking import check
 
-    findings = check(existing_warehouse(location))
+    warehouse = existing_warehouse(location)
+    findings = check(warehouse)
+    for key in findings.unrolled if repair else ():
+        warehouse.storage.create(key, b"")
     for flaw in findings.flaws:
         if repair and flaw.mend:
             flaw.mend()

@@ -16,10 +16,20 @@ from regate.warehouse.commands._shared import existing_warehouse, moment
     metavar="AGE|DATE",
     help="Runs that started before then, such as 90d or 2026-01-31.",
 )
+@click.option("--review", metavar="ID", help="Give up this review, which is lost.")
+@click.option("--policy", type=int, metavar="VERSION", help="Give up this lost version of the policy of --suite.")
 @click.option("--suite", help="Only in this suite.")
 @click.option("--dry-run", is_flag=True, help="List what would be deleted, and delete nothing.")
 @warehouse_option
-def command(run_ids: tuple[str, ...], before: datetime | None, suite: str | None, dry_run: bool, location: str) -> None:
+def command(
+    run_ids: tuple[str, ...],
+    before: datetime | None,
+    review: str | None,
+    policy: int | None,
+    suite: str | None,
+    dry_run: bool,
+    location: str,
+) -> None:
     """Delete runs and their verdicts for good. Reviewed and pinned runs are kept.
 
     \b
@@ -27,11 +37,18 @@ def command(run_ids: tuple[str, ...], before: datetime | None, suite: str | None
       warehouse delete --older-than 180d --dry-run
       warehouse delete --run 20260131-101500-9f3c1a7e
     """
-    if bool(run_ids) == bool(before):
-        raise click.UsageError("Give either --run or --older-than.")
-    from regate.warehouse.upkeep.deletion import delete, plan_deletion
+    if sum(map(bool, (run_ids, before, review, policy))) != 1:
+        raise click.UsageError("Give either --run or --older-than, or --review or --policy for one that is lost.")
+    from regate.warehouse.records import DEFAULT_SUITE
+    from regate.warehouse.upkeep.deletion import delete, give_up, lost_policy, lost_review, plan_deletion
 
     warehouse = existing_warehouse(location)
+    if review or policy:
+        key = lost_review(warehouse, review) if review else lost_policy(warehouse, suite or DEFAULT_SUITE, policy or 0)
+        if not dry_run:
+            give_up(warehouse, key)
+        click.echo(printable(f"{'Would give' if dry_run else 'Gave'} up {key}."))
+        return
     deletion = plan_deletion(warehouse, run_ids, before, suite)
     if not dry_run:
         delete(warehouse, deletion)

@@ -12,7 +12,7 @@ from regate.warehouse import catalog, indexes, keys
 from regate.warehouse.decisions import VerdictReview
 from regate.warehouse.errors import DamagedFileError, MissingFileError, NewerFormatError, Unreadable
 from regate.warehouse.indexes import Claim
-from regate.warehouse.ledger import timeline_key, verified_decision
+from regate.warehouse.ledger import loss_of, timeline_key, verified_decision
 from regate.warehouse.records import Code, RunRef
 from regate.warehouse.runfile import verified_run
 from regate.warehouse.storage.folder import TEMPORARY
@@ -35,6 +35,7 @@ class Findings:
     sound: Counter[str] = field(default_factory=Counter)  # by top folder
     damaged: list[str] = field(default_factory=list)
     flaws: list[Flaw] = field(default_factory=list)
+    unrolled: list[str] = field(default_factory=list)  # roll entries to add; no flaw, since 0.1.0 wrote none
 
 
 def check(warehouse: Warehouse) -> Findings:
@@ -50,11 +51,14 @@ def check(warehouse: Warehouse) -> Findings:
     records = [entry for entry in records if entry.key in shown]
     rolled = {indexes.rolled_key(entry.key) for entry in index if entry.key.startswith(indexes.ROLL)}
     findings.damaged += [loss.summary for loss in catalog.losses(storage, sorted(rolled - present))]
+    findings.damaged += [loss_of(storage, key).summary for key in warehouse.lost_decisions()]
     for entry, content in zip(records, concurrently(storage, partial(_read, storage), records), strict=True):
         if isinstance(content, Unreadable):
             findings.damaged.append(content.summary)
         elif content is not None:
             findings.sound[entry.key.partition("/")[0]] += 1
+            if entry.key.startswith((keys.REVIEWS, keys.POLICIES)) and indexes.roll_key(entry.key) not in present:
+                findings.unrolled.append(indexes.roll_key(entry.key))
             if absent := {note: data for note, data in content.items() if note not in present}:
                 text = f"{place(storage, entry.key)} is missing from an index."
                 findings.flaws.append(Flaw(text, partial(_write, storage, absent)))

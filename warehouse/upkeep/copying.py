@@ -9,7 +9,7 @@ from regate.datasets.errors import RegateError
 from regate.warehouse import catalog, indexes, intake, keys
 from regate.warehouse.decisions import PolicyRecord, VerdictRecord
 from regate.warehouse.errors import ConflictError, DamagedFileError, NewerFormatError
-from regate.warehouse.ledger import verified_decision
+from regate.warehouse.ledger import loss_of, verified_decision
 from regate.warehouse.records import RunRef
 from regate.warehouse.runfile import verified_run
 from regate.warehouse.storage.interface import WAITING_WORKERS, Entry, concurrently, place
@@ -38,6 +38,11 @@ def copy(source: Warehouse, target: Warehouse) -> Copied:
     # With main's runs on its roll from the start, the destination gives no verdict on half a history.
     used = {ref.run_id for ref in _refs(there)}
     intake.enroll(target.storage, [ref for ref in _refs(main | rolled) if ref.run_id not in used])
+    lost = source.lost_decisions()
+    copied.refused += [loss_of(source.storage, key).summary for key in lost]
+    # So too with reviews, of which one may take another back. What the source has lost, the destination lacks too.
+    due = [key for key in (*lost, *(entry.key for entry in records[keys.REVIEWS])) if key not in there]
+    concurrently(target.storage, lambda key: target.storage.create(indexes.roll_key(key), b""), due)
     for folder, entries in records.items():
         if folder == keys.POLICIES:  # a policy's name does not tell its content, so each is compared
             new, results = entries, _copy_policies(source, target, entries)

@@ -1,15 +1,19 @@
-"""Deleting runs, with their verdicts and every trace in indexes, packs and this machine's cache."""
+"""Deleting runs, with their verdicts and every trace in indexes, packs and this machine's cache.
+
+Reviews and policies are never deleted, but one that is lost can be given up.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 
 from regate.datasets.errors import RegateError
 from regate.datasets.fields import did_you_mean
 from regate.warehouse import catalog, indexes, keys
-from regate.warehouse.decisions import VerdictRef, VerdictReview
+from regate.warehouse.decisions import PolicyRecord, VerdictRef, VerdictReview
 from regate.warehouse.history import History
+from regate.warehouse.ledger import policy_folder, policy_named, review_named
 from regate.warehouse.packs.files import remove_other_versions
 from regate.warehouse.records import RunRef, Series
 from regate.warehouse.storage.interface import concurrently
@@ -90,3 +94,41 @@ def delete(warehouse: Warehouse, deletion: Deletion) -> None:
         history.pack(series)
     if deletion.runs:
         remove_other_versions(storage)
+
+
+def lost_review(warehouse: Warehouse, review_id: str) -> str:
+    for key in warehouse.lost_decisions():
+        if not policy_named(key) and review_named(key) == review_id:
+            return key
+    raise RegateError(f"No review {review_id} is missing from {warehouse.location}, and only a lost one is given up.")
+
+
+def lost_policy(warehouse: Warehouse, suite: str, version: int) -> str:
+    for key in warehouse.lost_decisions():
+        if policy_named(key) == (suite, version):
+            return key
+    raise RegateError(f"Version {version} of the policy for {suite} is not missing, and only a lost one is given up.")
+
+
+def give_up(warehouse: Warehouse, key: str) -> None:
+    """A lost newest policy is followed by a copy of the last one left, so that no number ever means two policies."""
+    if policy := policy_named(key):
+        suite, version = policy
+        left = next(iter(warehouse.policies(suite)), None)
+        folder = f"{policy_folder(suite)}/"
+        later = [each for each in warehouse.lost_decisions() if each.startswith(folder) and each < key]
+        if not later and (left is None or left.version < version):
+            warehouse.store_policy(
+                PolicyRecord(
+                    suite=suite,
+                    version=version + 1,
+                    created_at=datetime.now(UTC),
+                    author="warehouse delete",
+                    note=f"Version {version} was lost. Back to version {left.version if left else 0}.",
+                    settings=left.settings if left else {},
+                )
+            )
+    elif series := keys.series_of(key.split("/")[1]):
+        for note in [note for note in warehouse.timeline(series) if note.review_key == key]:
+            warehouse.storage.remove(note.key)
+    warehouse.storage.remove(indexes.roll_key(key))
