@@ -83,9 +83,13 @@ runs:
         analyzer gate "${options[@]}"
 
     # The agent shares the gate's process, and could end it with exit code 0.
-    - name: Require a verdict
-      if: steps.gate.outputs.outcome == ''
+    - name: Require a passing verdict
+      if: steps.gate.outputs.outcome != 'pass'
       shell: bash
+      env:
+        OUTCOME: ${{ steps.gate.outputs.outcome }}
+        INPUT_REPORT_ONLY: ${{ inputs.report-only }}
       run: |
-        echo "::error::The gate ended without a verdict."
+        if [ -n "$OUTCOME" ] && [ "$INPUT_REPORT_ONLY" = true ]; then exit 0; fi
+        echo "::error::The gate ended without a passing verdict."
         exit 1

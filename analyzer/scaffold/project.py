@@ -18,7 +18,6 @@ from regate.datasets.errors import RegateError
 
 ADAPTER = "regate_agent.py"
 STARTER_SUITE = "evals/suite.yaml"
-DOCUMENTS = ("docs/", "README.md", "CHANGELOG.md", "LICENSE")
 # What a workflow's branch filter takes literally, and a shell or a YAML file needs no escape for.
 PLAIN_BRANCH = re.compile(r"\w[\w./-]*")
 
@@ -39,7 +38,6 @@ class Project:
     source: str | None  # of regate, as pip takes it
     install_agent: str | None  # a shell command
     python: str | None  # None: the project names its own
-    documents: list[str]  # that no code names
 
     @property
     def on_agentcore(self) -> bool:
@@ -53,14 +51,6 @@ class Project:
     @property
     def temporary_stacks(self) -> bool:
         return self.on_agentcore and not self.releases
-
-    @property
-    def harmless_paths(self) -> list[str]:
-        """A change of these alone is not gated. In a release's image none is harmless: it needs its own verdict."""
-        if self.releases and self.agent_folder == ".":
-            return []
-        used = [f"{self.from_root(path)}/" for path in (self.suite, self.agent, self.agent_folder)]
-        return [path for path in self.documents if not any(each.startswith(path) for each in used)]
 
     @property
     def needs_adapter(self) -> bool:
@@ -101,7 +91,6 @@ def describe_project(
         source=_checked_source(source) if source else _installed_from(root),
         install_agent=_install_command(),
         python=None if _names_its_python() else f"{sys.version_info.major}.{sys.version_info.minor}",
-        documents=[path for path in DOCUMENTS if not _is_named_in_code(path)],
     )
     if project.releases and not project.on_agentcore:
         raise RegateError("--releases-into swaps images into AgentCore runtimes, so it needs --agent agentcore.")
@@ -152,12 +141,6 @@ def _names_its_python() -> bool:
 
 def _pyproject() -> bytes:
     return Path("pyproject.toml").read_bytes() if Path("pyproject.toml").is_file() else b""
-
-
-def _is_named_in_code(path: str) -> bool:
-    """An agent that answers from docs/ changes when they do."""
-    quoted = rf"""["'](\.*/)*{path.rstrip("/")}["'/]"""
-    return bool(git_output("grep", "--untracked", "-lE", quoted, "--", ":/*.py", ":/*.js", ":/*.ts", ":/!docs/"))
 
 
 def _checked_source(source: str) -> str:

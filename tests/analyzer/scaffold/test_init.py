@@ -78,24 +78,6 @@ def test_the_required_check_always_runs_and_no_expression_reaches_a_shell(reposi
     assert not [step for step in steps if "ref" in step.get("with", {})]
 
 
-@pytest.mark.parametrize(
-    ("options", "skips"),
-    [([], True), (["--suite", "docs/suite.yaml"], False), (KINDS["releases of the whole repository"], False)],
-)
-def test_documents_are_gated_where_they_hold_the_suite_or_are_shipped(repository, options, skips):
-    init(*options)
-    assert ("':/!docs/'" in workflows()["gate"]) == skips
-
-
-@pytest.mark.parametrize(
-    ("code", "skips"), [('load(HERE / "docs")', False), ("open('../docs/faq.md')", False), ("# see docs", True)]
-)
-def test_documents_are_gated_where_the_agent_reads_them(repository, code, skips):
-    Path("bot.py").write_text(code)
-    init()
-    assert ("':/!docs/'" in workflows()["gate"]) == skips
-
-
 def test_no_job_that_checks_out_a_pull_request_or_runs_the_agent_may_push(repository):
     init()
     jobs = {(name, key): job for name, text in workflows().items() for key, job in yaml.safe_load(text)["jobs"].items()}

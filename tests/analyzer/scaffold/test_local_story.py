@@ -186,34 +186,27 @@ def test_a_public_repository_publishes_no_response_until_it_agrees(runner, repos
     assert runner.start(BASELINE, repository.on_branch())["keep"].result == "success"
 
 
-def test_the_job_itself_decides_what_needs_no_gate_and_fails_what_it_cannot_gate(runner, repository):
-    def gate(branch, files, **event):
-        repository.commit(branch, files)
-        return runner.start(GATE, repository.pull_request(branch, **event))["gate"]
+@pytest.mark.parametrize("path", ["docs/fees.md", "README.md"])
+def test_a_change_of_documents_is_gated_and_a_forks_fails(runner, repository, path):
+    repository.commit("docs", {path: "The fee is 99."})
+    job = runner.start(GATE, repository.pull_request("docs", fork_branch="docs"))["gate"]
+    assert (job.result, job.commands) == ("failure", ["Refuse a fork"])
+    assert "::error::A fork gets no credentials" in job.log
 
-    job = gate("docs", {"docs/guide.md": "", "README.md": ""}, fork_branch="docs")
-    assert (job.result, len(job.commands)) == ("success", 1)
-    assert "Nothing that can affect the agent changed" in job.summary
-
-    for number, files in enumerate([agent("reworded"), {"prompts/README.md": ""}, {".github/workflows/other.yml": ""}]):
-        job = gate(f"fork-{number}", files, fork_branch="main")
-        assert (job.result, len(job.commands)) == ("failure", 1)
-        assert "::error::A fork gets no credentials" in job.log
-
-    repository.commit("hidden", {"docs/index.md": ""})
-    repository.git("mv", "shop.py", "docs/shop.py")
-    assert gate("hidden", {}, fork_branch="hidden").result == "failure"
+    del runner.cloud.variables["REGATE_SOURCE"]  # which stops the job on its way to the gate
+    repository.commit("own", {path: "The fee is 98."})
+    for event in repository.pull_request("own"), repository.merge_group("own"):
+        job = runner.start(GATE, event)["gate"]
+        assert (job.commands[-1], job.result) == ("Install", "failure")
 
 
-def test_a_queued_change_of_documents_does_not_carry_those_before_it_past_the_gate(runner, repository):
-    repository.commit("ahead", agent("tool_removed"))
-    repository.commit("docs", {"README.md": ""}, start="ahead")
-    repository.pull_request("docs")
-    event = repository.merge_group("docs")
-    event.payload["merge_group"]["base_sha"] = repository.git("rev-parse", "ahead")
-    del runner.cloud.variables["REGATE_SOURCE"]  # which stops the job once it has decided to gate
-    job = runner.start(GATE, event)["gate"]
-    assert (job.commands[-1], job.result) == ("Install", "failure")
+def test_mains_job_fails_with_its_command_and_still_keeps_what_was_stored(runner, repository):
+    path = f".github/workflows/{BASELINE}"
+    workflow = repository.read(path, "main").replace("run: collector run", "run: collector run && exit 4")
+    repository.commit("main", {path: workflow})
+    jobs = runner.start(BASELINE, repository.on_branch())
+    assert (jobs["baseline"].result, jobs["baseline"].exit_code, jobs["keep"].result) == ("failure", 4, "success")
+    assert any(name.startswith("runs/role=baseline/") for name in kept(repository))
 
 
 def test_a_branch_cannot_record_a_baseline_by_hand(runner, repository):
