@@ -181,7 +181,7 @@ def _closing(text: str, start: int, limit: int, quote: str) -> int:
 
 def _bracketed(text: str, at: int) -> tuple[list[Span], int]:
     """The strings of a list or a mapping other than its keys, and where it ends."""
-    strings, depth = [], 0
+    strings, depth = list[Span](), 0
     while found := _IN_BRACKETS.search(text, at):
         at = found.end()
         if found[0] in "[{(":

@@ -124,7 +124,7 @@ class Ledger:
         entries = list(self.storage.files(folder))
         present = {entry.key for entry in entries}
         due = [f"{folder}/{name}.json" for name in self.storage.names(indexes.roll_key(folder))]
-        self._require(self._lost(due, present, self.timeline(series) if entries else ()))
+        self._require(self._lost(due, present, self.timeline(series) if present - set(due) else ()))
         return self._reviews(entries, VerdictReview)
 
     def timeline(self, series: Series) -> Iterator[Note]:
@@ -162,8 +162,13 @@ class Ledger:
 
     def _lost(self, due: Iterable[str], present: set[str], notes: Iterable[Note] = ()) -> list[str]:
         """Each is looked for again, since it may have been stored between the two listings."""
-        rolled = [key for key in due if key not in present and self.storage.get(indexes.roll_key(key)) is not None]
-        return [key for key in (*rolled, *_unheeded(notes, present)) if self.storage.get(key) is None]
+        rolled = [key for key in due if key not in present and self._is_rolled(key)]
+        # After an approval that is on the roll, a taking-back that is not was never finished.
+        unrolled = [key for key, approval in _absent_takings_back(notes, present) if not self._is_rolled(approval)]
+        return [key for key in (*rolled, *unrolled) if self.storage.get(key) is None]
+
+    def _is_rolled(self, key: str) -> bool:
+        return self.storage.get(indexes.roll_key(key)) is not None
 
     def _require(self, lost: list[str]) -> None:
         if lost:
@@ -222,10 +227,10 @@ class Ledger:
         return read_documents(self.storage, list(filter(is_document, self.storage.walk(keys.POLICIES))), PolicyRecord)
 
 
-def _unheeded(notes: Iterable[Note], present: set[str]) -> list[str]:
-    """The absent reviews that would take an earlier one back. Lost or never finished, the approval must not stand."""
+def _absent_takings_back(notes: Iterable[Note], present: set[str]) -> Iterator[tuple[str, str]]:
+    """The key of each, with that of the approval which would stand again without it."""
     absent: dict[str, list[str]] = {}  # by folder, which is that of one code
-    unheeded, taken_back = [], set()
+    taken_back = set()
     for note in notes:
         if (folder := note.review_key.rpartition("/")[0]) in taken_back:
             continue
@@ -234,8 +239,7 @@ def _unheeded(notes: Iterable[Note], present: set[str]) -> list[str]:
         elif note.label in _TAKING_BACK:
             absent.setdefault(folder, []).append(note.review_key)
         elif note.label != "infrastructure" and note.review_key in present:
-            unheeded += absent.pop(folder, [])
-    return unheeded
+            yield from ((key, note.review_key) for key in absent.pop(folder, []))
 
 
 def policy_named(key: str) -> tuple[str, int] | None:

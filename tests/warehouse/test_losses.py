@@ -134,6 +134,9 @@ def test_an_approval_does_not_stand_again_once_its_taking_back_is_lost(warehouse
     if not rolled:
         remove(warehouse, "/roll/")
     remove(warehouse, "~revoked.json")
+    with pytest.raises(LostDecisionError):
+        warehouse.reviews_of(SERIES, Code(), "r")
+    command(warehouse, "check", "--repair")
     with pytest.raises(LostDecisionError, match="delete --review revoked"):
         warehouse.reviews_of(SERIES, Code(), "r")
     with pytest.raises(LostDecisionError):
@@ -156,9 +159,10 @@ def test_a_lost_review_of_a_score_is_named(folder):
 @pytest.mark.parametrize("step", [".json", "/roll/"])
 def test_a_reviewer_who_died_half_way_loses_nothing(s3, step):
     warehouse = Warehouse(s3.location)
+    warehouse.store_review(review("accepted"))
     with s3.refusing(lambda request: request.method == "PUT" and step in request.key), pytest.raises(StorageError):
-        warehouse.store_review(review("accepted"))
-    assert len(warehouse.reviews_of(SERIES, Code(), "r")) == (step == "/roll/")
+        warehouse.store_review(review("revoked", hour=1, label="regression"))
+    assert len(warehouse.reviews_of(SERIES, Code(), "r")) == 1 + (step == "/roll/")
     assert command(warehouse, "check", "--repair").exit_code == 0
 
 

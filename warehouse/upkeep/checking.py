@@ -51,7 +51,9 @@ def check(warehouse: Warehouse) -> Findings:
     records = [entry for entry in records if entry.key in shown]
     rolled = {indexes.rolled_key(entry.key) for entry in index if entry.key.startswith(indexes.ROLL)}
     findings.damaged += [loss.summary for loss in catalog.losses(storage, sorted(rolled - present))]
-    findings.damaged += [loss_of(storage, key).summary for key in warehouse.lost_decisions()]
+    lost = warehouse.lost_decisions()
+    findings.damaged += [loss_of(storage, key).summary for key in lost]
+    findings.unrolled = [indexes.roll_key(key) for key in lost]  # or a repair would hide the loss
     for entry, content in zip(records, concurrently(storage, partial(_read, storage), records), strict=True):
         if isinstance(content, Unreadable):
             findings.damaged.append(content.summary)
