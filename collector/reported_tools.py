@@ -39,14 +39,14 @@ class ReportedTools:
         vouched = coverage is Coverage.TEXT_ONLY and self._complete_with_calls
         if trial.tool_calls is None or vouched or coverage in (Coverage.COMPLETE, Coverage.PARTIAL):
             return trial
-        scores = tuple(self._withheld(score, scenario) or score for score in trial.scores)
+        scores = tuple(self._withheld(score, scenario, coverage) or score for score in trial.scores)
         if self._tools and scores == trial.scores:
             return trial
         kept = trial.model_copy(update={"scores": scores, "tool_calls": trial.tool_calls if self._tools else None})
         self._held.append((trial, scenario, coverage, kept))
         return kept
 
-    def _withheld(self, score: Score, scenario: Scenario) -> Score | None:
+    def _withheld(self, score: Score, scenario: Scenario, coverage: Coverage) -> Score | None:
         name = score.evaluator
         if name not in OF_CALLS or score.status != "scored":
             return None
@@ -54,7 +54,9 @@ class ReportedTools:
             return unscored(name, UNREPORTED_CALLS, "The agent showed no tool call in any trial.", score.fingerprint)
         if name not in PROHIBITIONS or score.veto:
             return None
-        guarded = ["any other tool"] if name == "allowed_tools" else self._unreported(getattr(scenario, name))
+        guarded = ["any other tool"] if name == "allowed_tools" else list(getattr(scenario, name))
+        if name != "allowed_tools" and coverage is not Coverage.EXCERPT:
+            guarded = self._unreported(guarded)
         summary = f"Nothing shows that a call to {listed(guarded)} would have been recorded." if guarded else None
         return unscored(name, f"{summary} {_ADVICE}", summary, score.fingerprint) if summary else None
 

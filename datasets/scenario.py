@@ -18,9 +18,12 @@ def is_typed_list(text: str) -> bool:
     return re.search(r"(?<!\d)[,;|]|[,;|](?!\d)|\n.", text) is not None
 
 
-def _not_a_typed_list(value: Any) -> Any:
+def _plain_terms(value: Any) -> Any:
     if isinstance(value, str) and is_typed_list(value):
         raise ValueError(f"{value!r} reads as several terms. Write a list, [a, b], with quotes around a phrase")
+    for term in value if isinstance(value, list) else [value]:
+        if isinstance(term, str) and re.fullmatch(r"\w+\.?\*|\w+\.\*\w+", term):
+            raise ValueError(f"{term!r} would be sought as it is written, since terms have no wildcards")
     return value
 
 
@@ -112,7 +115,7 @@ class Defaults(Part):
     """Statements about the session, for a judge to check."""
     response_match: ResponseMatch | None = None
     """How to check expected responses. Left out, a judge that reads them does it, or else `overlap`."""
-    forbidden_terms: Annotated[Texts, BeforeValidator(_not_a_typed_list)] = ()
+    forbidden_terms: Annotated[Texts, BeforeValidator(_plain_terms)] = ()
     """Words or phrases that no response may hold."""
     trajectory_match: TrajectoryMatch = "in_order"
     """`exact` allows no other calls; `in_order` and `any_order` do."""

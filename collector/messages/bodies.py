@@ -27,7 +27,12 @@ _DEEPEST = 4
 
 class Messages(NamedTuple):
     messages: list[Any]
-    whole: bool = False  # they reach back to the turn's prompt
+    reach: Coverage = Coverage.SOME_TOOLS
+
+    @property
+    def whole(self) -> bool:
+        """Whether they reach back to the turn's prompt."""
+        return self.reach is Coverage.COMPLETE
 
 
 def calls_of(reply: Any, turn: Messages) -> CallRecord:
@@ -35,7 +40,7 @@ def calls_of(reply: Any, turn: Messages) -> CallRecord:
     shown, coverage = read_messages(turn.messages)
     if (declared := listed_calls(reply)) is not None:
         return CallRecord(merged(declared, shown or ()), Coverage.COMPLETE)
-    reach = Coverage.SOME_TOOLS if not turn.whole else Coverage.COMPLETE if shown else Coverage.TEXT_ONLY
+    reach = Coverage.TEXT_ONLY if turn.whole and not shown else turn.reach
     return CallRecord(shown or (None if coverage else []), min(coverage, reach))
 
 
@@ -57,9 +62,9 @@ def messages_of_turn(reply: Any, prompts: Sequence[Any] = (), depth: int = _DEEP
     if reply is None or isinstance(reply, str) or not depth:
         return Messages([])
     if isinstance(items := value_at(reply, "new_items"), list):  # OpenAI Agents
-        return Messages(items, whole=True)
+        return Messages(items, Coverage.COMPLETE)
     if callable(new_messages := getattr(reply, "new_messages", None)):  # pydantic-ai
-        return Messages(listed(new_messages()), whole=True)
+        return Messages(listed(new_messages()), Coverage.COMPLETE)
     answers = _completions(reply)
     if history := listed(first_at(reply, "automatic_function_calling_history", "automaticFunctionCallingHistory")):
         return _since_prompt([*history, *answers], prompts)
@@ -101,7 +106,7 @@ def _since_prompt(messages: list[Any], prompts: Sequence[Any]) -> Messages:
     else:
         fitting = [index for index in spoken if not value_at(unwrapped(messages[index]), "name")]
         fitting = fitting[: len(prompts) or None]
-    return Messages(messages[fitting[-1] + 1 :], whole=True) if fitting else Messages(messages)
+    return Messages(messages[fitting[-1] + 1 :], Coverage.COMPLETE) if fitting else Messages(messages, Coverage.EXCERPT)
 
 
 def _is_users(message: Any) -> bool:

@@ -13,9 +13,10 @@ from regate.warehouse.records import ToolCall
 
 class Coverage(IntEnum):
     PARTIAL = 0  # a call is known to be missing
-    SOME_TOOLS = 1  # only those that passed one place, such as `context.call_tool` or a model's last message
-    TEXT_ONLY = 2  # a whole conversation without a call, which is complete if the agent keeps calls there
-    COMPLETE = 3
+    EXCERPT = 1  # a conversation without its prompt, so that its beginning may be gone
+    SOME_TOOLS = 2  # only those that passed one place, such as `context.call_tool` or a model's last message
+    TEXT_ONLY = 3  # a whole conversation without a call, which is complete if the agent keeps calls there
+    COMPLETE = 4
 
 
 class CallRecord(NamedTuple):

@@ -37,6 +37,7 @@ def constrained(**properties):
         ({"allowed_tools": "pay,refund"}, "not one tool's name"),
         ({"required_tools": ["pay_*"]}, "one tool is needed"),
         ({"forbidden_terms": "password, Traceback"}, "several terms"),
+        ({"forbidden_terms": ["passw*"]}, "no wildcards"),
         ({"argument_constraints": {"pay, refund": {"required": ["id"]}}}, "not one tool's name"),
         ({"argument_constraints": {"pay": {}}}, "allows every call"),
         (constrained(**{"order.amount": {"maximum": 5}}), "not as a path"),

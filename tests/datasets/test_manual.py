@@ -28,8 +28,8 @@ def test_the_functions_work():
     defined = {}
     exec("\n".join(examples("python")), defined)
     (scenario,) = load(examples("yaml")[-1]).scenarios
-    response = defined["agent"](scenario.prompt, Context.for_trial(scenario, 0, "session"))
-    assert response == ("We have 7 copies.", [])
+    response, other_calls = defined["agent"](scenario.prompt, Context.for_trial(scenario, 0, "session"))
+    assert (response, other_calls) == ("We have 7 copies.", [])
     assert defined["is_short"](Attempt(scenario, [response])) == (True, "4 words")
 
 

@@ -83,6 +83,17 @@ def test_a_trimmed_history_can_veto_but_not_pass(name, score):
     assert {(each.score, each.veto) for each in scores("forbidden_tools")} == {(score, score == 0)}
 
 
+def test_a_conversation_that_lost_its_prompt_cannot_pass_though_the_tool_shows_elsewhere():
+    write_suite(*numbered(2, forbidden_tools=["refund"]))
+    source = """
+        def agent(prompt):
+            calls = [{"name": "refund", "args": {}}] * (prompt == "0")
+            return {"messages": [{"type": "human", "content": "A summary."}, {"type": "ai", "tool_calls": calls}]}
+    """
+    run_source(source, "--trials", 1, "--concurrency", 1)
+    assert [score.score for score in scores("forbidden_tools")] == [0, None]
+
+
 def test_a_conversation_that_keeps_its_calls_is_complete():
     write_suite(*numbered(3, forbidden_tools=["refund"]))
     source = """
