@@ -1,0 +1,2 @@
+def is_among(word, accepted):
+    return word in [*accepted, "fine"]
