@@ -105,7 +105,7 @@ class Measure:
         self.shared |= set(map(self._project.relative, reached & agents))
         for file in reached - agents:
             self._parts[None] |= self._code_of(file)
-        self._settled |= {*self._foreseen.reach.statements, *self._own}
+        self._settled |= {*self._foreseen.reach.statements, *self._foreseen.reach.whole, *self._own}
 
     def _add_files(self) -> None:
         foreseen, read = self._foreseen, self._foreseen.at_import().files

@@ -92,6 +92,10 @@ USES = {
         judge("def text():\n    from graders import rubric\n    return rubric.TEXT", "text()"),
         "rubric.txt",
     ),
+    "a package's resource": (
+        judge("from importlib.resources import files", "(files('prompts') / 's1.txt').read_text()"),
+        "prompts/s1.txt",
+    ),
     "a glob": (judge("", "[p.read_text() for p in Path('prompts').glob('*.txt')]"), "prompts/s1.txt"),
     "a template": (
         judge(
@@ -108,7 +112,7 @@ def test_it_covers_what_the_evaluator_uses_and_nothing_else(source, used):
     write({"checks.py": source, "settings.py": HELPER, "graders/length.py": HELPER, "notes.txt": "a"})
     write({"graders/__init__.py": "from .length import limit", "rubric.txt": "10"})
     write({"prompts/s0.txt": "10", "prompts/s1.txt": "10"})
-    write({"graders/rubric.py": "TEXT = open('rubric.txt').read()"})
+    write({"prompts/__init__.py": "", "graders/rubric.py": "TEXT = open('rubric.txt').read()"})
     original = fingerprints("--scenario", "s0")
     assert fingerprints(fresh=False) == original
 
