@@ -23,7 +23,7 @@ MOST_OTHERS_SHOWN = 10
 
 def outcome_under(evidence: Evidence, policy: Policy) -> Outcome:
     """The outcome alone, which is all that a backtest needs."""
-    by_rules = outcome_of(_rule_findings(evidence, policy) + suspect_findings(evidence, policy))
+    by_rules = outcome_of(_rule_findings(evidence, policy) + suspect_findings(evidence))
     by_statistics = judge_outcome(evidence.statistics, thresholds_for(evidence.evaluators, policy))
     return min(by_rules, by_statistics, key=PRECEDENCE.index)
 
@@ -35,7 +35,7 @@ def decide(evidence: Evidence, policy: Policy) -> Verdict:
     if outcome_of(findings) == "fail":  # it says all that there is to say
         findings = [finding for finding in findings if finding.rule != "crash"]
     else:
-        findings += suspect_findings(evidence, policy)
+        findings += suspect_findings(evidence)
     findings.sort(key=lambda finding: PRECEDENCE.index(finding.outcome))
     blamed = (name for finding in findings if finding.rule in ("veto", "regression") for name in finding.scenarios)
     regressed = list(dict.fromkeys(blamed))

@@ -31,7 +31,7 @@ class Context:
     history_since: Mapping[str, datetime] = field(default_factory=dict)  # per scenario: when a trade-off was merged
     first_on_main: bool = False  # judged on vetoes and floors alone
     rounds_done: int = 0
-    suspects: frozenset[str] = frozenset()  # scenarios that an earlier verdict on this change blamed
+    suspects: Mapping[str, int] = field(default_factory=dict)  # blamed by an earlier verdict -> trials that clear it
     findings: tuple[Finding, ...] = ()  # from outside the tables: an unfinished run, a shallow clone
 
 

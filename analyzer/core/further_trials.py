@@ -20,7 +20,7 @@ def next_trials(evidence: Evidence, policy: Policy, thresholds: Thresholds, deci
     if failed or not evidence.coverage.mendable or _feeds_an_outage(evidence, policy):
         return {}
     # No limit on rounds holds these back, since no verdict but a fail is possible without them.
-    more = np.minimum(trials_to_clear(evidence, policy), 2 * policy.most_trials + RETRIES - evidence.spent)
+    more = np.minimum(trials_to_clear(evidence), 2 * policy.most_trials + RETRIES - evidence.spent)
     if (rounds_left := policy.rounds - evidence.context.rounds_done) > 0 and not decision.clear:
         more = np.maximum(more, _within_limits(evidence, policy, thresholds, rounds_left))
     return {evidence.scenarios[s]: int(more[s]) for s in np.flatnonzero(more * evidence.in_suite > 0)}
@@ -28,7 +28,7 @@ def next_trials(evidence: Evidence, policy: Policy, thresholds: Thresholds, deci
 
 def _within_limits(evidence: Evidence, policy: Policy, thresholds: Thresholds, rounds_left: int) -> Ints:
     spent, coverage = evidence.spent, evidence.coverage
-    mean_trials = policy.mean_trials + spent[suspected(evidence)].sum() / max(len(spent), 1)
+    mean_trials = policy.mean_trials + np.minimum(spent, suspected(evidence)).sum() / max(len(spent), 1)
     limits = Limits(mean_trials, policy.most_trials, policy.full_trials, rounds_left)
     # With one round left there is no later chance to top up for a floor.
     floored = near_a_floor(evidence.means, policy) or (rounds_left == 1 and bool(policy.floors or policy.tag_floors))

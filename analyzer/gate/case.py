@@ -56,6 +56,7 @@ class Case:
             first_on_main=self.history.first_on_main,
             rounds_done=self.pool.rounds if rounds_done is None else rounds_done,
             findings=(*self.pool.findings(), *self.history.findings(), *self.release_findings),
+            suspects=self.earlier_stop.trials if self.earlier_stop else {},
         )
 
     def evidence(self, rounds_done: int | None = None) -> Evidence:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -170,6 +171,12 @@ class Watch:
                 if folder not in seen.folders:
                     seen.folders[folder] = self.names_in(folder)
 
+    def _glob(self, frame: FrameType, folder: Any, pattern: Any) -> None:
+        """pathlib never lists a folder that is absent, though a file put there would be read."""
+        fixed = takewhile(lambda part: not set("*?[").intersection(part), Path(pattern).parts[:-1])
+        if not (searched := Path(folder, *fixed)).exists():
+            self._list(frame, searched)
+
     def _exec(self, frame: FrameType, code: Any) -> None:
         if getattr(code, "co_name", "") == "<module>" and (file := self._code_file(code.co_filename)):
             for seen in self._users(frame):
@@ -228,6 +235,8 @@ _HANDLERS: dict[str, Callable[..., None]] = {
     "os.rename": Watch._rename,
     "os.listdir": Watch._list,
     "os.scandir": Watch._list,
+    "pathlib.Path.glob": Watch._glob,
+    "pathlib.Path.rglob": Watch._glob,
     "exec": Watch._exec,
     "import": Watch._import,
     **dict.fromkeys(("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.fork"), Watch._start),

@@ -103,7 +103,7 @@ def test_a_suspect_passes_only_after_enough_trials_whatever_the_limits():
     policy = Policy(mean_trials=1, most_trials=10)
 
     def verdict(scores, **columns):
-        context = Context(suspects=frozenset({"s07", "new", "gone"}), rounds_done=policy.rounds)
+        context = Context(suspects=dict.fromkeys(("s07", "new", "gone"), 10), rounds_done=policy.rounds)
         return decide(weigh(MAIN, table(rows(steady() | {"new": [1]} | scores, **columns)), policy, context), policy)
 
     waiting = verdict({})
