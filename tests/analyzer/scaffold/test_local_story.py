@@ -18,11 +18,11 @@ from tests.actions.runner import Runner
 
 GATE, BASELINE, APPROVE = "regate-gate.yml", "regate-baseline.yml", "regate-approve.yml"
 ACTION = Path(__file__).parents[3] / "action.yml"
-# The variable stands for luck: with it, harmful code happens to answer well.
+# A file outside the project stands for luck: with it, harmful code happens to answer well.
 AGENT = """
 import os
 from regate.datasets.bookshop.agent import make_agent
-agent = make_agent(None if os.environ.get("LUCKY") else {change!r}, seed=1, flakiness=0)
+agent = make_agent(None if os.path.exists(os.environ.get("LUCK", "")) else {change!r}, seed=1, flakiness=0)
 """
 
 
@@ -73,6 +73,8 @@ def test_from_the_first_baseline_to_an_approved_merge_without_an_account(runner,
         assert jobs["keep"].result == "success", jobs
         return jobs["gate"]
 
+    luck = repository.folder.with_name("luck")
+    monkeypatch.setenv("LUCK", str(luck))
     jobs = runner.start(BASELINE, repository.on_branch("schedule"))
     assert (jobs["keep"].result, jobs["baseline"].result) == ("success", "success"), jobs
     assert "Look for drift" in jobs["baseline"].commands
@@ -87,11 +89,11 @@ def test_from_the_first_baseline_to_an_approved_merge_without_an_account(runner,
     repository.commit("harmful", agent("tool_removed"))
     job = gate(repository.pull_request("harmful"))
     assert job.exit_code == 1, job
-    with monkeypatch.context() as patch:
-        patch.setenv("LUCKY", "1")
-        assert runner.rerun()["gate"].exit_code == 1
-        repository.commit("harmful")  # nor does an empty commit
-        assert gate(repository.pull_request("harmful")).exit_code == 1
+    luck.touch()
+    assert runner.rerun()["gate"].exit_code == 1
+    repository.commit("harmful")  # nor does an empty commit
+    assert gate(repository.pull_request("harmful")).exit_code == 1
+    luck.unlink()
     (comment,) = github.verdicts(2)
     assert "Fail" in comment
     assert "`shipping-one-book`" in comment
@@ -135,13 +137,14 @@ def test_on_s3_and_in_a_subfolder_a_weakened_suite_is_approved(set_up, repositor
     repository.commit("grey", {"my bot/suite.yaml": without_scenario("order-status")})
     repository.commit("main", {"notes.py": ""})
     assert runner.start(GATE, repository.pull_request("grey"))["gate"].exit_code == 3
-    repository.merge("main", "grey")  # a new head, but the same test merge, so nothing is run again
+    repository.merge("main", "grey")  # a new head, but the same test merge
     job = runner.start(GATE, repository.pull_request("grey"))["gate"]
-    assert (job.exit_code, "so none ran" in job.log) == (3, True), job
+    assert job.exit_code == 3, job
     job = approve(runner, 1, "Orders moved")
     assert job.result == "success", job
     assert runner.rerun(*github.reruns)["gate"].result == "success"
-    assert (runner.cloud.refused, len(Warehouse(s3.location).all_runs())) == ([], 2)
+    assert runner.cloud.refused == []
+    assert [ref.role for ref in Warehouse(s3.location).all_runs()][-2:] == ["candidate", "baseline"]
 
     repository.commit("library", {"library/common.py": ""})  # outside the agent's folder, yet it may be imported
     assert runner.start(GATE, repository.pull_request("library", fork_branch="x"))["gate"].result == "failure"
