@@ -24,7 +24,7 @@ from regate.collector.resuming import find_unfinished, refuse_changes
 from regate.collector.rounds import Collection, store_saved
 from regate.collector.runner import Runner
 from regate.collector.scoring import Scorer, digest
-from regate.collector.uses.agent import AGENT, AgentUses
+from regate.collector.uses.agent import AGENT, AgentUses, as_they_are_now
 from regate.collector.uses.project import Project
 from regate.datasets.errors import RegateError
 from regate.datasets.evaluators import EXACT_CHECKS
@@ -115,7 +115,8 @@ def _open(
     saved.info = redactor.run(saved.info, saved.outline)
     check_names(saved.info)
     if earlier:
-        refuse_changes(earlier, saved.info, saved.outline)
+        used_now = as_they_are_now(earlier.outline.agent_uses or {}, config, warehouse.location)
+        refuse_changes(earlier, saved.info, saved.outline, used_now)
         fresh = {"run_id": run_id, "started_at": info.started_at, "derived_from": earlier.info.run_id}
         changes = {"finished_at": None, "complete": True} | (fresh if earlier_is_stored else {})
         saved = Saved(earlier.info.model_copy(update=changes), earlier.outline, earlier.trials)

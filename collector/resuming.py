@@ -1,8 +1,12 @@
 """Finds a run that did not finish, and checks that more trials would belong with its own."""
 
+from collections.abc import Mapping
 from itertools import islice
+from pathlib import Path
 
 from regate.collector.journal import Journal, Saved, unstored_runs
+from regate.collector.redaction import Redactor
+from regate.collector.uses import changed_between
 from regate.datasets.errors import RegateError
 from regate.warehouse.records import Outline, RunInfo, RunRef
 from regate.warehouse.store import Warehouse
@@ -29,19 +33,27 @@ def find_unfinished(warehouse: Warehouse, run_id: str) -> tuple[Saved, bool]:
     return saved, True
 
 
-def refuse_changes(saved: Saved, info: RunInfo, outline: Outline) -> None:
+def refuse_changes(saved: Saved, info: RunInfo, outline: Outline, used_now: Mapping[str, str]) -> None:
+    """`used_now` holds today's values of what the agent used. A key or a hidden file may be what had to be mended."""
     before = saved.info
+    used = [key for key in changed_between(saved.outline.agent_uses, used_now) if not _may_be_mended(key)]
     pairs = {
         "suite or variant": (before.series, info.series),
-        "code": ((before.code.tree, before.code.dirty), (info.code.tree, info.code.dirty)),
+        "code": ((before.code.tree, before.checkout or info.checkout), (info.code.tree, info.checkout)),
         "agent": (before.agent, info.agent),
         "agent's version": ((before.agent_version, before.image), (info.agent_version, info.image)),
         "timeout or the agent's configuration": (before.configuration, info.configuration),
         "set of scenarios and evaluators": (_content(saved.outline), _content(outline)),
+        **{f"agent's {key.replace(':', ' ', 1)}": (False, True) for key in used},
     }
     for what, (old, new) in pairs.items():
         if old != new:
             raise RegateError(f"Cannot resume the run {before.run_id}: the {what} has changed since. Start a new run.")
+
+
+def _may_be_mended(key: str) -> bool:
+    kind, _, name = key.partition(":")
+    return Redactor().is_secret_variable(name) if kind == "variable" else Path(name).name.startswith(".")
 
 
 def _content(outline: Outline) -> dict[str, object]:

@@ -4,6 +4,7 @@ A fingerprint is fixed before the first trial, so it holds what can be foreseen.
 evaluator used nothing else.
 """
 
+import ast
 import contextlib
 import inspect
 import os
@@ -20,7 +21,7 @@ from regate.collector.uses import digests
 from regate.collector.uses.agent import AGENT
 from regate.collector.uses.foresight import Foresight
 from regate.collector.uses.project import Project
-from regate.collector.uses.syntax import canonical
+from regate.collector.uses.syntax import DEFINITIONS, canonical
 from regate.collector.uses.watching import Seen, content_of
 from regate.datasets.errors import RegateError
 from regate.datasets.evaluators import Evaluator
@@ -66,15 +67,24 @@ class Measure:
         self._add_variables()
 
     def of(self, scenario_id: str) -> str:
-        """Empty if it uses nothing outside the module that defines it."""
+        """Empty if all that it uses are the plain definitions of its own module, which `source_of` covers."""
         parts = self._parts[None] | self._parts.get(scenario_id, set())
-        return "\n".join(sorted(parts | self._own_code)) if parts else ""
+        return "\n".join(sorted(parts | self._own_code)) if parts or not self._is_plain else ""
 
     @contextlib.contextmanager
     def watched(self) -> Iterator[None]:
         with self._project.watch as watch, watch.running(self._owner):
             yield
         self._refuse_the_unforeseen()
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        def binds_names(statement: ast.stmt) -> bool:
+            if isinstance(statement, ast.Assign):
+                return not any(isinstance(target, ast.Attribute | ast.Subscript) for target in statement.targets)
+            return isinstance(statement, (*DEFINITIONS, ast.AnnAssign, ast.Import, ast.ImportFrom))
+
+        return all(map(binds_names, self._foreseen.reach.statements.get(self._defining or "", ())))
 
     @cached_property
     def _own_code(self) -> set[str]:

@@ -63,6 +63,8 @@ USES = {
         "import functools\ndef within(attempt, most): return True\njudge = functools.partial(within, most=10)",
         "checks.py",
     ),
+    "a condition of its own module": (judge("MOST = 1\nif MOST:\n    MOST = 10", "MOST"), "checks.py"),
+    "an item of its own module": (judge("MOST = {}\nMOST['words'] = 10", "MOST['words']"), "checks.py"),
     "a file": (judge("", "open('rubric.txt').read()"), "rubric.txt"),
     "a file at import": (judge("with open('txt.cirbur'[::-1]) as f:\n    TEXT = f.read()", "TEXT"), "rubric.txt"),
     "a file beside it": (

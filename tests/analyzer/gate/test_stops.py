@@ -228,3 +228,10 @@ def test_two_jobs_that_wait_for_a_verdict_are_listed():
     assert (result.exit_code, "first" in result.stderr, "second" in result.stderr) == (2, True, True)
     assert gate("--run", "first")["outcome"] == "fail"
     assert gate()["run_id"] == "second"
+
+
+def test_a_run_is_not_resumed_with_another_model(change, monkeypatch):
+    change.edit('    os.environ["SHOP', '    if prompt == "c":\n        import absent_module\n    os.environ["SHOP')
+    collector("run", "--run-id", "cut", exit_code=2)
+    monkeypatch.setenv("MODEL", "tiny")
+    assert "variable MODEL has changed" in collector("run", "--resume", "cut", exit_code=2).stderr
