@@ -20,12 +20,12 @@ def crashed_runs(coded: Coded, comparable: Rows) -> Bools:
     crashes = np.bincount(history.run[history.crashed], minlength=runs)
     if crashes.any():
         ran = np.bincount(history.run[history.trial >= 0], minlength=runs)
-        for run in np.flatnonzero(2 * crashes * evaluators > ran):
-            crashed[run] = history.where(history.run == run).mostly_crashed()
+        for place in np.flatnonzero(2 * crashes * evaluators > ran):
+            crashed[place] = history.where(history.run == place).mostly_crashed()
 
     scored = ~np.isnan(comparable.score)
-    total = np.bincount(comparable.run, np.where(scored, comparable.score, 0), minlength=runs)
-    trials = np.bincount(comparable.run, scored, minlength=runs)
+    run, score = (each if scored.all() else each[scored] for each in (comparable.run, comparable.score))
+    total, trials = np.bincount(run, score, minlength=runs), np.bincount(run, minlength=runs).astype(float)
     mean = ratio(total, trials)
     low = (trials > 0) & (mean < mean[~crashed].max(initial=0) / 2)
     if not low.any():

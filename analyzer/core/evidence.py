@@ -66,7 +66,7 @@ def weigh_coded(coded: Coded, history: pa.Table, candidate: pa.Table, policy: Po
     changes, comparable = compare_suites(coded)
     comparable = since_trade_offs(coded, comparable, history, context.history_since)
     crashed = crashed_runs(coded, comparable)
-    comparable = comparable.where(~crashed[comparable.run])
+    comparable = comparable.where(~crashed[comparable.run]) if crashed.any() else comparable
     latest = coded.history.where(coded.history.run == len(coded.history_runs) - 1)
     quarantined = _quarantined(coded, candidate, policy)
     weighed = statistics.weigh(

@@ -59,7 +59,7 @@ def check_columns(table: pa.Table, side: str) -> None:
 
 def check_rows(coded: Coded, history: pa.Table, candidate: pa.Table) -> None:
     for side, table, rows in (("history", history, coded.history), ("candidate", candidate, coded.candidate)):
-        if (undated := ~np.isfinite(numbers(table, "started_at"))).any():
+        if _may_be_undated(table) and (undated := ~np.isfinite(numbers(table, "started_at"))).any():
             raise RegateError(
                 f"Row {undated.argmax() + 1} of the {side} table has no started_at, which orders the runs."
             )
@@ -70,6 +70,10 @@ def check_rows(coded: Coded, history: pa.Table, candidate: pa.Table) -> None:
         raise RegateError(f"Run {run} is in both the history and the candidate, and cannot be its own baseline.")
 
 
+def _may_be_undated(table: pa.Table) -> bool:
+    return bool(table.num_rows and (table["started_at"].null_count or pa.types.is_floating(table["started_at"].type)))
+
+
 def _check_trials(coded: Coded, table: pa.Table, rows: Rows, side: str) -> None:
     """A row that is there twice would count as two trials."""
     trial = numbers(table, "trial")
@@ -78,12 +82,14 @@ def _check_trials(coded: Coded, table: pa.Table, rows: Rows, side: str) -> None:
         row = int(odd.argmax())
         raise RegateError(f"Row {row + 1} of the {side} table has the trial {trial[row]:g}; trials count from 0.")
     rows = rows.where(numbered & rows.applies)
-    cell = rows.run * len(coded.scenarios) * len(coded.evaluators) + rows.cell
-    key = cell * (rows.trial.max(initial=0) + 2) + rows.trial
-    if np.diff(np.sort(key)).all():
+    trials = rows.trial.max(initial=0) + 2
+    key = ((rows.run * len(coded.scenarios) + rows.scenario) * trials + rows.trial) * len(coded.evaluators)
+    key += rows.evaluator
+    if (key[1:] > key[:-1]).all() or np.diff(np.sort(key)).all():
         return
-    order = np.lexsort((rows.trial, cell))  # exact, should the key have overflowed
-    if (same := (np.diff(cell[order]) == 0) & (np.diff(rows.trial[order]) == 0)).any():
+    columns = np.stack([rows.trial, rows.cell, rows.run])  # exact, should the key have overflowed
+    order = np.lexsort(columns)
+    if (same := ~np.diff(columns[:, order]).any(axis=0)).any():
         first, second = rows.position[order[same.argmax() :][:2]] + 1
         raise RegateError(
             f"Rows {first} and {second} of the {side} table have the same run_id, scenario_id, trial and evaluator. "

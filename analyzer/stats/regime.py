@@ -36,13 +36,19 @@ class Series(NamedTuple):
 
 def run_series(history: Tally, variance: Floats) -> Series:
     """`variance` is that of one trial, per scenario."""
+    level, noise = trial_series(history, variance)
+    return Series(level, np.maximum(noise, scatter(level) ** 2) + 1e-12)
+
+
+def trial_series(history: Tally, variance: Floats) -> Series:
+    """With trial noise alone."""
     trials = history.trials.sum(axis=1)
     gaps = history.total - history.trials * history.scenario_means()
     level = ratio(gaps.sum(axis=1), trials)
     # Where lapses are rare a normal curve makes far too much of one, so each run is taken to vary by a lapse at least.
     lapse = min(usual_lapse(gaps**2), 1)
     noise = np.where(trials > 0, ratio(np.maximum(history.trials @ variance, lapse), trials**2), 1)
-    return Series(level, np.maximum(noise, scatter(level) ** 2) + 1e-12)
+    return Series(level, noise)
 
 
 def find_regime(history: Tally, variance: Floats) -> Regime:

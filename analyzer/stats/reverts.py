@@ -11,13 +11,15 @@ import numpy as np
 
 from regate.analyzer.stats.clumping import fit_clumping, independent_trials
 from regate.analyzer.stats.rates import USUAL_HAZARD, USUAL_HAZARD_WEIGHT
-from regate.analyzer.stats.regime import FEW, STEP_DOWN, STEP_UP, run_series
+from regate.analyzer.stats.regime import FEW, STEP_UP, scatter, trial_series
 from regate.analyzer.stats.scores import Bools, Floats, Ints, Tally, ratio
 
 RECENT_RUNS = 40  # an older dip has little weight in what main is now
 REVERTED = 0.5  # the odds that a drop ends after one run, against its lasting; they fall as it goes on
+CAME_BACK = 4.0  # the odds against a lasting drop that a dip needs: one lucky run must not get the next change blamed
 STEADY, BROKEN = 0.995, 0.01  # the pass rates of a scenario that works, and of one that does not
-WORTH_A_LOOK = 3.3  # the log likelihood ratio, for a quarter of the usual odds in some stretch of runs
+WORTH_A_SEARCH = 5.0  # the log Bayes factor that some scenario's worst stretch must reach
+WORTH_A_LOOK = 3.5  # and that which brings a scenario into the search
 MOST_DIPS = 3  # of one scenario, or of the suite
 MOST_ACCIDENTS = 2  # runs in which scenarios dip for that run alone; more are how this suite's trials clump
 MOST_PRECISION = 25  # the passes or fails that one graded score may be worth
@@ -36,75 +38,114 @@ def find_reverted(history: Tally, squares: Floats, variance: Floats, graded: boo
         return Reverted(cells.any(axis=1), cells)
     mean = history.scenario_means()
     worth = np.clip(mean * (1 - mean) / variance, 1, MOST_PRECISION) if graded else 1.0
-    passes = Tally(history.trials * worth, history.total * worth)
-    cells = _scenario_dips(passes)
+    cells = _scenario_dips(Tally(history.trials * worth, history.total * worth) if graded else history)
     if cells.any() and (clumping := fit_clumping(history.within(~cells), squares * ~cells)):
         independent = independent_trials(history, clumping)
         cells = _scenario_dips(Tally(independent.trials * worth, independent.total * worth))
 
-    runs = cells.sum(axis=1) > np.maximum(FEW * np.count_nonzero(history.trials, axis=1), 2)
-    padded = np.pad(cells, ((1, 1), (0, 0)))
-    brief = cells & ~padded[:-2] & ~padded[2:] & ~runs[:, None]
-    if brief.any(axis=1).sum() > MOST_ACCIDENTS:
-        cells &= ~brief
+    runs, crowded = np.zeros((2, len(cells)), bool)
+    if cells.any():
+        crowded = cells.sum(axis=1) > np.maximum(FEW * np.count_nonzero(history.trials, axis=1), 2)
+        padded = np.pad(cells, ((1, 1), (0, 0)))
+        cells &= ~crowded[:, None]  # so that the suite's dip shows in full
+        brief = cells & ~padded[:-2] & ~padded[2:]
+        if brief.any(axis=1).sum() > MOST_ACCIDENTS:
+            cells &= ~brief
     for _ in range(MOST_DIPS):
-        left = history.within(~cells & ~runs[:, None])
-        ran = np.flatnonzero(left.runs_with_trials())
-        if not len(dip := ran[_suite_dip(*run_series(left.only(left.runs_with_trials()), variance))]):
+        left = history.within(~cells & ~runs[:, None]) if cells.any() or runs.any() else history
+        ran = left.runs_with_trials()
+        if not len(dip := np.flatnonzero(ran)[_suite_dip(*trial_series(left.only(ran), variance))]):
             break
         runs[dip] = True
-    # A scenario that ran in no other run keeps these.
-    whole = runs[:, None] & (history.trials * (~cells & ~runs[:, None])).any(axis=0)
-    return Reverted(runs, cells | whole)
+    runs |= crowded
+    if runs.any():  # a scenario that ran in no other run keeps these
+        cells |= runs[:, None] & (history.trials * (~cells & ~runs[:, None])).any(axis=0)
+    return Reverted(runs, cells)
 
 
 def _scenario_dips(history: Tally) -> Bools:
     dips = np.zeros(history.trials.shape, bool)
+    steady = float(np.clip(np.mean(history.scenario_means() >= 0.97), 0.05, 0.9))
+    which = np.flatnonzero((history.total < history.trials).any(axis=0))
     for _ in range(MOST_DIPS):
-        left = history.within(~dips)
-        which = np.flatnonzero(_worth_a_look(left))
-        if not len(which):
+        left = Tally(history.trials[:, which], history.total[:, which]).within(~dips[:, which])
+        so_far = Tally._make(np.vstack([np.zeros(len(which)), side.cumsum(axis=0)]) for side in left)
+        gain = _gain_of_worst_stretch(so_far, steady)
+        if gain.max(initial=0) < WORTH_A_SEARCH:
             break
-        steady = float(np.clip(np.mean(left.scenario_means() >= 0.97), 0.05, 0.9))
-        found = _likeliest_dips(Tally(left.trials[:, which], left.total[:, which]), steady, dips.shape[1])
-        if not (found := found & ~dips[:, which]).any():
+        which, so_far = which[gain > WORTH_A_LOOK], Tally._make(side[:, gain > WORTH_A_LOOK] for side in so_far)
+        found = _likeliest_dips(so_far, steady, dips.shape[1])
+        if not found.any():
             break
         dips[:, which] |= found
+        which = which[found.any(axis=0)]
     return dips
 
 
-def _worth_a_look(history: Tally) -> Bools:
-    """By Page's cumulative sum, which spares most scenarios the search over all stretches."""
-    mean = history.scenario_means()
-    sums = (-np.log(4) * history.total - history.trials * np.log1p(-0.75 * mean)).cumsum(axis=0)
-    bar = min(WORTH_A_LOOK, len(sums) / 4)  # in a short history the dip pulls the mean down, and the search is cheap
-    return np.asarray((sums - np.minimum.accumulate(np.minimum(sums, 0))).max(axis=0) > bar)
+def _gain_of_worst_stretch(so_far: Tally, steady: float) -> Floats:
+    """Page's cumulative sum for a quarter of the usual odds finds it, which spares most scenarios the full search."""
+    trials, total = so_far
+    sums = -np.log(4) * total - trials * np.log1p(-0.75 * ratio(total[-1], trials[-1]))
+    lowest, scenario = np.minimum.accumulate(sums), np.arange(sums.shape[1])
+    end = (sums - lowest).argmax(axis=0)
+    start = (sums == lowest[end, scenario]).argmax(axis=0)
+    inside = Tally._make(side[end, scenario] - side[start, scenario] for side in so_far)
+    return _gain(inside, Tally(trials[-1], total[-1]), steady)
 
 
-def _likeliest_dips(history: Tally, steady: float, scenarios: int) -> Bools:
-    """`steady` is the share of the suite's `scenarios` that hardly ever fail. Arrays are [stretch, scenario]."""
-    runs = len(history.trials)
-    start, end = _stretches(runs)
-    trials, total = (np.vstack([np.zeros(side.shape[1]), side.cumsum(axis=0)]) for side in history)
-    inside = Tally(trials[end] - trials[start], total[end] - total[start])
-    outside = Tally(trials[-1] - inside.trials, total[-1] - inside.total)
-    gain = _log_chance(inside, BROKEN, 0.5) + _log_chance(outside, STEADY, steady)
-    gain -= _log_chance(Tally(trials[-1], total[-1]), STEADY, steady)
+def _gain(inside: Tally, whole: Tally, steady: float) -> Floats:
+    """The log Bayes factor for a stretch that is lower than the other runs. `steady` scenarios hardly ever fail."""
+    outside = Tally(whole.trials - inside.trials, whole.total - inside.total)
+    gain = _log_chance(inside, BROKEN, 0.5) + _log_chance(outside, STEADY, steady) - _log_chance(whole, STEADY, steady)
     lower = ratio(inside.total, inside.trials) < ratio(outside.total, outside.trials) - LEAST_DIP
-    gain = np.where(lower & (inside.trials > 0), gain, -np.inf)
+    return np.where(lower & (inside.trials > 0), gain, -np.inf)
+
+
+def _likeliest_dips(so_far: Tally, steady: float, scenarios: int) -> Bools:
+    """Row r of `so_far` sums the runs before run r, for some of the `scenarios`. Arrays are [stretch, scenario]."""
+    trials, runs = so_far.trials, len(so_far.trials) - 1
+    start, end = _stretches(runs)
+    # Only a stretch that is low as a whole, and in its first run, can be a step or a dip.
+    inside = Tally._make(side[end] - side[start] for side in so_far)
+    short = so_far.total - trials * ratio(so_far.total[-1], trials[-1])
+    stretch, scenario = np.nonzero((short[end] < short[start]) & (short[start + 1] < short[start]))
+    gain = np.full(inside.trials.shape, -np.inf)
+    whole = Tally._make(side[-1, scenario] for side in so_far)
+    gain[stretch, scenario] = _gain(Tally._make(side[stretch, scenario] for side in inside), whole, steady)
     top = np.maximum(gain.max(axis=0), 0)
     factor, unchanged = np.exp(gain - top), np.exp(-top)
 
     between = (trials[start] > 0) & (trials[end] < trials[-1])
     usual = USUAL_HAZARD * np.where(between, REVERTED / (end - start)[:, None], 1)
+    lasting = (trials[start] > 0) & ~between
     chance = np.zeros_like(factor)
     for _ in range(3):
         shared = (chance.sum(axis=1, keepdims=True) - chance) / (scenarios + USUAL_HAZARD_WEIGHT)
-        chance = (usual + shared) * factor
+        # A revert brings back all that its merge broke, so others that fell then and stayed down speak against one.
+        fell = np.zeros_like(trials)
+        fell[start[end == runs] + 1] = (chance * lasting)[end == runs]
+        others = (fell.sum(axis=1, keepdims=True) - fell).cumsum(axis=0)
+        stayed = (others[end] - others[np.maximum(start - 1, 0)]) * between
+        chance = (usual + shared) * factor / (1 + stayed) ** 2
         chance /= chance.sum(axis=0) + unchanged
-    chance *= between
-    best, run = chance.argmax(axis=0), np.arange(runs)[:, None]
-    return np.asarray((chance.sum(axis=0) > 0.5) & (start[best] <= run) & (run < end[best]))
+    dip = (chance * between).sum(axis=0)
+    best, run = (chance * between).argmax(axis=0), np.arange(runs)[:, None]
+    likely = dip > np.maximum(0.5, CAME_BACK * (chance * lasting).sum(axis=0))
+    breaks, support = _repeated_breaks(so_far, steady)
+    repeated = support > top + np.log(CAME_BACK * ((usual * factor).sum(axis=0) + unchanged))
+    return np.where(repeated, breaks, likely & (start[best] <= run) & (run < end[best]))
+
+
+def _repeated_breaks(so_far: Tally, steady: float) -> tuple[Bools, Floats]:
+    """If each run either works or is broken: the broken runs between working ones, and the log odds of that."""
+    trials, passes = (np.diff(side, axis=0) for side in so_far)
+    broken, working = (passes * np.log(rate) + (trials - passes) * np.log1p(-rate) for rate in (BROKEN, STEADY))
+    off, on = broken > working, working > broken
+    breaks = (off[1:] & ~off[:-1]).sum(axis=0) + off[0]
+    support = np.maximum(broken, working).sum(axis=0) + breaks * np.log(USUAL_HAZARD * REVERTED) + np.log(steady)
+    support -= _log_chance(Tally(so_far.trials[-1], so_far.total[-1]), STEADY, steady)
+    between = np.logical_or.accumulate(on) & np.logical_or.accumulate(on[::-1])[::-1]
+    return off & between, np.where(breaks > 1, support, -np.inf)
 
 
 def _log_chance(record: Tally, rate: float, share: float) -> Floats:
@@ -116,7 +157,11 @@ def _log_chance(record: Tally, rate: float, share: float) -> Floats:
 
 
 def _suite_dip(level: Floats, noise: Floats) -> slice:
-    """Two runs or more that lie clearly under both sides, with main back near its level. One such run is a freak."""
+    """Two runs or more that lie clearly under those before, after which main came back. One such run is a freak."""
+    noise = noise + 1e-12
+    # No stretch can lie further from the runs before it than all the runs lie from their mean.
+    if ((level - level.mean()) ** 2 / noise).sum() < STEP_UP**2:
+        return slice(0)
     start, end = _stretches(len(level))
     between = (start > 0) & (end < len(level)) & (end - start > 1)
     if not between.any():
@@ -125,9 +170,16 @@ def _suite_dip(level: Floats, noise: Floats) -> slice:
     edges = np.stack([0 * start, start, end, 0 * end + len(level)])[:, between]
     weights = np.diff(weight[edges], axis=0)
     before, inside, after = means = np.diff(total[edges], axis=0) / weights
-    fell, rose = (means[::2] - inside) / np.sqrt(1 / weights[::2] + 1 / weights[1])
     fit = (weights * means**2).sum(axis=0)
-    fit[(fell < STEP_UP) | (rose < STEP_DOWN - 1) | (after - inside < 0.7 * (before - inside))] = -np.inf
+    # A dip inflates the runs' scatter, and a freak what the dip leaves unexplained, so the smaller of the two counts.
+    unexplained = ((level**2 / noise).sum() - fit) / max(len(level) - 4, 1)
+    weights = weights / np.minimum(unexplained, scatter(level) ** 2 / noise.mean()).clip(1)
+    fell = (before - inside) / np.sqrt(1 / weights[0] + 1 / weights[1])
+    # The log odds that the later runs are at the earlier level, rather than at the dip's.
+    back = np.maximum(after - inside, 0) ** 2 / (1 / weights[2] + 1 / weights[1]) / 2
+    back -= np.maximum(before - after, 0) ** 2 / (1 / weights[2] + 1 / weights[0]) / 2
+    back += np.log(REVERTED / (edges[2] - edges[1]))
+    fit[(fell < STEP_UP) | (back < np.log(CAME_BACK))] = -np.inf
     # Its first and last run must be low themselves, or one freak would take its neighbours with it.
     fit[np.maximum(level[edges[1]], level[edges[2] - 1]) > (before + inside) / 2] = -np.inf
     best = int(fit.argmax())

@@ -148,3 +148,14 @@ def test_nothing_that_an_agent_prints_or_where_it_moves_spoils_the_reports():
     )
     assert json.loads(done.stdout)["outcome"] == "pass"
     assert Path("a.xml").exists()
+
+
+def test_every_report_counts_the_scores_that_were_lost():
+    import_main(steady())
+    import_rows("candidate", rows_of(steady() | {"s01": [1, 1, None], "s02": [None, 1, 1]}))
+    printed = analyzer("gate", "--markdown", "a.md").stdout
+    [change] = gate()["evaluators"]
+    assert (change["planned"] - change["scored"], change["lost"], change["outages"]) == (2, 2, 2)
+    for report in (printed, Path("a.md").read_text("utf-8")):
+        assert f"{change['scored']} of {change['planned']}" in report
+        assert "Scores lost: 2 to outages and 0 to other errors" in report

@@ -201,6 +201,15 @@ def test_a_verdict_that_its_runs_do_not_give_is_not_reproduced(stopped):
     assert analyzer("reproduce", "forged").exit_code == 1
 
 
+def test_a_verdict_from_an_earlier_method_says_so_when_it_is_reproduced(stopped):
+    warehouse = Warehouse(".regate")
+    record = warehouse.find_verdict(stopped["verdict_id"])
+    older = {name: value for name, value in record.report.items() if name != "method_version"}
+    warehouse.store_verdict(record.model_copy(update={"verdict_id": "older", "report": older}))
+    assert "Version 1 of the method gave it" in done("reproduce", "older")
+    assert "of the method" not in done("reproduce", stopped["verdict_id"])
+
+
 def test_an_approval_covers_a_further_run_of_the_same_code():
     Path("regate.toml").write_text('suite = "suite.yaml"\nagent = "clerk:answer"\n')
     scenarios = [{"id": f"s{n}", "prompt": f"question {n}", "required_concepts": ["yes"]} for n in range(6)]
