@@ -25,8 +25,8 @@ def crashed_runs(coded: Coded, comparable: Rows) -> Bools:
 
     scored = ~np.isnan(comparable.score)
     run, score = (each if scored.all() else each[scored] for each in (comparable.run, comparable.score))
-    total, trials = np.bincount(run, score, minlength=runs), np.bincount(run, minlength=runs).astype(float)
-    mean = ratio(total, trials)
+    total, trials = np.bincount(run, score, minlength=runs), np.bincount(run, minlength=runs)
+    mean = total / np.maximum(trials, 1)
     low = (trials > 0) & (mean < mean[~crashed].max(initial=0) / 2)
     if not low.any():
         return crashed
@@ -35,7 +35,7 @@ def crashed_runs(coded: Coded, comparable: Rows) -> Bools:
     usual = ratio(coded.per_cell(working, working.score).ravel(), counts)
     shared = comparable.where(scored & (counts > 0)[comparable.cell])
     got, expected = (np.bincount(shared.run, each, minlength=runs) for each in (shared.score, usual[shared.cell]))
-    return crashed | (low & (expected >= LEAST_EXPECTED) & (got <= NEXT_TO_NOTHING * expected))
+    return np.asarray(crashed | (low & (expected >= LEAST_EXPECTED) & (got <= NEXT_TO_NOTHING * expected)))
 
 
 def crash_findings(candidate: Rows) -> list[Finding]:

@@ -36,7 +36,7 @@ def _within_limits(evidence: Evidence, policy: Policy, thresholds: Thresholds, r
     wanted = np.maximum(wanted, np.minimum(coverage.lost_trials(), policy.most_trials - spent))
     look = np.maximum(min(CLOSER_LOOK, policy.most_trials) - spent - wanted, 0) * coverage.excess.in_doubt.any(axis=1)
     room = max(int(mean_trials * len(spent)) - int(spent.sum() + wanted.sum()), 0)
-    return np.asarray(wanted + np.minimum(look, room // max(np.count_nonzero(look), 1)))
+    return np.asarray(wanted + np.minimum(look, room // max(int(np.count_nonzero(look)), 1)))
 
 
 def _feeds_an_outage(evidence: Evidence, policy: Policy) -> bool:

@@ -54,7 +54,7 @@ def find_excess(candidate: Losses, main: Losses, newest: Losses) -> Excess:
 
     expected = ratio((np.maximum(main.rate(), own * (newest.lost > 1)) * candidate.tried).sum(axis=0), now.tried)
     allowed = np.max([expected, on_main.cautious_rate(), newest.by_evaluator().rate()], axis=0).clip(SCATTERED)
-    for e in np.flatnonzero(losing.any(axis=0) & ~sure.any(axis=0)):
+    for e in np.flatnonzero(losing.any(axis=0) & ~sure.any(axis=0)).tolist():
         if binomial_tail(int(now.lost[e]), int(now.tried[e]), float(allowed[e])) * len(allowed) <= FALSE_ALARMS:
             sure[:, e] = losing[:, e]
     return Excess(sure, (chance <= DOUBT) & ~sure)

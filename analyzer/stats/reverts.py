@@ -35,7 +35,7 @@ def find_reverted(history: Tally, squares: Floats, variance: Floats, graded: boo
     """`squares` sums the squared scores as `history` sums the scores, and `variance` is one trial's, per scenario."""
     cells = np.zeros(history.trials.shape, bool)
     if len(cells) < 3:
-        return Reverted(cells.any(axis=1), cells)
+        return Reverted(np.zeros(len(cells), bool), cells)
     mean = history.scenario_means()
     worth = np.clip(mean * (1 - mean) / variance, 1, MOST_PRECISION) if graded else 1.0
     cells = _scenario_dips(Tally(history.trials * worth, history.total * worth) if graded else history)
@@ -74,7 +74,7 @@ def _scenario_dips(history: Tally) -> Bools:
         if gain.max(initial=0) < WORTH_A_SEARCH:
             break
         which, so_far = which[gain > WORTH_A_LOOK], Tally._make(side[:, gain > WORTH_A_LOOK] for side in so_far)
-        found = _likeliest_dips(so_far, steady, dips.shape[1])
+        found = _likeliest_dips(so_far, steady, history.trials.shape[1])
         if not found.any():
             break
         dips[:, which] |= found
@@ -153,7 +153,8 @@ def _log_chance(record: Tally, rate: float, share: float) -> Floats:
     passes, fails = record.total, record.trials - record.total
     own = (passes + 0.5) / (record.trials + 1)
     free = (passes + 0.5) * np.log(own) + (fails + 0.5) * np.log1p(-own) - np.log((record.trials + 1.5) / 6.28) / 2
-    return np.logaddexp(np.log(share) + passes * np.log(rate) + fails * np.log1p(-rate), np.log1p(-share) + free)
+    fixed = passes * np.log(rate) + fails * np.log1p(-rate)
+    return np.asarray(np.logaddexp(np.log(share) + fixed, np.log1p(-share) + free))
 
 
 def _suite_dip(level: Floats, noise: Floats) -> slice:
