@@ -21,7 +21,7 @@ def suspected(evidence: Evidence) -> Ints:
 def trials_to_clear(evidence: Evidence) -> Ints:
     """Per scenario, the trials that are still missing. A trial that lost a score has cleared nothing."""
     lost = (evidence.coverage.outages + evidence.coverage.errors).max(axis=1, initial=0).astype(np.intp)
-    return np.maximum(suspected(evidence) - (evidence.spent - lost), 0)
+    return np.asarray(np.maximum(suspected(evidence) - (evidence.spent - lost), 0))
 
 
 def suspect_findings(evidence: Evidence) -> list[Finding]:
