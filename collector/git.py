@@ -95,6 +95,11 @@ def files_between(tree: str, other: str) -> list[str] | None:
     return None if listing is None else list(filter(None, listing.split("\0")))
 
 
+def is_named_in(tree: str, names: Iterable[str], except_suffixes: Iterable[str]) -> bool:
+    patterns, skipped = [f"-e{name}" for name in names], [f":(top,exclude)*{suffix}" for suffix in except_suffixes]
+    return git_output("grep", "--quiet", "--fixed-strings", *patterns, tree, "--", ":/", *skipped) is not None
+
+
 def _differing(root: Path, ignore: Iterable[str | Path], *, untracked: bool) -> list[str]:
     status = git_output(
         "status", "--porcelain", "-z", "--no-renames", f"--untracked-files={'normal' if untracked else 'no'}"

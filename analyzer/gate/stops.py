@@ -5,11 +5,13 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
+from pathlib import PurePosixPath
 
+from regate.analyzer.core.columns import labels, numbers
 from regate.analyzer.core.policy import Policy
 from regate.analyzer.gate.report import EarlierStop, Report, report_of
 from regate.analyzer.reviews.approvals import latest_reviews, standing
-from regate.collector.git import files_between
+from regate.collector.git import files_between, is_named_in
 from regate.collector.uses import changed_between
 from regate.warehouse.decisions import VerdictRecord
 from regate.warehouse.records import Outline, RunInfo, RunRef
@@ -18,7 +20,8 @@ from regate.warehouse.store import StoredRun, Warehouse
 MOST_STOPS = 200  # of a series' newest, among which a change's own are sought
 MOST_SUSPECTS = 10
 LUCK = 0.05  # the chance that a scenario which is as bad as before gets through the trials that clear it
-_FOR_PEOPLE = re.compile(r"(^|/)(README|CHANGELOG|CONTRIBUTING|LICEN[CS]E|NOTICE|AUTHORS)(\.(md|rst|txt))?$", re.I)
+_PROSE = (".md", ".rst")
+_FOR_PEOPLE = re.compile(r"(README|CHANGELOG|CONTRIBUTING|LICEN[CS]E|NOTICE|AUTHORS)([-_.][\w-]+)*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,10 @@ def same_agent(run: StoredRun, tested: RunInfo, outline: Outline | None) -> bool
     """Whether nothing that the agent uses differs. Where that could not be watched, it may use any file of code."""
     then, now = (each.agent_uses if each else None for each in (run.outline, outline))
     if then is not None and now is not None:
-        if changed_between(then, now):
+        changed = changed_between(then, now)
+        # A variable leaves no trace in the change, so by itself it cannot clear what a lucky run would miss.
+        only_variables = run.info.checkout == tested.checkout and all(key.startswith("variable:") for key in changed)
+        if changed and not (only_variables and _has_slipped(run)):
             return False
         if "subprocess" not in then | now:
             return True
@@ -75,8 +81,20 @@ def same_agent(run: StoredRun, tested: RunInfo, outline: Outline | None) -> bool
         return False
     if (ours.tree or ours.commit) == (theirs.tree or theirs.commit):
         return True
-    changed = files_between(ours.tree, theirs.tree) if ours.tree and theirs.tree else None
-    return changed is not None and all(map(_FOR_PEOPLE.search, changed))
+    files = files_between(ours.tree, theirs.tree) if ours.tree and theirs.tree else None
+    return files is not None and all(_is_for_people(PurePosixPath(file), ours.tree or "") for file in files)
+
+
+def _has_slipped(run: StoredRun) -> bool:
+    """Whether it has a veto, or lost a score."""
+    return bool((numbers(run.scores, "veto") == 1).any() or labels(run.scores, "status").among("unscored").any())
+
+
+def _is_for_people(file: PurePosixPath, tree: str) -> bool:
+    """A README and its like, or prose that no other kind of file names, by its own name or by its folder's."""
+    if _FOR_PEOPLE.fullmatch(file.name) and file.suffix in ("", ".txt", *_PROSE):
+        return True
+    return file.suffix in _PROSE and not is_named_in(tree, [file.stem, *file.parts[:-1], f"*{file.suffix}"], _PROSE)
 
 
 def _same_change(verdict: VerdictRecord, tested: RunInfo, patches: Callable[[], tuple[str, ...]]) -> bool:

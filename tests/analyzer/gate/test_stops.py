@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.analyzer.gate.driving import analyzer, collector, gate, git, import_main, import_run, steady
+from tests.analyzer.gate.driving import analyzer, collector, commit, gate, git, import_main, import_run, steady
 
 AGENT = """
 import os
@@ -143,6 +143,8 @@ def test_a_stored_pass_does_not_stand_in_for_the_agent(change, monkeypatch):
     monkeypatch.setenv("MODEL", "tiny")
     assert gate("--collect")["outcome"] == "fail"
     monkeypatch.delenv("MODEL")
+    assert gate("--collect")["outcome"] == "fail"  # the veto, which a variable alone does not clear
+    change.commit(workflow="Use the large model")
     assert gate("--collect")["outcome"] == "pass"
     Path("prompts").mkdir()
     Path("prompts/style.md").write_text("Be terse")
@@ -235,3 +237,16 @@ def test_a_run_is_not_resumed_with_another_model(change, monkeypatch):
     collector("run", "--run-id", "cut", exit_code=2)
     monkeypatch.setenv("MODEL", "tiny")
     assert "variable MODEL has changed" in collector("run", "--resume", "cut", exit_code=2).stderr
+
+
+@pytest.mark.parametrize(("file", "outcome"), [("README-de.md", "fail"), ("NOTES.md", "fail"), ("tone.md", "pass")])
+def test_an_imported_stop_outlasts_prose_that_no_code_names(file, outcome):
+    commit("start")
+    Path("agent.py").write_text("PROMPT = open('tone.md').read()")
+    git("add", "agent.py")
+    import_main(steady(), "--commit", commit("main"))
+    git("checkout", "-q", "-b", "change")
+    import_run("stopped", steady(trials=9) | {"s00": [0] * 9}, "--commit", commit("work"))
+    assert gate()["outcome"] == "fail"
+    import_run("lucky", steady(), "--commit", commit(file))
+    assert gate()["outcome"] == outcome
