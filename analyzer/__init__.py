@@ -4,9 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from regate.analyzer.core.compare import compare
-    from regate.analyzer.core.policy import Policy
-    from regate.analyzer.core.verdict import Verdict
+    from regate.analyzer.rules.compare import compare
+    from regate.analyzer.rules.policy import Policy
+    from regate.analyzer.rules.verdict import Verdict
 
 __all__ = ["Policy", "Verdict", "compare"]
 
@@ -15,4 +15,4 @@ def __getattr__(name: str) -> Any:
     """Imports on first use, so that `analyzer --help` does not wait for numpy."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.core.{name.lower()}"), name)
+    return getattr(importlib.import_module(f"{__name__}.rules.{name.lower()}"), name)

@@ -7,12 +7,12 @@ from typing import cast
 from regate.analyzer.gate.collecting import collect_case
 from regate.analyzer.gate.judging import judge_case, store_report
 from regate.analyzer.gate.report import Report
-from regate.collector.collection import Options, open_collection
 from regate.collector.config import Config
+from regate.collector.running.collection import Options, open_collection
 from regate.datasets.bookshop import SUITE
 from regate.datasets.bookshop.agent import make_agent
 from regate.datasets.bookshop.clerk import Change
-from regate.datasets.loading import load_suite
+from regate.datasets.reading.loading import load_suite
 from regate.warehouse.records import Code
 from regate.warehouse.store import Warehouse
 

@@ -1,28 +1,32 @@
 """Checks of all that a run needs, each of which reports its problem and lets the others go on."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from regate.collector.adapters import Agent
-from regate.collector.agentcore.settings import is_agentcore
+from regate.collector.adapters.interface import Agent, LiveTrial
+from regate.collector.adapters.payloads import payload_for
+from regate.collector.agentcore.agent import AgentCoreAgent
+from regate.collector.agentcore.invocation import new_session_id
+from regate.collector.agentcore.logs import SPANS_GROUP
 from regate.collector.agents.opening import open_agent
-from regate.collector.config import Config
-from regate.collector.console import prints_diverted
+from regate.collector.config import Config, is_agentcore
 from regate.collector.failures import InfrastructureError
-from regate.collector.options import Options
-from regate.collector.redaction import Redactor
-from regate.collector.scoring import Scorer
-from regate.datasets.errors import RegateError
+from regate.collector.redaction.redactor import Redactor
+from regate.collector.running.console import prints_diverted
+from regate.collector.running.options import Options
+from regate.collector.scoring.scorer import Scorer
 from regate.datasets.suite import Suite
-from regate.datasets.wording import counted
+from regate.datasets.support.errors import RegateError
+from regate.datasets.support.wording import counted
 from regate.warehouse.store import Warehouse
 
 State = Literal["ok", "warning", "problem"]
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     state: State
     subject: str
     text: str
@@ -32,12 +36,12 @@ class Doctor:
     def __init__(self, config: Config, options: Options) -> None:
         self.config, self.options = options.over(config), options
         self.redactor = Redactor(config.secret_variables())
-        self.findings: list[Finding] = []
+        self.findings: list[Diagnosis] = []
         self.suite: Suite | None = None
         self._folders = [self.config.suite.parent] if self.config.suite else []
 
     def report(self, subject: str, text: str, state: State = "ok") -> None:
-        self.findings.append(Finding(state, subject, self.redactor.text(text)))
+        self.findings.append(Diagnosis(state, subject, self.redactor.text(text)))
 
     @contextmanager
     def checking(self, subject: str) -> Iterator[None]:
@@ -46,7 +50,7 @@ class Doctor:
         except (RegateError, InfrastructureError) as error:
             self.report(subject, str(error), "problem")
 
-    async def run(self, location: str) -> list[Finding]:
+    async def run(self, location: str) -> list[Diagnosis]:
         with self.checking("suite"):
             self.suite = self.options.load_suite(self.config)
             self.report("suite", f"{self.suite.name}, {counted(len(self.suite.scenarios), 'scenario')}")
@@ -65,8 +69,6 @@ class Doctor:
             self.redactor.read_environment()
             try:
                 if isinstance(given, str) and is_agentcore(given):
-                    from regate.collector.agentcore.diagnosis import diagnose
-
                     await diagnose(self, agent)
                 else:
                     self.report("agent", f"{agent.name}, not called")
@@ -83,3 +85,56 @@ class Doctor:
                 async with Scorer(alone, self.config, agent, self._folders):
                     scored = sum(map(declared.applies_to, self.suite.scenarios))
                     self.report(declared.name, f"scores {counted(scored, 'scenario')}", "ok" if scored else "warning")
+
+
+async def diagnose(doctor: Doctor, agent: Agent) -> None:
+    assert isinstance(agent, AgentCoreAgent)
+    caller = None
+    with doctor.checking("credentials"):
+        caller = await agent.services.call("sts", "GetCallerIdentity", "the caller")
+        doctor.report("credentials", f"{caller['Arn']} in {agent.services.region}")
+    if caller is None:
+        return
+    with doctor.checking("runtime"):
+        await agent.locate()
+        for each in (agent.deployment, *agent.servers):
+            doctor.report(
+                "runtime" if each is agent.deployment else "MCP runtime",
+                f"{each.runtime.name} is READY at {each.runtime.endpoint}: version {each.version}, {each.image}",
+            )
+        await _check_callers(doctor, agent)
+        if agent.settings.traces:
+            await _check_log_groups(doctor, agent)
+    if doctor.suite and agent.settings.payload is not None:
+        with doctor.checking("payload"):
+            payload_for(LiveTrial(doctor.suite.scenarios[0], 0, new_session_id()), agent.settings.payload)
+
+
+async def _check_callers(doctor: Doctor, agent: AgentCoreAgent) -> None:
+    roles = dict.fromkeys(scenario.context.role for scenario in doctor.suite.scenarios) if doctor.suite else [None]
+    checked = set()
+    for role in roles:
+        with doctor.checking("token"):
+            if (account := agent.account(role)) and account not in checked:
+                checked.add(account)
+                await agent.services.retrying(account.token)
+                doctor.report("token", f"got one for {account.table}")
+    if any(roles) and agent.deployment.takes_tokens and not agent.settings.roles:
+        text = "Scenarios have roles, but a machine's token skips role checks. Add [agentcore.roles.NAME]."
+        doctor.report("token", text, "warning")
+
+
+async def _check_log_groups(doctor: Doctor, agent: AgentCoreAgent) -> None:
+    with doctor.checking("log group"):
+        await agent.logs.fetch([new_session_id()], [], time.time())
+        if problem := agent.logs.problem():
+            return doctor.report("log group", problem, "problem")
+        for group in agent.logs.groups:
+            if group not in agent.logs.absent:
+                doctor.report("log group", f"{group} can be queried")
+            elif group == SPANS_GROUP:
+                text = f"{group} does not exist. Unless the runtime's telemetry is unified, turn on Transaction Search."
+                doctor.report("log group", text, "warning")
+            else:
+                doctor.report("log group", f"{group} does not exist yet. The first request should make it.", "warning")
+    return None

@@ -12,13 +12,13 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from regate.dashboard import lookups
-from regate.dashboard.access import Visitor
+from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import Site, View, fitting, remembered
 from regate.dashboard.ui import controls
 from regate.dashboard.ui.controls import Place
 from regate.dashboard.ui.markup import asset, message, render, show
 from regate.dashboard.views import judges, overview, runs, scenario, scenarios, thresholds, verdict, verdicts
-from regate.datasets.errors import RegateError
+from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import DEFAULT_VARIANT, Series
 
 WATCH_SECONDS = 5

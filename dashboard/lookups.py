@@ -1,14 +1,14 @@
 """What several pages ask of the warehouse."""
 
-from regate.analyzer.core.policy import Policy
-from regate.analyzer.gate.case import stored_policy
 from regate.analyzer.health.stories import Stories, tell_stories
-from regate.analyzer.reviews.approvals import latest_reviews
-from regate.analyzer.reviews.waiting import awaiting_review
+from regate.analyzer.policy.versions import stored_policy
+from regate.analyzer.reviews.verdicts import awaiting_review
+from regate.analyzer.rules.approvals import latest_reviews
+from regate.analyzer.rules.policy import Policy
 from regate.dashboard.site import View, remembered
-from regate.warehouse.decisions import VerdictReview
-from regate.warehouse.packs.summaries import VerdictSummary
+from regate.warehouse.decisions.records import VerdictReview
 from regate.warehouse.records import PlannedScenario, Role
+from regate.warehouse.trends.summaries import VerdictSummary
 
 STORY_RUNS = 40
 RECENT_VERDICTS = 100

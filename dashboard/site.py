@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import ParamSpec, TypeVar, cast
 from urllib.parse import urlencode
 
-from regate.dashboard.access import Access
+from regate.dashboard.server.access import Access
 from regate.warehouse.history import History
 from regate.warehouse.records import DEFAULT_VARIANT, Series
 from regate.warehouse.store import Warehouse

@@ -6,9 +6,9 @@ from typing import Any, Literal, Self
 
 from pydantic import FiniteFloat, JsonValue, model_validator
 
-from regate.datasets.errors import RegateError
-from regate.datasets.fields import MisplacedError, Name, Names, Part
 from regate.datasets.scenario import Scenario
+from regate.datasets.support.errors import RegateError
+from regate.datasets.support.validation import MisplacedError, Name, Names, Part
 
 Expectation = Literal["expected_response", "assertions", "expected_trajectory"]
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
-from regate.datasets.fields import MisplacedError, Name, Names, Part, Text, Texts, as_list
+from regate.datasets.support.validation import MisplacedError, Name, Names, Part, Text, Texts, as_list
 from regate.datasets.tool_names import covers, names_of, one_tool, permits, prohibited_tool, tool_pattern
 
 Prompt = str | dict[str, JsonValue]

@@ -6,16 +6,16 @@ from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
 
-from regate.warehouse import keys
-from regate.warehouse.decisions import Outcome, ScoreReview, VerdictReview
-from regate.warehouse.errors import Unreadable
-from regate.warehouse.ledger import policy_folder, review_folder, verdict_folder
-from regate.warehouse.packs.scenarios import ToolPath, flakiness, tool_paths
-from regate.warehouse.packs.sources import PackedFolder, RunSource, Source, VerdictSource
-from regate.warehouse.packs.summaries import RunSummary, VerdictSummary
-from regate.warehouse.packs.timeline import Timeline, where
+from regate.warehouse.decisions.ledger import policy_folder, review_folder, verdict_folder
+from regate.warehouse.decisions.records import Outcome, ScoreReview, VerdictReview
 from regate.warehouse.records import Role, RunInfo, Series
+from regate.warehouse.storage import keys
+from regate.warehouse.storage.errors import Unreadable
 from regate.warehouse.store import Warehouse
+from regate.warehouse.trends.scenarios import PathTaken, flakiness, tool_paths
+from regate.warehouse.trends.sources import PackedFolder, PackSource, RunSource, VerdictSource
+from regate.warehouse.trends.summaries import RunSummary, VerdictSummary
+from regate.warehouse.trends.timeline import Timeline, where
 
 Item = TypeVar("Item")
 
@@ -132,7 +132,7 @@ class History:
         main = self.run_timeline(series, "baseline")
         return flakiness(main.cells(main.points[:last]))
 
-    def tool_paths(self, series: Series, scenario_ids: Sequence[str], last: int = 10) -> list[ToolPath]:
+    def tool_paths(self, series: Series, scenario_ids: Sequence[str], last: int = 10) -> list[PathTaken]:
         """The tool sequences that a scenario took, commonest first. This one reads the runs themselves."""
         main = self.run_timeline(series, "baseline")
         files = [
@@ -163,7 +163,7 @@ class History:
     def verdict_timeline(self, series: Series) -> Timeline:
         return self._folder(verdict_folder(series), VerdictSource(self.warehouse, series)).timeline()
 
-    def _folder(self, folder: str, source: Source[Any]) -> PackedFolder:
+    def _folder(self, folder: str, source: PackSource[Any]) -> PackedFolder:
         if folder not in self._packed:
             self._packed.setdefault(folder, PackedFolder(self._storage, folder, source, share=self._share))
         return self._packed[folder]

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from regate.warehouse import catalog, intake, keys
-from regate.warehouse.errors import UnknownRunError
-from regate.warehouse.indexes import Arrival
-from regate.warehouse.ledger import Ledger
+from regate.warehouse.decisions.ledger import Ledger
 from regate.warehouse.records import Code, Outline, Role, RunInfo, RunRef, Series, Trial
-from regate.warehouse.runfile import StoredRun, read_run
-from regate.warehouse.schema import SCORE_FIELDS, TRIAL_FIELDS
+from regate.warehouse.runs import catalog, intake
+from regate.warehouse.runs.files import StoredRun, read_run
+from regate.warehouse.runs.indexes import Arrival
+from regate.warehouse.runs.tables import SCORE_FIELDS, TRIAL_FIELDS, table_trials
+from regate.warehouse.storage import keys
+from regate.warehouse.storage.errors import UnknownRunError
 from regate.warehouse.storage.interface import concurrently, open_storage
-from regate.warehouse.tables import table_trials
 
 __all__ = ["StoredRun", "Warehouse"]
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regate.analyzer.calibration.rates import Rate, rate
 from regate.analyzer.calibration.replay import PastRun, Replay
-from regate.analyzer.core.columns import Bools, Floats
-from regate.analyzer.core.policy import Policy
-from regate.warehouse.decisions import Outcome
+from regate.analyzer.rules.policy import Policy
+from regate.analyzer.stats.intervals import Rate, rate
+from regate.warehouse.decisions.records import Outcome
+from regate.warehouse.runs.columns import Bools, Floats
 
 STOPS = ("review", "fail")
 REAL = ("regression", "missed", "trade_off")  # labels of a change that the gate does well to stop

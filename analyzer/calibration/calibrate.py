@@ -7,12 +7,12 @@ import numpy as np
 from regate.analyzer.calibration.backtest import STOPS, Errors, backtest, errors_of
 from regate.analyzer.calibration.fitting import LEAST_REVIEWS, Fit, Harmless, Sample
 from regate.analyzer.calibration.replay import Replay
-from regate.analyzer.core.columns import Bools
-from regate.analyzer.core.decide import outcome_under
-from regate.analyzer.core.policy import Policy
-from regate.analyzer.reviews.policies import Difference, differences
-from regate.datasets.validation import validated
-from regate.datasets.wording import counted
+from regate.analyzer.policy.versions import Difference, differences
+from regate.analyzer.rules.decide import outcome_under
+from regate.analyzer.rules.policy import Policy
+from regate.datasets.support.validation import validated
+from regate.datasets.support.wording import counted
+from regate.warehouse.runs.columns import Bools
 
 CLEAR_GAIN = 1.5  # regressions caught, for which thresholds that meet the budget are tightened
 LIKELY = 0.75

@@ -1,19 +1,23 @@
-"""Choosing thresholds, floors and the grey zone from some of the past runs."""
+"""Choosing thresholds, floors and the grey zone from some of the past runs.
 
+Stops are what gets reviewed, so a review is missing at random given the strength of the evidence (Rubin 1976). A
+logistic curve in that strength, fitted to labels that err at a known rate (Magder and Hughes 1997), fills in the rest.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
 from math import floor
 
 import numpy as np
-from scipy.special import betainc
+from scipy.special import betainc, expit
 
-from regate.analyzer.calibration.backtest import STOPS, is_change, is_repeat
-from regate.analyzer.calibration.replay import Replay
+from regate.analyzer.calibration.backtest import REAL, STOPS, is_change, is_repeat
+from regate.analyzer.calibration.replay import PastRun, Replay
 from regate.analyzer.calibration.tolerances import try_tolerances
-from regate.analyzer.calibration.truth import harmless_chances
-from regate.analyzer.core.columns import Bools, Floats
-from regate.analyzer.core.decide import outcome_under
-from regate.analyzer.core.policy import Policy
+from regate.analyzer.rules.decide import outcome_under
+from regate.analyzer.rules.policy import Policy
+from regate.warehouse.runs.columns import Bools, Floats
 
 SURE_OVER = 0.975  # that a policy is well over the budget, before it is changed
 WELL_OVER = 1.5  # budgets; a tolerance that removes less than that costs more catches than it is worth
@@ -30,6 +34,9 @@ GREY_ZONES = (0.5, 0.8, 0.95)
 WRONG_FAIL_COST = 4  # against 1 for a real regression that is left to a review
 CLEAR_SAVING = 4
 FLOOR_MARGIN, FLOOR_SCENARIOS, FLOOR_STEP, LOWEST_FLOOR = 0.1, 3, 0.05, 0.25
+WRONG_REVIEWS = 0.1
+# Every curve from these log-odds of a real regression at the weakest stop to these at the strongest is equally likely.
+_WEAKEST, _STRONGEST = (each.ravel() for each in np.meshgrid(np.linspace(-6, 2, 17), np.linspace(-2, 20, 34)))
 
 
 @dataclass(frozen=True)
@@ -148,3 +155,19 @@ def _statistics_alone(policy: Policy) -> Policy:
 
 def _rounded_down(value: float, step: float) -> float:
     return round(floor(value / step + 1e-9) * step, 2)
+
+
+def harmless_chances(runs: Sequence[PastRun], strength: Floats) -> Floats:
+    """`strength` runs from 0, for a run that the strictest thresholds pass, to 1, for one that all of them stop."""
+    said_real = np.array([run.label in REAL for run in runs], bool)
+    unknown = np.array([run.label is None and run.outcome in STOPS for run in runs], bool)
+    chances = np.where(said_real, 0.0, 1.0)
+    doubtful = strength > 0
+    if_real = np.where(unknown, 1, np.where(said_real, 1 - WRONG_REVIEWS, WRONG_REVIEWS))[doubtful]
+    if_harmless = np.where(unknown, 1, np.where(said_real, WRONG_REVIEWS, 1 - WRONG_REVIEWS))[doubtful]
+    rising = _STRONGEST >= _WEAKEST
+    real = expit(_WEAKEST[rising, None] + np.outer((_STRONGEST - _WEAKEST)[rising], strength[doubtful]))
+    likelihood = real * if_real + (1 - real) * if_harmless
+    fit = np.log(likelihood).sum(axis=1)
+    chances[doubtful] = np.average((1 - real) * if_harmless / likelihood, axis=0, weights=np.exp(fit - fit.max()))
+    return chances

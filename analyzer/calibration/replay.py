@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from threading import RLock
 
-from regate.analyzer.calibration.planting import with_broken_scenario
-from regate.analyzer.calibration.weighing import Subject, Weighed, past_cases, weigh_case
-from regate.analyzer.core.evidence import Evidence
-from regate.analyzer.core.findings import outcome_of
-from regate.analyzer.core.policy import Policy
-from regate.analyzer.gate.case import stored_policy
+from regate.analyzer.calibration.weighing import Subject, Weighed, past_cases, weigh_case, with_broken_scenario
 from regate.analyzer.gate.report import Report, report_of
-from regate.warehouse.decisions import Outcome, VerdictLabel, VerdictRef, VerdictReview
+from regate.analyzer.policy.versions import stored_policy
+from regate.analyzer.rules.evidence import Evidence
+from regate.analyzer.rules.policy import Policy
+from regate.analyzer.rules.verdict import outcome_of
+from regate.warehouse.decisions.records import Outcome, VerdictLabel, VerdictRef, VerdictReview
 from regate.warehouse.records import Role, RunRef, Series
 from regate.warehouse.store import Warehouse
 

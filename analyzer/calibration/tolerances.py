@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from regate.analyzer.calibration.backtest import STOPS
-from regate.analyzer.core.columns import Bools, Floats
-from regate.analyzer.core.decide import outcome_under
-from regate.analyzer.core.evidence import Evidence
-from regate.analyzer.core.policy import Policy
+from regate.analyzer.rules.decide import outcome_under
+from regate.analyzer.rules.evidence import Evidence
+from regate.analyzer.rules.policy import Policy
+from regate.warehouse.runs.columns import Bools, Floats
 
 CHURNS = (0, 0.01, 0.02, 0.03, 0.04, 0.05, 0.06, 0.07, 0.08, 0.09, 0.1, 0.12, 0.14, 0.16, 0.18, 0.21, 0.25, 0.3, 0.4)
 MIN_DROPS = (0.02, 0.03, 0.05, 0.08, 0.12)

@@ -1,18 +1,24 @@
 """Weighing past runs again, each against only what came before it."""
 
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from regate.analyzer.core.decide import outcome_under
-from regate.analyzer.core.evidence import Evidence
-from regate.analyzer.core.policy import Policy
-from regate.analyzer.gate.baseline import History, MainRun, whole_runs
+import numpy as np
+import pyarrow as pa
+
 from regate.analyzer.gate.case import Case, columns_for
 from regate.analyzer.gate.pool import pool_of
 from regate.analyzer.gate.report import Report
+from regate.analyzer.history.baseline import Baseline, MainRun, whole_runs
 from regate.analyzer.reviews.reproduction import recorded_case
-from regate.warehouse.decisions import Outcome
+from regate.analyzer.rules.decide import outcome_under
+from regate.analyzer.rules.evidence import Evidence
+from regate.analyzer.rules.policy import Policy
+from regate.warehouse.decisions.records import Outcome
 from regate.warehouse.records import RunInfo, RunRef
+from regate.warehouse.runs.columns import labels
+from regate.warehouse.runs.tables import column, constant
 from regate.warehouse.store import StoredRun, Warehouse
 
 BATCH_BYTES = 16 * 2**20  # of the files of the runs that are weighed together
@@ -115,7 +121,7 @@ def _case(
         if run.info.shard or run.info.filtered or not run.info.complete:
             return None
         earlier = _before(main, run)[:size]
-        history = History(earlier, reader.columns, "time", first_on_main=run.info.role == "baseline" and not earlier)
+        history = Baseline(earlier, reader.columns, "time", first_on_main=run.info.role == "baseline" and not earlier)
         return Case(pool_of([run], run, reader.columns), history, policy, 0)
     seen = list({id(by_id[name]): by_id[name] for name in report.baseline.runs if name in by_id}.values())
     if seen and report.baseline.chosen_by != "name":
@@ -133,7 +139,7 @@ def _before(main: list[MainRun], run: StoredRun) -> list[MainRun]:
 def weigh_case(case: Case, releases: list[MainRun]) -> Weighed:
     info = case.pool.info
     against = [
-        replace(case, history=History([release], case.pool.columns, "name")).evidence()
+        replace(case, history=Baseline([release], case.pool.columns, "name")).evidence()
         for release in releases
         if release[0].info.started_at < info.started_at and case.history.chosen_by != "name"
     ]
@@ -146,3 +152,20 @@ def _same_code(run: RunInfo, main: RunInfo) -> bool:
     if ours.dirty or theirs.dirty or (run.configuration, run.image) != (main.configuration, main.image):
         return False
     return ours.tree == theirs.tree if ours.tree and theirs.tree else bool(ours.commit and ours.commit == theirs.commit)
+
+
+def with_broken_scenario(case: Case) -> Case:
+    """One of main's steadier scenarios scores 0 on one evaluator, in as many trials as the run gave any scenario."""
+    evidence, table = case.evidence(), case.pool.table
+    main = np.where(np.isnan(evidence.cell_means), 0, np.nan_to_num(evidence.statistics.changes.main))
+    if not main.any():
+        return case
+    steady = np.argwhere(main >= np.median(main[main > 0]))
+    s, e = steady[zlib.crc32(case.pool.info.run_id.encode()) % len(steady)]
+    chosen = labels(table, "scenario_id").among(evidence.scenarios[s])
+    chosen &= labels(table, "evaluator").among(evidence.evaluators[e])
+    rows = np.resize(np.flatnonzero(chosen), evidence.spent.max())
+    broken = table.take(column(rows.tolist(), pa.int64()))
+    broken = broken.set_column(table.column_names.index("score"), "score", constant(0.0, pa.float64(), len(rows)))
+    planted = pa.concat_tables([table.filter(column((~chosen).tolist(), pa.bool_())), broken])
+    return replace(case, pool=replace(case.pool, runs=[], unstored=planted))

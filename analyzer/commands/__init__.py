@@ -1,5 +1,5 @@
-"""The `analyzer` command. Each module here defines one subcommand, as `command`."""
+"""The `analyzer` command. Each module here lists its subcommands in `COMMANDS`."""
 
-from regate.warehouse.commandline import command_group
+from regate.datasets.support.commandline import command_group
 
 main = command_group(__name__, "Gate a change against main's history, and tune the gate.")

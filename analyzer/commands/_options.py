@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from regate.warehouse.commandline import printable, warehouse_option
+from regate.datasets.support.commandline import printable, warehouse_option
 
 if TYPE_CHECKING:
     from regate.warehouse.store import Warehouse
@@ -32,7 +32,7 @@ def opened(location: str) -> "Warehouse":
 
 
 def signed(author: str | None) -> str:
-    from regate.analyzer.reviews.recording import local_author
+    from regate.analyzer.policy.signatures import local_author
 
     return local_author() if author is None else author
 

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from regate.warehouse.commandline import GuardedCommand
+from regate.datasets.support.commandline import GuardedCommand
 
 CHANGES = {
     "reworded": "A harmless change: the agent words its answers differently",
@@ -25,7 +25,7 @@ QUERY = "select scenario_id, round(avg(score), 2) as mean from scores group by 1
 @click.option(
     "--warehouse", "location", metavar="DIR", help="A new folder for the demo's runs. [default: .regate-demo]"
 )
-def command(change: str | None, location: str | None) -> None:
+def demo_command(change: str | None, location: str | None) -> None:
     """See the whole job on a simulated agent, with no account or network.
 
     Records a history of main, then gates a harmless change and a harmful one. Its runs are kept apart from yours.
@@ -59,3 +59,6 @@ def command(change: str | None, location: str | None) -> None:
 
 def _heading(text: str) -> None:
     click.secho(text, bold=True)
+
+
+COMMANDS = [demo_command]

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from regate.collector.commands._options import collection_options
-from regate.datasets.errors import RegateError
-from regate.warehouse.commandline import GuardedCommand, notice, warehouse_option
+from regate.datasets.support.commandline import GuardedCommand, notice, warehouse_option
+from regate.datasets.support.errors import RegateError
 
 if TYPE_CHECKING:
     from regate.analyzer.gate.case import Case
@@ -39,7 +39,7 @@ _LIMITS = {"rounds": "rounds", "max_trials": "mean_trials"}  # option -> setting
 )
 @collection_options
 @warehouse_option
-def command(
+def gate_command(
     location: str,
     as_json: bool,
     markdown: Path | None,
@@ -62,7 +62,7 @@ def command(
     from regate.analyzer.gate.judging import judge_case, store_report
     from regate.analyzer.github.publish import publish
     from regate.collector.config import load_config
-    from regate.warehouse.errors import StorageError
+    from regate.warehouse.storage.errors import StorageError
     from regate.warehouse.store import Warehouse
 
     markdown, junit = (path and path.absolute() for path in (markdown, junit))  # an agent may change the directory
@@ -106,7 +106,7 @@ def _case(
     suite = suite or suite_file
     if collect:
         from regate.analyzer.gate.collecting import collect_case
-        from regate.collector.options import Options
+        from regate.collector.running.options import Options
 
         if run:
             raise RegateError("--collect makes a new run, so it cannot go with --run. To name the new one: --run-id.")
@@ -118,7 +118,7 @@ def _case(
     from regate.analyzer.gate.choice import run_to_gate
 
     variant = collecting.pop("variant") or config.variant
-    for option in command.params:
+    for option in gate_command.params:
         if collecting.get(option.name or ""):
             hint = " To judge a stored run, use --run." if option.name == "run_id" else ""
             raise RegateError(f"{option.opts[0]} only goes with --collect.{hint}")
@@ -134,9 +134,9 @@ def _print(report: "Report", as_json: bool, quote: bool, dashboard_url: str | No
     if as_json:
         click.echo(report.model_dump_json(indent=2, ensure_ascii=True))
         return
-    from regate.analyzer.github.commands import plain_log
+    from regate.analyzer.github.publish import plain_log
     from regate.analyzer.reports.terminal import print_report
-    from regate.collector.ci import in_github_actions
+    from regate.collector.ci.github import in_github_actions
 
     with plain_log():
         print_report(report, quote=quote or not in_github_actions(), dashboard_url=dashboard_url)
@@ -148,3 +148,6 @@ def _write(path: Path, content: str) -> None:
         path.write_text(content, encoding="utf-8")
     except OSError as error:
         raise RegateError(f"The report {path} could not be written: {error}") from error
+
+
+COMMANDS = [gate_command]

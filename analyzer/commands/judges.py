@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from regate.analyzer.commands import _options as options
-from regate.warehouse.commandline import GuardedCommand
+from regate.datasets.support.commandline import GuardedCommand
 
 if TYPE_CHECKING:
     from regate.analyzer.judges.agreement import Agreement
@@ -25,7 +25,9 @@ pass_mark_option = click.option(
 @last_option
 @pass_mark_option
 @options.report_options
-def command(last: int, pass_mark: float, suite: str | None, variant: str | None, as_json: bool, location: str) -> None:
+def judges_command(
+    last: int, pass_mark: float, suite: str | None, variant: str | None, as_json: bool, location: str
+) -> None:
     """Show how far each judge can be trusted.
 
     Flips come from trials that were judged more than once (`collector rejudge`), and agreement from reviews
@@ -35,9 +37,9 @@ def command(last: int, pass_mark: float, suite: str | None, variant: str | None,
     Example:
       analyzer judges --pass-mark 0.5
     """
+    from regate.analyzer.history.series import chosen_series
     from regate.analyzer.judges.reliability import assess_judges
-    from regate.analyzer.reviews.choice import chosen_series
-    from regate.datasets.wording import counted
+    from regate.datasets.support.wording import counted
 
     warehouse = options.opened(location)
     series = chosen_series(warehouse, suite, variant)
@@ -84,3 +86,6 @@ def _cells(noise: "Noise") -> list[str]:
     agent = "-" if noise.agent is None else f"{noise.agent**0.5:.2f}"
     share = "-" if noise.judge_share is None else f"{noise.judge_share:.0%}"
     return [noise.scenario_id, agent, f"{noise.judge**0.5:.2f}", share, f"{noise.flips} of {noise.trials}"]
+
+
+COMMANDS = [judges_command]

@@ -5,32 +5,31 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache, cached_property
 
-from regate.analyzer.core.columns import labels
-from regate.analyzer.core.decide import decide
-from regate.analyzer.core.evidence import Context, Evidence, weigh
-from regate.analyzer.core.findings import Finding
-from regate.analyzer.core.metrics import metric_columns
-from regate.analyzer.core.policy import Policy
-from regate.analyzer.core.rows import OPTIONAL_COLUMNS, REQUIRED_COLUMNS
-from regate.analyzer.core.verdict import Verdict
-from regate.analyzer.gate.baseline import History, main_history, named_history
 from regate.analyzer.gate.pool import Pool, load_pool
 from regate.analyzer.gate.report import EarlierStop
 from regate.analyzer.gate.stops import read_stops
-from regate.analyzer.reviews.approvals import acceptable, apply_approvals, standing
-from regate.analyzer.reviews.changes import MainLine
-from regate.analyzer.reviews.trade_offs import Merged, merged_trade_offs
-from regate.datasets.errors import RegateError
-from regate.datasets.validation import validated
-from regate.warehouse.decisions import PolicyRecord, VerdictReview
+from regate.analyzer.history.baseline import Baseline, main_history, named_history
+from regate.analyzer.history.merges import MainLine
+from regate.analyzer.history.trade_offs import Merged, merged_trade_offs
+from regate.analyzer.policy.versions import in_force, stored_policy
+from regate.analyzer.rules.approvals import acceptable, apply_approvals, standing
+from regate.analyzer.rules.decide import decide
+from regate.analyzer.rules.evidence import Circumstances, Evidence, weigh
+from regate.analyzer.rules.metrics import metric_columns
+from regate.analyzer.rules.policy import Policy
+from regate.analyzer.rules.rows import OPTIONAL_COLUMNS, REQUIRED_COLUMNS
+from regate.analyzer.rules.verdict import Finding, Verdict
+from regate.datasets.support.errors import RegateError
+from regate.warehouse.decisions.records import VerdictReview
 from regate.warehouse.records import Outline, RunInfo, RunRef
+from regate.warehouse.runs.columns import labels
 from regate.warehouse.store import StoredRun, Warehouse
 
 
 @dataclass(frozen=True)
 class Case:
     pool: Pool
-    history: History
+    history: Baseline
     policy: Policy
     policy_version: int
     release_findings: tuple[Finding, ...] = ()
@@ -49,8 +48,8 @@ class Case:
         heirs = {new: old for old, new in aliases.items() if old in on_main and new not in on_main}
         return {old: new for old, new in aliases.items() if old not in on_main or heirs.get(new) == old}
 
-    def context(self, rounds_done: int | None = None) -> Context:
-        return Context(
+    def context(self, rounds_done: int | None = None) -> Circumstances:
+        return Circumstances(
             aliases=self.aliases,
             history_since=self.merged.history_since,
             first_on_main=self.history.first_on_main,
@@ -91,27 +90,6 @@ class Case:
         return apply_approvals(verdict, self.approvals(), self.merged.inherited)
 
 
-def stored_policy(warehouse: Warehouse, suite: str, version: int | None = None) -> tuple[Policy, int]:
-    """The suite's policy with its version, the latest unless one is named. Version 0 is the defaults."""
-    record = None if version == 0 else warehouse.policy(suite, version)
-    if record is None and version:
-        newest = stored_policy(warehouse, suite)[1]
-        raise RegateError(f"The policy for {suite} has no version {version}; its newest is {newest}.")
-    if record is None:
-        return Policy(), 0
-    return policy_of(record), record.version
-
-
-def policy_of(record: PolicyRecord) -> Policy:
-    return validated(Policy, record.settings, f"policy {record.version} of {record.suite}")
-
-
-def in_force(policy: Policy, now: datetime) -> Policy:
-    """Without the quarantines that have ended, which a run from before their end would otherwise keep for ever."""
-    lasting = tuple(entry for entry in policy.quarantines if entry.until >= now.astimezone(UTC).date())
-    return policy.model_copy(update={"quarantines": lasting})
-
-
 def columns_for(policy: Policy) -> list[str]:
     """Tags are slow to read, and only a floor needs them."""
     names = (*REQUIRED_COLUMNS, *OPTIONAL_COLUMNS, *metric_columns(policy))
@@ -142,7 +120,7 @@ def case_for(
         raise RegateError(f"Run {info.run_id} cannot be its own baseline. Name the candidate with --run.")
     columns = columns_for(policy)
 
-    def history_without(own: Iterable[RunInfo]) -> History:
+    def history_without(own: Iterable[RunInfo]) -> Baseline:
         if baseline:
             return named_history(warehouse, baseline, columns)
         run_ids = {run_id for each in own for run_id in _with_resumed(warehouse, each)}

@@ -6,15 +6,15 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from regate.collector.ci import in_ci
+from regate.analyzer.history.series import matching_series
+from regate.collector.ci.git import checkout_digest, describe_code, is_main
+from regate.collector.ci.github import in_ci
 from regate.collector.config import Config
-from regate.collector.git import checkout_digest, describe_code, is_main
 from regate.collector.uses import as_they_are_now, changed_between
-from regate.datasets.errors import RegateError
 from regate.datasets.evaluators import EXACT_CHECKS
-from regate.datasets.fields import did_you_mean
-from regate.datasets.wording import listed
-from regate.warehouse.records import DEFAULT_VARIANT, Code, Role, RunInfo, RunRef, Series
+from regate.datasets.support.errors import RegateError
+from regate.datasets.support.wording import listed
+from regate.warehouse.records import Code, RunInfo, RunRef, Series
 from regate.warehouse.store import StoredRun, Warehouse
 
 if TYPE_CHECKING:
@@ -69,21 +69,6 @@ def run_to_gate(
             "Add --collect, or name a run with --run."
         )
     return run.ref
-
-
-def matching_series(
-    warehouse: Warehouse, suite: str | None, variant: str | None, role: Role | None = None
-) -> list[Series]:
-    """With a `role`, only those that have such runs, which may be none."""
-    if suite and variant:
-        return [Series(suite=suite, variant=variant)]
-    stored = warehouse.series(role)
-    chosen = [series for series in stored if suite in (None, series.suite) and variant in (None, series.variant)]
-    if stored and not chosen and not role:
-        wanted = Series(suite=suite or stored[0].suite, variant=variant or DEFAULT_VARIANT)
-        hint = did_you_mean(str(wanted), [str(series) for series in stored])
-        raise RegateError(f"{warehouse.location} has no run of {wanted}.{hint}")
-    return chosen
 
 
 def _changes(

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from regate.analyzer.gate.case import Case, case_for, stored_policy
-from regate.collector.collection import Collection, Options, open_collection
+from regate.analyzer.gate.case import Case, case_for
+from regate.analyzer.policy.versions import stored_policy
 from regate.collector.config import Config
+from regate.collector.running.collection import Collection, Options, open_collection
 from regate.collector.uses import as_they_are_now, changed_between
-from regate.warehouse.commandline import notice
+from regate.datasets.support.commandline import notice
 from regate.warehouse.store import Warehouse
 
 

@@ -7,21 +7,21 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from regate.analyzer.core.columns import MISSING, labels, named, numbers
-from regate.analyzer.core.decide import decide
-from regate.analyzer.core.evidence import Evidence
-from regate.analyzer.core.scenario_changes import scenario_changes
-from regate.analyzer.core.verdict import Verdict
 from regate.analyzer.gate.case import Case
 from regate.analyzer.gate.explanation import explain, shortened
-from regate.analyzer.gate.releases import release_findings
 from regate.analyzer.gate.report import Acceptance, Explanation, Report
+from regate.analyzer.history.baseline import named_history
+from regate.analyzer.rules.changes import scenario_changes
+from regate.analyzer.rules.decide import decide
+from regate.analyzer.rules.evidence import Evidence
+from regate.analyzer.rules.verdict import Finding, Verdict
 from regate.collector.uses import changed_between
-from regate.datasets.wording import counted, listed
-from regate.warehouse.decisions import VerdictRecord
+from regate.datasets.support.wording import counted, listed
+from regate.warehouse.decisions.records import VerdictRecord
 from regate.warehouse.records import Trial
+from regate.warehouse.runs.columns import MISSING, labels, named, numbers
+from regate.warehouse.runs.tables import new_id
 from regate.warehouse.store import StoredRun, Warehouse
-from regate.warehouse.tables import new_id
 
 MOST_EXPLAINED = 20
 MOST_ERRORS = 3
@@ -172,3 +172,23 @@ def _commonest_errors(warehouse: Warehouse, case: Case) -> dict[str, int]:
             for code, count in Counter(column.codes[rows & (column.codes != MISSING)].tolist()).items():
                 errors[shortened(column.names[code])] += count
     return {error: count for error, count in errors.most_common(MOST_ERRORS) if error}
+
+
+def release_findings(warehouse: Warehouse, case: Case) -> list[Finding]:
+    """Only a clear regression counts, and it asks for a review: the change at hand may not be to blame."""
+    findings = []
+    for run_id in case.policy.pinned_runs:
+        if warehouse.find_run(run_id).series != case.pool.info.series or run_id == case.pool.info.run_id:
+            continue
+        against_release = replace(case, history=named_history(warehouse, [run_id], case.pool.columns)).verdict()
+        findings += [
+            replace(
+                found,
+                outcome="review",
+                message=f"Against the pinned release {run_id}: {found.message}",
+                subjects=tuple(f"release:{subject}" for subject in found.subjects),
+            )
+            for found in against_release.findings
+            if found.rule == "regression" and found.outcome == "fail"
+        ]
+    return findings

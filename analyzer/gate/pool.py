@@ -6,17 +6,17 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from regate.analyzer.core.columns import labels, numbers
-from regate.analyzer.core.findings import Finding
-from regate.analyzer.gate.follow_ups import with_shared_labels
 from regate.analyzer.gate.stops import Stops, same_agent
-from regate.analyzer.gate.tables import as_run, flags, joined
-from regate.datasets.wording import listed
-from regate.warehouse.baselines import mostly_crashed
+from regate.analyzer.history.tables import as_run, flags, joined
+from regate.analyzer.rules.verdict import Finding
+from regate.datasets.support.wording import listed
 from regate.warehouse.records import Outline, RunInfo, RunRef, Score, Trial
+from regate.warehouse.runs.baselines import mostly_crashed
+from regate.warehouse.runs.columns import labels, numbers
+from regate.warehouse.runs.tables import to_numpy, trials_table
 from regate.warehouse.store import StoredRun, Warehouse
-from regate.warehouse.tables import trials_table
 
 NOT_RUN = -1  # the trial number of a row that stands for a planned scenario without any trial
 
@@ -175,3 +175,17 @@ def _not_run(outline: Outline, arrived: pa.Table) -> list[Trial]:
                 )
             )
     return missing
+
+
+def with_shared_labels(pool: pa.Table) -> pa.Table:
+    """A scenario that is critical in one of the pool's runs vetoes in all, and a tagged one keeps its tags."""
+    scenario, marked = labels(pool, "scenario_id").codes, labels(pool, "severity").among("critical")
+    overlooked = np.isin(scenario, scenario[marked]) & ~marked & (numbers(pool, "score") < 1)
+    if overlooked.any():
+        vetoes = flags(overlooked | (numbers(pool, "veto") == 1))
+        pool = pool.set_column(pool.column_names.index("veto"), "veto", vetoes)
+    if "tags" not in pool.column_names:
+        return pool
+    # The core reads a scenario's tags from its first row.
+    tagged = to_numpy(pc.list_value_length(pool["tags"]), 0) > 0
+    return pa.concat_tables([pool.filter(flags(tagged)), pool.filter(flags(~tagged))])

@@ -3,9 +3,10 @@
 from datetime import datetime
 from urllib.parse import urlencode
 
-from regate.analyzer.core.verdict import Verdict
-from regate.datasets.validation import validated
-from regate.warehouse.decisions import Outcome, VerdictRecord
+from regate.analyzer.history.baseline import BaselineSummary
+from regate.analyzer.rules.verdict import Verdict
+from regate.datasets.support.validation import validated
+from regate.warehouse.decisions.records import Outcome, VerdictRecord
 from regate.warehouse.records import Cause, Code, Record, Series
 
 EXIT_CODES: dict[Outcome, int] = {"pass": 0, "fail": 1, "review": 3, "unscored": 4}
@@ -35,21 +36,6 @@ class Explanation(Record):
     new_tools: ToolPath | None  # in the candidate's worst trials
 
 
-class Baseline(Record):
-    runs: list[str]  # newest first
-    commit: str | None = None  # of the newest
-    chosen_by: str  # "git ancestry", "time" or "name"
-
-    def __str__(self) -> str:
-        if not self.runs:
-            return "none"
-        at = f" at commit {self.commit[:7]}" if self.commit else ""
-        if self.chosen_by == "name":
-            return f"{', '.join(self.runs)}{at}, as named"
-        runs = f"{len(self.runs):,} runs on main up to" if len(self.runs) > 1 else "main's run"
-        return f"{runs} {self.runs[0]}{at}, by {self.chosen_by}"
-
-
 class Acceptance(Record):
     review_id: str
     author: str
@@ -72,7 +58,7 @@ class Report(Verdict):
     code: Code
     trials: int
     scenario_ids: list[str]
-    baseline: Baseline
+    baseline: BaselineSummary
     policy_version: int
     explanations: list[Explanation] = []
     errors: dict[str, int] = {}  # why scores are missing, with how many; these may quote a service or the agent

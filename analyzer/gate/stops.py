@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import PurePosixPath
 
-from regate.analyzer.core.columns import labels, numbers
-from regate.analyzer.core.policy import Policy
 from regate.analyzer.gate.report import EarlierStop, Report, report_of
-from regate.analyzer.reviews.approvals import latest_reviews, standing
-from regate.collector.git import files_between, is_named_in
+from regate.analyzer.rules.approvals import latest_reviews, standing
+from regate.analyzer.rules.policy import Policy
+from regate.collector.ci.git import files_between, is_named_in
 from regate.collector.uses import changed_between
-from regate.warehouse.decisions import VerdictRecord
+from regate.warehouse.decisions.records import VerdictRecord
 from regate.warehouse.records import Outline, RunInfo, RunRef
+from regate.warehouse.runs.columns import labels, numbers
 from regate.warehouse.store import StoredRun, Warehouse
 
 MOST_STOPS = 200  # of a series' newest, among which a change's own are sought

@@ -1,16 +1,22 @@
 """Shows a verdict in GitHub Actions. It adds to the verdict's audience and never changes the verdict."""
 
+import hashlib
 import json
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, Literal
+
+import click
 
 from regate.analyzer.gate.report import Report
-from regate.analyzer.github.commands import annotate, append_to, set_outputs
-from regate.analyzer.reviews.approvals import acceptable
-from regate.collector.ci import code_from_ci, github_event, in_github_actions, is_from_fork
-from regate.datasets.errors import RegateError
+from regate.analyzer.rules.approvals import acceptable
+from regate.collector.ci.github import GitHub, GitHubError, code_from_ci, github_event, in_github_actions, is_from_fork
+from regate.datasets.support.commandline import notice
+from regate.datasets.support.errors import RegateError
+from regate.warehouse.records import Series
 
 COMMENT_LIMIT = 65_536  # characters
 MARKER_ROOM = 100
@@ -18,6 +24,8 @@ MOST_ANNOTATIONS = 10  # GitHub shows no more of a step's
 LONGEST_ANNOTATION = 1000
 MOST_REGRESSED = 100  # an output often becomes an environment variable, whose size is limited
 APPROVAL_WORKFLOW = "regate-approve.yml"
+_MESSAGE_ESCAPES = {ord("%"): "%25", ord("\r"): "%0D", ord("\n"): "%0A"}
+_PROPERTY_ESCAPES = _MESSAGE_ESCAPES | {ord(":"): "%3A", ord(","): "%2C"}
 
 
 def publish(report: Report, dashboard_url: str | None = None) -> None:
@@ -69,8 +77,7 @@ def _comment(report: Report, text: str) -> None:
     job = code_from_ci()
     if not job or not job.pull_request:
         return
-    from regate.analyzer.github.comment import keep_comment
-    from regate.collector.github_api import GitHubError
+    from regate.collector.ci.github import GitHubError
 
     try:
         keep_comment(job.pull_request, report.series, text)
@@ -93,3 +100,62 @@ def _how_to_approve(report: Report) -> str:
         f"on verdict `{report.verdict_id}`, or gives a reason to:\n\n"
         f"```sh\ngh workflow run {APPROVAL_WORKFLOW} -f verdict={report.verdict_id} -f reason=\n```\n"
     )
+
+
+def annotate(level: Literal["notice", "warning", "error"], title: str, message: str) -> None:
+    """The runner reads standard error too, which leaves standard output to `--json`."""
+    notice(f"::{level} title={title.translate(_PROPERTY_ESCAPES)}::{message.translate(_MESSAGE_ESCAPES)}")
+
+
+def append_to(variable: Literal["GITHUB_STEP_SUMMARY", "GITHUB_OUTPUT"], text: str) -> None:
+    if path := os.environ.get(variable):
+        with Path(path).open("a", encoding="utf-8", errors="replace") as file:
+            file.write(text)
+
+
+def set_outputs(outputs: dict[str, str]) -> None:
+    end = secrets.token_hex(16)  # no value can hold it, so none can set another output
+    append_to("GITHUB_OUTPUT", "".join(f"{name}<<{end}\n{value}\n{end}\n" for name, value in outputs.items()))
+
+
+@contextmanager
+def plain_log() -> Iterator[None]:
+    """Meanwhile the runner takes nothing on standard output for a command, whatever an agent wrote."""
+    if not in_github_actions():
+        yield
+        return
+    token = secrets.token_hex(16)
+    click.echo(f"::stop-commands::{token}")
+    try:
+        yield
+    finally:
+        click.echo(f"::{token}::")
+
+
+def marker(series: Series) -> str:
+    """A hash, since a suite's name could end the HTML comment or hold another's marker."""
+    return f"<!-- regate {hashlib.sha256(series.model_dump_json().encode()).hexdigest()[:16]} -->\n"
+
+
+def keep_comment(pull_request: int, series: Series, text: str) -> None:
+    start, path = marker(series), f"issues/{pull_request}/comments"
+    body = {"body": start + text}
+    with GitHub() as github:
+        for comment in github.items(path):
+            if (comment["body"] or "").startswith(start.strip()) and _is_ours(github, comment):
+                github.send("PATCH", f"issues/comments/{comment['id']}", body)
+                return
+        github.send("POST", path, body)
+
+
+def _is_ours(github: GitHub, comment: dict[str, Any]) -> bool:
+    """A person who pastes the marker must not be handed a verdict that they can edit afterwards."""
+    author = comment["user"] or {}
+    if author.get("type") == "Bot":
+        return True
+    try:
+        return bool(author.get("login") == github.own_login())
+    except GitHubError as error:
+        if error.status == 403:  # the job's own token belongs to no user
+            return False
+        raise

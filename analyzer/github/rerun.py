@@ -3,9 +3,9 @@
 import time
 from urllib.parse import quote
 
-from regate.collector.github_api import GitHub
-from regate.datasets.errors import RegateError
-from regate.warehouse.decisions import VerdictRecord
+from regate.collector.ci.github import GitHub
+from regate.datasets.support.errors import RegateError
+from regate.warehouse.decisions.records import VerdictRecord
 
 WAIT_SECONDS = 600
 POLL_SECONDS = 10

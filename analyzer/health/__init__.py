@@ -1,1 +1,1 @@
-"""What main's own history shows: where it got worse, and what its suite can detect."""
+"""What main's history shows: where it got worse, what its suite can detect, and where that is stale."""

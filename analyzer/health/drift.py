@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from regate.analyzer.core.verdict import Interval
-from regate.analyzer.health.main_runs import MainRuns, read_main_runs
+from regate.analyzer.health.power import MainRuns, read_main_runs
+from regate.analyzer.rules.verdict import Interval
 from regate.analyzer.stats.drift import Drift, find_drift
 from regate.warehouse.records import Record, RunInfo, Series
 from regate.warehouse.store import Warehouse
@@ -42,7 +42,7 @@ class DriftReport(Record):
     series: Series
     runs: int
     declines: list[Decline]  # current ones first, and then the suite before single scenarios
-    freak_runs: list[str]  # far from the runs on both sides, and left out
+    outlier_runs: list[str]  # far from the runs on both sides, and left out
 
     @property
     def declined(self) -> bool:
@@ -52,18 +52,18 @@ class DriftReport(Record):
 def drift_report(warehouse: Warehouse, series: Series, last: int = 100) -> DriftReport:
     main = read_main_runs(warehouse, series, last)
     if main is None or len(main.runs) < LEAST_RUNS:
-        return DriftReport(series=series, runs=len(main.runs) if main else 0, declines=[], freak_runs=[])
+        return DriftReport(series=series, runs=len(main.runs) if main else 0, declines=[], outlier_runs=[])
     scenarios, evaluators = main.coded.shape
-    declines, freaks = [], set[int]()
+    declines, outliers = [], set[int]()
     for name, rows in zip(main.coded.evaluators, main.scores().by_evaluator(evaluators), strict=True):
         if len(rows.score):
             drift = find_drift(rows, scenarios, FALSE_ALARMS / evaluators)
-            freaks.update(drift.trend.freaks)
+            outliers.update(drift.trend.outliers)
             least = main.policy.min_drops.get(name, 0)
             declines += [found for found in _declines(main, name, drift) if found.before - found.after >= least]
     declines.sort(key=lambda decline: (not decline.current, decline.scenario_id is not None))
-    freak_runs = [main.runs[run].run_id for run in sorted(freaks)]
-    return DriftReport(series=series, runs=len(main.runs), declines=declines, freak_runs=freak_runs)
+    outlier_runs = [main.runs[run].run_id for run in sorted(outliers)]
+    return DriftReport(series=series, runs=len(main.runs), declines=declines, outlier_runs=outlier_runs)
 
 
 def _declines(main: MainRuns, evaluator: str, drift: Drift) -> list[Decline]:

@@ -1,23 +1,44 @@
 """What a suite can detect, what more trials would buy, and how often its vetoes would stop unchanged code."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
 
 import numpy as np
 
-from regate.analyzer.core.columns import named
-from regate.analyzer.core.decide import thresholds_for
-from regate.analyzer.core.rows import SEVERITY_RANKS
-from regate.analyzer.core.verdict import Interval
-from regate.analyzer.health.main_runs import MainRuns, read_main_runs
-from regate.analyzer.stats.changes import wilson
+from regate.analyzer.history.baseline import main_history
+from regate.analyzer.history.merges import MainLine
+from regate.analyzer.history.trade_offs import merged_trade_offs
+from regate.analyzer.policy.versions import stored_policy
+from regate.analyzer.rules.decide import thresholds_for
+from regate.analyzer.rules.evidence import since_trade_offs, to_scores
+from regate.analyzer.rules.policy import Policy
+from regate.analyzer.rules.rows import OPTIONAL_COLUMNS, REQUIRED_COLUMNS, SEVERITY_RANKS, Coded, Rows, code_tables
+from regate.analyzer.rules.suite_changes import compare_suites
+from regate.analyzer.rules.verdict import Interval
+from regate.analyzer.stats.intervals import wilson
 from regate.analyzer.stats.power import estimate_power
-from regate.analyzer.stats.scores import ratio
-from regate.datasets.errors import RegateError
-from regate.warehouse.records import Record, Series
+from regate.analyzer.stats.scores import Scores, ratio
+from regate.datasets.support.errors import RegateError
+from regate.warehouse.records import Code, Record, RunInfo, Series
+from regate.warehouse.runs.columns import Bools, named
 from regate.warehouse.store import Warehouse
 
 USUAL_TRIALS = (1, 2, 3, 5, 10)
 ATTEMPTS = 100
+_COLUMNS = [name for name in (*REQUIRED_COLUMNS, *OPTIONAL_COLUMNS) if name != "tags"]
+
+
+@dataclass(frozen=True)
+class MainRuns:
+    policy: Policy
+    runs: list[RunInfo]  # oldest first
+    coded: Coded
+    rows: Rows  # made under today's fingerprints, and since any accepted trade-off
+    quarantined: Bools  # per scenario
+
+    def scores(self) -> Scores:
+        return to_scores(self.rows, self.quarantined)
 
 
 class Detection(Record):
@@ -106,3 +127,26 @@ def _veto_risks(main: MainRuns) -> list[VetoRisk]:
         for s in np.argsort(-chance, kind="stable")
         if critical[s] or vetoes[s]
     ]
+
+
+def read_main_runs(warehouse: Warehouse, series: Series, last: int | None = None) -> MainRuns | None:
+    """As many as the gate compares with, unless `last` says otherwise. None if main has no usable run."""
+    policy, _ = stored_policy(warehouse, series.suite)
+    if not (ref := next(warehouse.runs(series, "baseline"), None)):
+        return None
+    [newest] = warehouse.read_runs([ref], ["run_id"])
+    # Without its commit, so that the runs are taken by time, which a shallow clone cannot cut short.
+    by_time = newest.info.model_copy(update={"code": Code()})
+    history = main_history(warehouse, by_time, set(), last or policy.baseline_runs, _COLUMNS)
+    if not history.runs:
+        return None
+    infos = [shards[0].info for shards in history.runs]
+    _, merged = merged_trade_offs(warehouse, infos[0], history, MainLine(infos[0], infos), pinned=False)
+    outline = history.runs[0][0].outline
+    aliases = {old: new.id for new in (outline.scenarios if outline else ()) for old in new.aliases}
+
+    coded = code_tables(history.table, history.table.slice(0, 0), aliases)
+    rows = since_trade_offs(coded, compare_suites(coded)[1], history.table, merged.history_since)
+    names, by_id = policy.quarantined(datetime.now(UTC).date()), {info.run_id: info for info in infos}
+    quarantined = np.array([name in names for name in coded.scenarios])
+    return MainRuns(policy, [by_id[run_id] for run_id in coded.history_runs], coded, rows, quarantined)

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import xlogy
 
-from regate.analyzer.core.columns import Floats, Ints, Labels, labels, numbers
+from regate.warehouse.runs.columns import Floats, Ints, Labels, labels, numbers
 
 State = Literal["broken", "flaky", "always failing", "steady", "unscored"]
 STATES: tuple[State, ...] = get_args(State)  # the most urgent first

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regate.analyzer.calibration.rates import Rate, rate
-from regate.analyzer.core.columns import Bools, Floats
 from regate.analyzer.judges.doubt import doubts
 from regate.analyzer.judges.judgings import NO_OPINION, PASSES, Judged
+from regate.analyzer.stats.intervals import Rate, rate
+from regate.warehouse.runs.columns import Bools, Floats
 
 MOST_LEVELS = 7  # a finer scale is shown in quarters
 DOUBTFUL_SHARE = 0.1  # of a judge's scores: those that the queue puts first

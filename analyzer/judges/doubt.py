@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regate.analyzer.core.columns import Bools, Floats, Ints
 from regate.analyzer.judges.judgings import Judged
+from regate.warehouse.runs.columns import Bools, Floats, Ints
 
 USUAL_ERROR = 0.06
 SHRINKAGE = 4  # trials' worth of weight that the wider group has in a scenario's usual result

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regate.analyzer.core.columns import MISSING, Bools, Floats, Ints, Labels, labels, numbers
-from regate.analyzer.gate.tables import joined
+from regate.analyzer.history.tables import joined
 from regate.analyzer.reviews.recording import latest_score_reviews
 from regate.datasets.evaluators import EXACT_CHECKS
-from regate.warehouse.decisions import ScoreReview
+from regate.warehouse.decisions.records import ScoreReview
 from regate.warehouse.records import RunInfo, Series
+from regate.warehouse.runs.columns import MISSING, Bools, Floats, Ints, Labels, labels, numbers
 from regate.warehouse.store import StoredRun, Warehouse
 
 USUAL_RUNS = 30

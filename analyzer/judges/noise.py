@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regate.analyzer.calibration.rates import Rate, rate
-from regate.analyzer.core.columns import Floats, Ints
 from regate.analyzer.judges.judgings import Judged
+from regate.analyzer.stats.intervals import Rate, rate
+from regate.warehouse.runs.columns import Floats, Ints
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from datetime import datetime
 
 import numpy as np
 
-from regate.analyzer.core.columns import MISSING, Floats
 from regate.analyzer.judges.judgings import NO_OPINION, Judged
-from regate.datasets.wording import counted
+from regate.datasets.support.wording import counted
+from regate.warehouse.runs.columns import MISSING, Floats
 
 LEAST_SHIFT = 0.03
 CLEAR_SHIFT = 3.5  # standard errors, for the same trials judged again

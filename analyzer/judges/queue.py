@@ -7,10 +7,10 @@ from itertools import islice
 
 import numpy as np
 
-from regate.analyzer.core.columns import Floats
 from regate.analyzer.judges.doubt import Doubts, doubts
 from regate.analyzer.judges.judgings import FAILS, PASS_MARK, PASSES, USUAL_RUNS, Judged, load_judges
 from regate.warehouse.records import Series
+from regate.warehouse.runs.columns import Floats
 from regate.warehouse.store import Warehouse
 
 SPOT_CHECK_EVERY = 5

@@ -7,7 +7,7 @@ from regate.analyzer.judges.agreement import Agreement, Disagreement, measure_ag
 from regate.analyzer.judges.judgings import PASS_MARK, USUAL_RUNS, Judged, load_judges
 from regate.analyzer.judges.noise import Noise, Repeats, measure_noise
 from regate.analyzer.judges.notices import Notice, notices
-from regate.datasets.wording import counted
+from regate.datasets.support.wording import counted
 from regate.warehouse.records import Series
 from regate.warehouse.store import Warehouse
 

@@ -2,11 +2,10 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from regate.analyzer.core.findings import Finding
-from regate.analyzer.core.verdict import ScenarioChange
 from regate.analyzer.gate.report import Explanation, Report
 from regate.analyzer.reports import phrases
-from regate.warehouse.commandline import printable
+from regate.analyzer.rules.verdict import Finding, ScenarioChange
+from regate.datasets.support.commandline import printable
 
 
 def junit_report(report: Report, *, quote: bool = False) -> str:

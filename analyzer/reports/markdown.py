@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable
 from itertools import accumulate
 
-from regate.analyzer.core.verdict import ScenarioChange
 from regate.analyzer.gate.report import Explanation, Report
 from regate.analyzer.reports import phrases
-from regate.datasets.wording import counted
-from regate.warehouse.commandline import printable
-from regate.warehouse.decisions import Outcome
+from regate.analyzer.rules.verdict import ScenarioChange
+from regate.datasets.support.commandline import printable
+from regate.datasets.support.wording import counted
+from regate.warehouse.decisions.records import Outcome
 
 MARKS: dict[Outcome, str] = {"pass": "✅", "fail": "❌", "review": "⚠️", "unscored": "⏸️"}
 MOST_LINES = 10

@@ -2,10 +2,10 @@
 
 from itertools import groupby
 
-from regate.analyzer.core.verdict import EvaluatorChange, Interval, MetricChange, ScenarioChange
 from regate.analyzer.gate.report import Explanation, Failure, Report, ToolPath
-from regate.datasets.wording import counted, listed
-from regate.warehouse.decisions import Outcome
+from regate.analyzer.rules.verdict import EvaluatorChange, Interval, MetricChange, ScenarioChange
+from regate.datasets.support.wording import counted, listed
+from regate.warehouse.decisions.records import Outcome
 from regate.warehouse.records import Cause
 
 TITLES: dict[Outcome, str] = {

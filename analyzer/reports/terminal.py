@@ -8,12 +8,12 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from regate.analyzer.core.verdict import EvaluatorChange, ScenarioChange
 from regate.analyzer.gate.report import Explanation, Report
 from regate.analyzer.reports import phrases
-from regate.datasets.wording import counted
-from regate.warehouse.commandline import printable
-from regate.warehouse.decisions import Outcome
+from regate.analyzer.rules.verdict import EvaluatorChange, ScenarioChange
+from regate.datasets.support.commandline import printable
+from regate.datasets.support.wording import counted
+from regate.warehouse.decisions.records import Outcome
 
 COLOURS: dict[Outcome, str] = {"pass": "green", "fail": "red", "review": "yellow", "unscored": "magenta"}
 MOST_REASONS = 8

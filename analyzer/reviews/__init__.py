@@ -1,1 +1,1 @@
-"""What maintainers decide: reviews, approvals, policy versions and quarantines."""
+"""What maintainers say of verdicts and scores."""

@@ -1,24 +1,18 @@
 """Recording a maintainer's word on a verdict or on a judge's score. A review is only ever added."""
 
-import getpass
 from collections.abc import Iterable
-from contextlib import suppress
 from datetime import UTC, datetime
 
 from regate.analyzer.gate.report import Report, report_of
-from regate.analyzer.reviews.approvals import ACCEPTING, LABELS, acceptable, subjects_of
-from regate.collector.config import load_config
-from regate.collector.git import git_output
-from regate.collector.redaction import Redactor
-from regate.datasets.errors import RegateError
-from regate.datasets.fields import did_you_mean
-from regate.warehouse.decisions import ScoreReview, VerdictLabel, VerdictRecord, VerdictReview
+from regate.analyzer.policy.signatures import checked_author, checked_reason
+from regate.analyzer.rules.approvals import ACCEPTING, LABELS, acceptable, subjects_of
+from regate.datasets.support.errors import RegateError
+from regate.datasets.support.validation import did_you_mean
+from regate.warehouse.decisions.records import ScoreReview, VerdictLabel, VerdictRecord, VerdictReview
 from regate.warehouse.records import RunRef, Score, Trial
+from regate.warehouse.runs.tables import new_id
 from regate.warehouse.store import Warehouse
-from regate.warehouse.tables import new_id
 
-LONGEST_AUTHOR = 200
-LONGEST_REASON = 4000
 SAME_SCORE = 0.005  # scores are shown to two places, and may be typed back that way
 
 ScoreKey = tuple[str, str, int, str]  # run, scenario, trial, evaluator
@@ -146,30 +140,3 @@ def latest_score_reviews(reviews: Iterable[ScoreReview]) -> dict[ScoreKey, Score
     """For each score, the review that counts: the newest."""
     ordered = sorted(reviews, key=lambda review: (review.created_at, review.review_id))
     return {(r.run_id, r.scenario_id, r.trial, r.evaluator): r for r in ordered}
-
-
-def local_author() -> str:
-    """Who is at this machine: git's user, or else the login name."""
-    with suppress(KeyError, OSError):
-        return git_output("config", "user.name") or getpass.getuser()
-    raise RegateError("It is not known who you are. Give your name with --author.")
-
-
-def checked_author(author: str) -> str:
-    return _redactor().name(_checked(" ".join(author.split()), "An author", LONGEST_AUTHOR))
-
-
-def checked_reason(reason: str) -> str:
-    return _redactor().text(_checked(reason.strip(), "A reason", LONGEST_REASON))
-
-
-def _redactor() -> Redactor:
-    return Redactor(load_config().secret_variables())
-
-
-def _checked(text: str, what: str, longest: int) -> str:
-    if not text:
-        raise RegateError(f"{what} is needed: it is kept with the decision, for whoever reads it later.")
-    if len(text) > longest:
-        raise RegateError(f"{what} may have {longest:,} characters, not {len(text):,}.")
-    return text

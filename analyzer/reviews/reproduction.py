@@ -3,17 +3,18 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from regate.analyzer.core.decide import decide
-from regate.analyzer.core.policy import Policy
-from regate.analyzer.core.verdict import Verdict
-from regate.analyzer.gate.baseline import History, MainRun, whole_runs
-from regate.analyzer.gate.case import Case, columns_for, in_force, stored_policy
+from regate.analyzer.gate.case import Case, columns_for
+from regate.analyzer.gate.judging import release_findings
 from regate.analyzer.gate.pool import pool_of
-from regate.analyzer.gate.releases import release_findings
 from regate.analyzer.gate.report import Report, report_of
-from regate.analyzer.reviews.approvals import apply_approvals, standing
-from regate.analyzer.reviews.trade_offs import Merged
-from regate.warehouse.decisions import VerdictRecord
+from regate.analyzer.history.baseline import Baseline, MainRun, whole_runs
+from regate.analyzer.history.trade_offs import Merged
+from regate.analyzer.policy.versions import in_force, stored_policy
+from regate.analyzer.rules.approvals import apply_approvals, standing
+from regate.analyzer.rules.decide import decide
+from regate.analyzer.rules.policy import Policy
+from regate.analyzer.rules.verdict import Verdict
+from regate.warehouse.decisions.records import VerdictRecord
 from regate.warehouse.store import StoredRun, Warehouse
 
 
@@ -57,7 +58,7 @@ def recorded_case(
     problem = next((finding.message for finding in report.findings if finding.rule == "baseline"), None)
     gated = pool_of(pool, next((run for run in pool if run.info.run_id == report.run_id), pool[0]), columns)
     first = gated.info.role == "baseline" and not (baseline or problem)
-    history = History(baseline, columns, report.baseline.chosen_by, first_on_main=first, problem=problem)
+    history = Baseline(baseline, columns, report.baseline.chosen_by, first_on_main=first, problem=problem)
     merged = Merged(dict(report.history_since))
     return Case(gated, history, policy, report.policy_version, merged=merged, earlier_stop=report.earlier_stop)
 

@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regate.analyzer.stats.clumping import fit_clumping, independent_trials
+from regate.analyzer.stats.correlation import fit_correlation, independent_trials
 from regate.analyzer.stats.graded import Spread, fit_spread, pass_marks, usual_scores
 from regate.analyzer.stats.losses import after_loss, fit_loss
 from regate.analyzer.stats.means import MeanBaseline, fit_means
-from regate.analyzer.stats.rates import fit_rates
+from regate.analyzer.stats.rates import RATES, fit_rates
 from regate.analyzer.stats.regime import Regime, find_regime
 from regate.analyzer.stats.reverts import find_reverted
-from regate.analyzer.stats.scores import PASS, Bools, Cells, Floats, Scores, Tally, ratio
-from regate.analyzer.stats.suite_prior import RATES
-from regate.analyzer.stats.wobble import Wobble, forecast
+from regate.analyzer.stats.run_effects import RunEffect, forecast
+from regate.analyzer.stats.scores import PASS, Cells, Scores, Tally, ratio
+from regate.warehouse.runs.columns import Bools, Floats
 
 LUCKY_MARKS = 0.15  # the prior share of a graded evaluator's scenarios whose pass rate may be anything
 BEYOND_MAIN = 3  # trials that a graded scenario counts for beyond the number that main has
@@ -25,12 +25,12 @@ class RateBaseline(NamedTuple):
     posterior: Floats  # [scenario, rate]
     shared_doubt: Floats  # per scenario: see SuitePrior
     most_trials: Floats  # per scenario, the most that a candidate's trials count for
-    clumping: float
+    correlation: float
     loss: float  # the share of the passes that was taken off the posterior: see `losses`
-    wobble: Wobble  # in log-odds
+    run_effect: RunEffect  # in log-odds
 
 
-class Baseline(NamedTuple):
+class BaselineModel(NamedTuple):
     """Arrays are over the scenarios that are `known`."""
 
     known: Bools
@@ -47,12 +47,12 @@ class Baseline(NamedTuple):
         """How far below the mean of `current` the next run of unchanged code is taken to be."""
         rates = self.rates[-1]
         if self.graded:
-            return max(-self.graded.wobble.mean, rates.loss * float(self.graded.means.mean()))
+            return max(-self.graded.run_effect.mean, rates.loss * float(self.graded.means.mean()))
         left = rates.posterior.mean(axis=0)
-        return float(max(left @ (RATES * (rates.loss / (1 - rates.loss) - (1 - RATES) * rates.wobble.mean)), 0))
+        return float(max(left @ (RATES * (rates.loss / (1 - rates.loss) - (1 - RATES) * rates.run_effect.mean)), 0))
 
 
-def fit_baseline(history: Scores, scenarios: int, replays: int) -> Baseline:
+def fit_baseline(history: Scores, scenarios: int, simulations: int) -> BaselineModel:
     """`history` holds one evaluator's rows, and at least one."""
     known = np.bincount(history.scenario, minlength=scenarios) > 0
     if not known.all():
@@ -66,7 +66,7 @@ def fit_baseline(history: Scores, scenarios: int, replays: int) -> Baseline:
         cells, scores, squares, spread = _summed(history, int(known.sum()), is_graded)
     regime = find_regime(scores, spread.scenarios)
     kept = scores.within(regime.kept)
-    clumping = fit_clumping(scores.only(~regime.freak), squares[~regime.freak])
+    correlation = fit_correlation(scores.only(~regime.outlier), squares[~regime.outlier])
 
     if is_graded:
         usual = usual_scores(kept, spread)
@@ -76,14 +76,16 @@ def fit_baseline(history: Scores, scenarios: int, replays: int) -> Baseline:
         ]
     else:
         readings = [(scores, np.full(len(spread.scenarios), FULL_MARKS))]
-    fitted = (_fit_pass_rates(passes, marks, is_graded, regime, clumping, replays) for passes, marks in readings)
+    fitted = (_fit_pass_rates(passes, marks, is_graded, regime, correlation, simulations) for passes, marks in readings)
     rates, since = zip(*fitted, strict=True)
     unchanged = np.logical_and.reduce(since)
     current = regime.kept & unchanged
-    graded = fit_means(history, cells, usual, spread, regime, unchanged, clumping, replays) if is_graded else None
+    graded = (
+        fit_means(history, cells, usual, spread, regime, unchanged, correlation, simulations) if is_graded else None
+    )
     passing = (cells.tally(history.score >= PASS) if is_graded else scores).within(current).scenario_means()
-    regime = regime._replace(freak=regime.freak | reverted.runs)
-    return Baseline(known, regime, spread, scores.within(current), passing, between, rates, graded)
+    regime = regime._replace(outlier=regime.outlier | reverted.runs)
+    return BaselineModel(known, regime, spread, scores.within(current), passing, between, rates, graded)
 
 
 def _summed(history: Scores, scenarios: int, graded: bool) -> tuple[Cells, Tally, Floats, Spread]:
@@ -94,10 +96,10 @@ def _summed(history: Scores, scenarios: int, graded: bool) -> tuple[Cells, Tally
 
 
 def _fit_pass_rates(
-    passes: Tally, marks: Floats, graded: bool, regime: Regime, clumping: float, replays: int
+    passes: Tally, marks: Floats, graded: bool, regime: Regime, correlation: float, simulations: int
 ) -> tuple[RateBaseline, Bools]:
     """Also returns which [run, scenario] come after the scenario's last change."""
-    passes = independent_trials(passes, clumping)
+    passes = independent_trials(passes, correlation)
     kept = passes.within(regime.kept)
     used = kept.runs_with_trials()
     # A mark that rests on a few lucky trials lies too high. Main's own trials cannot show how often that happens, and
@@ -109,12 +111,12 @@ def _fit_pass_rates(
 
     # Each run's shift in log-odds is estimated by one step of Fisher scoring.
     variance = posterior @ (RATES * (1 - RATES))
-    trials, total = passes.within(since).only(regime.wobbling)
+    trials, total = passes.within(since).only(regime.varying)
     information = trials @ variance
     level = ratio(total.sum(axis=1) - trials @ kept.within(since).scenario_means(), information)
     counted = float((posterior @ RATES**2 - (posterior @ RATES) ** 2).sum() / variance.sum() ** 2)
-    wobble = forecast(level[information > 0], 1 / information[information > 0], counted, replays)
-    if loss := fit_loss(passes.only(regime.wobbling), posterior @ RATES, wobble.support):
+    run_effect = forecast(level[information > 0], 1 / information[information > 0], counted, simulations)
+    if loss := fit_loss(passes.only(regime.varying), posterior @ RATES, run_effect.support):
         posterior = after_loss(posterior, loss)
-        wobble = wobble._replace(mean=0, draws=wobble.draws - wobble.mean)
-    return RateBaseline(marks, posterior, shared_doubt, most, clumping, loss, wobble), since
+        run_effect = run_effect._replace(mean=0, draws=run_effect.draws - run_effect.mean)
+    return RateBaseline(marks, posterior, shared_doubt, most, correlation, loss, run_effect), since

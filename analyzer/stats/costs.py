@@ -11,8 +11,8 @@ from regate.analyzer.stats.distributions import student_975
 from regate.analyzer.stats.regime import find_regime
 from regate.analyzer.stats.scores import Cells, Scores, ratio
 
-USUAL_WOBBLE = 0.05  # of a whole run, before main's history says otherwise
-USUAL_WOBBLE_WEIGHT = 2  # in runs
+USUAL_RUN_EFFECT = 0.05  # of a whole run, before main's history says otherwise
+USUAL_RUN_EFFECT_WEIGHT = 2  # in runs
 
 
 class CostChange(NamedTuple):
@@ -43,8 +43,8 @@ def compare_costs(history: Scores, candidate: Scores, scenarios: int) -> CostCha
 
     expected = main.trials @ means
     runs = np.log(np.maximum(main.total[expected > 0] @ both / expected[expected > 0], 1e-3))
-    freedom = len(runs) - 1 + USUAL_WOBBLE_WEIGHT
-    between = (((runs - runs.mean()) ** 2).sum() + USUAL_WOBBLE_WEIGHT * USUAL_WOBBLE**2) / freedom
+    freedom = len(runs) - 1 + USUAL_RUN_EFFECT_WEIGHT
+    between = (((runs - runs.mean()) ** 2).sum() + USUAL_RUN_EFFECT_WEIGHT * USUAL_RUN_EFFECT**2) / freedom
     within = (ratio(variance, new_trials) + ratio(variance, main.trials.sum(axis=0))) @ both / before**2
     reach = float(np.exp(student_975(freedom) * np.sqrt(max(between * (1 + 1 / len(runs)), within))))
     return CostChange(before / both.sum(), after / both.sum(), after / before / reach, after / before * reach)

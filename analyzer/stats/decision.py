@@ -11,10 +11,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from regate.analyzer.stats.evidence import Evidence
-from regate.analyzer.stats.kinds import BY_MIN_DROP, CHURNS, KINDS, MIN_DROPS, VISIBLE_DROP, Reach
-from regate.analyzer.stats.reading import NEVER
-from regate.analyzer.stats.scores import Bools, Floats
+from regate.analyzer.stats.evidence import StatisticalEvidence
+from regate.analyzer.stats.kinds import BY_MIN_DROP, CHURNS, KINDS, MIN_DROPS, NEVER, VISIBLE_DROP, Reach
+from regate.warehouse.runs.columns import Bools, Floats
 
 Outcome = Literal["pass", "review", "fail"]
 
@@ -23,7 +22,7 @@ SECOND_LOOK = 0.6  # further trials clear most harmless runs in doubt, so the re
 FAIL_SHARE = 0.6  # of the fail budget is used, because a run that is still in doubt gets a second look
 FAIL_FACTOR = 0.2  # over the fail budget: the Bayes factor that a fail needs too
 BROAD_SHARE = 0.1  # of the evidence on the whole suite counts towards a fail: it may be a worse day than main has had
-TIE = 1e-3  # replays are added up in single precision
+TIE = 1e-3  # simulations are added up in single precision
 SUSPECT = 5.0  # the likelihood ratio at which a scenario is listed
 LIKELY = 20.0  # the odds at which it is blamed
 FEW = 0.1  # of the scenarios, or three: as many as may break in a trade-off
@@ -51,7 +50,7 @@ class Decision:
     clear: bool = False  # the evidence is past the grey zone
 
 
-class Standing(NamedTuple):
+class Significance(NamedTuple):
     factors: Floats  # [evaluator, kind], against harmless changes as the policy describes them
     total: float
     p_value: float
@@ -59,23 +58,23 @@ class Standing(NamedTuple):
     clear: bool
 
 
-def weigh_up(evidence: Evidence, thresholds: Thresholds) -> Standing:
+def weigh_up(evidence: StatisticalEvidence, thresholds: Thresholds) -> Significance:
     factors = _tolerant_factors(evidence, thresholds)
     total = _total(factors)
-    p_value = _p_value(evidence.replays, total) if evidence.compared else 1.0
+    p_value = _p_value(evidence.simulations, total) if evidence.compared else 1.0
     stops = _stops(evidence, p_value, total, thresholds)
     clear = stops and _is_clear(evidence, factors, thresholds.false_stops * (1 - thresholds.grey_zone))
-    return Standing(factors, total, p_value, stops, clear)
+    return Significance(factors, total, p_value, stops, clear)
 
 
-def judge(evidence: Evidence, thresholds: Thresholds) -> Decision:
+def judge(evidence: StatisticalEvidence, thresholds: Thresholds) -> Decision:
     factors, _, p_value, stops, clear = weigh_up(evidence, thresholds)
     if not stops:
         return Decision("pass", p_value)
     alone = np.logaddexp.reduce(factors, axis=1).tolist()
     order = sorted((e for e, overall in enumerate(evidence.overall) if overall), key=lambda e: -alone[e])
     worse = order[:1] + [
-        e for e in order[1:] if _stops(evidence, _p_value(evidence.replays, alone[e]), alone[e], thresholds)
+        e for e in order[1:] if _stops(evidence, _p_value(evidence.simulations, alone[e]), alone[e], thresholds)
     ]
     culprits, likely = _culprits(evidence, worse)
     kind = _reach(evidence, worse[0], KINDS[int(factors[worse[0]].argmax())].reach, culprits[:likely])
@@ -85,7 +84,7 @@ def judge(evidence: Evidence, thresholds: Thresholds) -> Decision:
     return Decision(outcome, p_value, tuple(worse), kind, trade_off, culprits, likely, clear)
 
 
-def judge_outcome(evidence: Evidence, thresholds: Thresholds) -> Outcome:
+def judge_outcome(evidence: StatisticalEvidence, thresholds: Thresholds) -> Outcome:
     """The outcome of `judge`, sooner: the culprits matter only if this could be a trade-off."""
     standing = weigh_up(evidence, thresholds)
     if standing.clear and any(overall and overall.low > 0 for overall in evidence.overall):
@@ -93,13 +92,13 @@ def judge_outcome(evidence: Evidence, thresholds: Thresholds) -> Outcome:
     return "fail" if standing.clear else "review" if standing.stops else "pass"
 
 
-def would_notice(evidence: Evidence, thresholds: Thresholds) -> Bools:
+def would_notice(evidence: StatisticalEvidence, thresholds: Thresholds) -> Bools:
     """Per scenario, whether failing all its trials would by itself have stopped this run, with no churn allowed for."""
-    bar = evidence.replays[-max(int(thresholds.false_stops * len(evidence.replays)), 1)]
+    bar = evidence.simulations[-max(int(thresholds.false_stops * len(evidence.simulations)), 1)]
     return np.asarray(evidence.if_broken.sum(axis=0) > max(exp(min(bar, 700)), LEAST_FACTOR))
 
 
-def _tolerant_factors(evidence: Evidence, thresholds: Thresholds) -> Floats:
+def _tolerant_factors(evidence: StatisticalEvidence, thresholds: Thresholds) -> Floats:
     factors = evidence.factors[:, 0]
     if thresholds.churn:
         factors = _between(evidence.factors.swapaxes(0, 1), CHURNS, thresholds.churn)
@@ -123,34 +122,34 @@ def _between(values: Floats, grid: tuple[float, ...], at: float) -> Floats:
     return np.asarray(values[upper - 1] * (1 - part) + values[upper] * part)
 
 
-def _p_value(replays: Floats, total: float) -> float:
-    as_bad = len(replays) - int(replays.searchsorted(total - TIE))
-    # Past the worst replay, the tail falls at least as fast as the Bayes factor rises (Markov's inequality).
-    return (as_bad + 1) / (len(replays) + 1) * exp(min(0, float(replays[-1]) - total))
+def _p_value(simulations: Floats, total: float) -> float:
+    as_bad = len(simulations) - int(simulations.searchsorted(total - TIE))
+    # Past the worst simulation, the tail falls at least as fast as the Bayes factor rises (Markov's inequality).
+    return (as_bad + 1) / (len(simulations) + 1) * exp(min(0, float(simulations[-1]) - total))
 
 
-def _stops(evidence: Evidence, p_value: float, total: float, thresholds: Thresholds) -> bool:
+def _stops(evidence: StatisticalEvidence, p_value: float, total: float, thresholds: Thresholds) -> bool:
     limit = thresholds.false_stops * (1 + SECOND_LOOK * _cleared(evidence, thresholds))
     return p_value <= limit and total >= log(LEAST_FACTOR)
 
 
-def _cleared(evidence: Evidence, thresholds: Thresholds) -> float:
+def _cleared(evidence: StatisticalEvidence, thresholds: Thresholds) -> float:
     """From 0 to 1: further trials clear a run of its own bad luck, but not of a bad day, a lucky history or churn."""
     if not evidence.followed_up or thresholds.churn:
         return 0.0
     return min((overall.trial_noise for overall in evidence.overall if overall), default=0.0) ** 2
 
 
-def _is_clear(evidence: Evidence, factors: Floats, budget: float) -> bool:
-    """Few replays lie this far out, so a Bayes factor that meets the budget by Markov's inequality is let off some."""
+def _is_clear(evidence: StatisticalEvidence, factors: Floats, budget: float) -> bool:
+    """Few simulations lie so far out, so a Bayes factor that meets the budget by itself needs less from them."""
     if budget <= 0:
         return False
     total = _total(factors + _TOWARDS_A_FAIL)
     allowed = 2 * budget if total >= -log(budget) else FAIL_SHARE * budget
-    return _p_value(evidence.replays, total) <= allowed and total >= log(FAIL_FACTOR / budget)
+    return _p_value(evidence.simulations, total) <= allowed and total >= log(FAIL_FACTOR / budget)
 
 
-def _culprits(evidence: Evidence, worse: list[int]) -> tuple[tuple[int, ...], int]:
+def _culprits(evidence: StatisticalEvidence, worse: list[int]) -> tuple[tuple[int, ...], int]:
     """The scenarios that look worse, the likeliest first, and how many of them are likely to be so in a re-run too."""
     odds = evidence.suspects[worse].mean(axis=1).max(axis=0)
     changes = evidence.changes
@@ -165,7 +164,7 @@ def _culprits(evidence: Evidence, worse: list[int]) -> tuple[tuple[int, ...], in
     return tuple(fell[suspects].tolist()), int((likely & suspects).sum())
 
 
-def _reach(evidence: Evidence, evaluator: int, likeliest: Reach, culprits: tuple[int, ...]) -> Reach:
+def _reach(evidence: StatisticalEvidence, evaluator: int, likeliest: Reach, culprits: tuple[int, ...]) -> Reach:
     """Whichever kind fits best, the culprits are blamed if the mean hardly moved, or if their collapse explains it."""
     main, candidate = evidence.changes.main[:, evaluator], evidence.changes.candidate[:, evaluator]
     theirs = sum(float(main[s] - candidate[s]) for s in culprits if candidate[s] <= main[s] / 2)
@@ -175,7 +174,7 @@ def _reach(evidence: Evidence, evaluator: int, likeliest: Reach, culprits: tuple
     return "one" if len(culprits) == 1 else "several"
 
 
-def _is_trade_off(evidence: Evidence, worse: list[int], culprits: int) -> bool:
+def _is_trade_off(evidence: StatisticalEvidence, worse: list[int], culprits: int) -> bool:
     """Each evaluator that lost some scenarios must itself have gained overall."""
     overall = [evidence.overall[e] for e in worse]
     return all(each and each.low > 0 and culprits <= max(3, FEW * each.scenarios) for each in overall)

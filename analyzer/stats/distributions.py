@@ -4,7 +4,7 @@ from math import erfc, lgamma, log
 
 import numpy as np
 
-from regate.analyzer.stats.scores import Floats
+from regate.warehouse.runs.columns import Floats
 
 _NORMALS = np.linspace(-8.5, 8.5, 341)
 _LOG_ODDS = np.array([log(erfc(-z / 2**0.5) / erfc(z / 2**0.5)) for z in _NORMALS.tolist()])

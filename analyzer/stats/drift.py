@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regate.analyzer.stats.clumping import fit_clumping, independent_trials
+from regate.analyzer.stats.correlation import fit_correlation, independent_trials
 from regate.analyzer.stats.graded import fit_spread
-from regate.analyzer.stats.scores import Cells, Floats, Scores, Tally, from_each_run_on, ratio
+from regate.analyzer.stats.scores import Cells, Scores, Tally, from_each_run_on, ratio
 from regate.analyzer.stats.trend import Trend, find_trend
+from regate.warehouse.runs.columns import Floats
 
 SUITE_SHARE = 0.6  # of the false alarms goes to the means, and the rest to single scenarios
 LEAST_DISPERSION = 0.25  # a graded trial counts for at most four that pass or fail
@@ -45,14 +46,14 @@ def find_drift(history: Scores, scenarios: int, false_alarms: float) -> Drift:
     noise = np.sqrt(ratio(variance, scores.trials).sum(axis=1)) / count
     trend = find_trend(level, noise, false_alarms * SUITE_SHARE)
 
-    scores = scores.within(~np.isin(np.arange(len(level)), trend.freaks)[:, None])
+    scores = scores.within(~np.isin(np.arange(len(level)), trend.outliers)[:, None])
     graded = ((history.score > 0) & (history.score < 1)).any()
     dispersion = np.clip(ratio(variance, usual * (1 - usual)), LEAST_DISPERSION, 1) if graded else np.ones(scenarios)
     return Drift(trend, _scenario_falls(scores, squares, dispersion, false_alarms * (1 - SUITE_SHARE)))
 
 
 def _scenario_falls(scores: Tally, squares: Floats, dispersion: Floats, false_alarms: float) -> list[ScenarioFall]:
-    worth = independent_trials(scores, fit_clumping(scores, squares))
+    worth = independent_trials(scores, fit_correlation(scores, squares))
     trials, total = from_each_run_on(worth.trials), from_each_run_on(worth.total)
     before, after = ratio(total[0] - total, trials[0] - trials), ratio(total, trials)
     fit = trials * _log_likelihood(after) + (trials[0] - trials) * _log_likelihood(before)

@@ -1,45 +1,58 @@
-"""The first step of a verdict: weigh a candidate against main's history, with no policy involved.
+"""The matrices here are small, and on a busy machine BLAS threads spend most of their time waiting for each other.
 
 Evaluators' Bayes factors are averaged, which holds however they are correlated (Vovk and Wang 2021), and in which
 one evaluator's gain cannot hide another's loss.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
-from regate.analyzer.stats.baseline import Baseline, fit_baseline
-from regate.analyzer.stats.changes import Changes, Overall, mean_changes, overall_change, rate_changes
-from regate.analyzer.stats.clumping import design_effect
+from regate.analyzer.stats.baseline import BaselineModel, fit_baseline
+from regate.analyzer.stats.correlation import design_effect
+from regate.analyzer.stats.intervals import Changes, Overall, mean_changes, overall_change, rate_changes
 from regate.analyzer.stats.kinds import (
     BY_CHURN,
     BY_MIN_DROP,
     GRADED,
     GRADED_WEIGHTS,
     KINDS,
+    NEVER,
     ONE,
     TOLERANCES,
     VISIBLE_DROP,
     WEIGHTS,
+    Reading,
+    add_factors,
 )
 from regate.analyzer.stats.means import LOG_WEIGHTS, weigh_means
-from regate.analyzer.stats.one_thread import one_thread
 from regate.analyzer.stats.pass_fail import weigh_pass_fail
-from regate.analyzer.stats.reading import NEVER, Reading, add_factors
-from regate.analyzer.stats.scores import PASS, Bools, Floats, Scores
-from regate.analyzer.stats.suite_prior import RATES
+from regate.analyzer.stats.rates import RATES
+from regate.analyzer.stats.scores import PASS, Scores
+from regate.warehouse.runs.columns import Bools, Floats
 
-REPLAYS = 1000
-FEWER_REPLAYS = 320  # for a suite with more than LARGE pairs of scenario and evaluator
+_controller = cache(ThreadpoolController)
+SIMULATIONS = 1000
+FEWER_SIMULATIONS = 320  # for a suite with more than LARGE pairs of scenario and evaluator
 LARGE = 2000
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    with _controller().limit(limits=1, user_api="blas"):
+        yield
+
+
 @dataclass(frozen=True)
-class Evidence:
+class StatisticalEvidence:
     """The arrays are those of `Reading`, with the evaluator as a first axis and its share of the prior applied."""
 
     factors: Floats
-    replays: Floats  # over all evaluators, ascending
+    simulations: Floats  # over all evaluators, ascending
     information: Floats
     suspects: Floats
     if_broken: Floats
@@ -54,20 +67,22 @@ class Evidence:
         return any(self.overall)
 
 
-def weigh(history: Scores, candidate: Scores, scenarios: int, evaluators: int) -> Evidence:
-    replays = REPLAYS if scenarios * evaluators <= LARGE else FEWER_REPLAYS
-    return weigh_against(fit_baselines(history, scenarios, evaluators, replays), candidate, scenarios)
+def weigh(history: Scores, candidate: Scores, scenarios: int, evaluators: int) -> StatisticalEvidence:
+    simulations = SIMULATIONS if scenarios * evaluators <= LARGE else FEWER_SIMULATIONS
+    return weigh_against(fit_baselines(history, scenarios, evaluators, simulations), candidate, scenarios)
 
 
 @one_thread()
-def fit_baselines(history: Scores, scenarios: int, evaluators: int, replays: int = REPLAYS) -> list[Baseline | None]:
+def fit_baselines(
+    history: Scores, scenarios: int, evaluators: int, simulations: int = SIMULATIONS
+) -> list[BaselineModel | None]:
     """One per evaluator, and None for an evaluator that main has never run."""
     parts = history.by_evaluator(evaluators) if evaluators else []
-    return [fit_baseline(rows, scenarios, replays) if len(rows.score) else None for rows in parts]
+    return [fit_baseline(rows, scenarios, simulations) if len(rows.score) else None for rows in parts]
 
 
 @one_thread()
-def weigh_against(baselines: list[Baseline | None], candidate: Scores, scenarios: int) -> Evidence:
+def weigh_against(baselines: list[BaselineModel | None], candidate: Scores, scenarios: int) -> StatisticalEvidence:
     evaluators = len(baselines)
     factors = np.full((evaluators, len(TOLERANCES), len(KINDS)), NEVER)
     information = np.zeros((evaluators, len(KINDS), scenarios), np.float32)
@@ -82,14 +97,14 @@ def weigh_against(baselines: list[Baseline | None], candidate: Scores, scenarios
     # Ordered by their data, so that names cannot change which random numbers an evaluator gets.
     fitted = [(e, baseline) for e, baseline in enumerate(baselines) if baseline]
     fitted.sort(key=lambda each: _signature(each[1], changes.candidate_trials[:, each[0]]))
-    shares, parts, replays = prior_shares(baselines), candidate.by_evaluator(evaluators), []
+    shares, parts, simulations = prior_shares(baselines), candidate.by_evaluator(evaluators), []
     for stream, (e, baseline) in enumerate(fitted):
         known, share = baseline.known, shares[e]
         readings = _read(baseline, parts[e], stream)
         own = np.array([reading.factors for reading in readings])
         total = add_factors(own)
         factors[e] = total + np.log(share)
-        replays += [reading.replays + np.log(share) for reading in readings]
+        simulations += [reading.simulations + np.log(share) for reading in readings]
         for reading, part in zip(readings, np.exp(own[:, 0] - total[0]), strict=True):
             information[e][:, known] += part[:, None] * reading.information
             suspects[e][:, known] += reading.suspects / len(baseline.rates)
@@ -101,9 +116,9 @@ def weigh_against(baselines: list[Baseline | None], candidate: Scores, scenarios
     for levels in (BY_CHURN, BY_MIN_DROP):  # more tolerance is never more evidence
         factors[:, levels] = np.minimum.accumulate(factors[:, levels], axis=1)
     worst = np.nan_to_num(changes.main - changes.candidate).max(axis=0, initial=0)
-    return Evidence(
+    return StatisticalEvidence(
         factors,
-        _totals(replays),
+        _totals(simulations),
         information,
         suspects,
         if_broken,
@@ -115,7 +130,7 @@ def weigh_against(baselines: list[Baseline | None], candidate: Scores, scenarios
     )
 
 
-def prior_shares(baselines: list[Baseline | None]) -> Floats:
+def prior_shares(baselines: list[BaselineModel | None]) -> Floats:
     """By the number of scenarios that each evaluator judges, so that a check on a few takes little from the others.
 
     A score between 0 and 1 counts twice, since it has more ways to get worse than a pass or a fail.
@@ -124,15 +139,15 @@ def prior_shares(baselines: list[Baseline | None]) -> Floats:
     return np.asarray(sizes / max(float(sizes.sum()), 1))
 
 
-def _signature(baseline: Baseline, trials: Floats) -> list[float]:
-    """Equal only for evaluators whose replays would be alike."""
+def _signature(baseline: BaselineModel, trials: Floats) -> list[float]:
+    """Equal only for evaluators whose simulations would be alike."""
     rates, trials = baseline.rates[0], trials[baseline.known]
     rate = rates.posterior @ RATES
-    parts = baseline.current.total.sum(), rate @ rate, rate @ trials, rates.wobble.variance, rates.wobble.mean
+    parts = baseline.current.total.sum(), rate @ rate, rate @ trials, rates.run_effect.variance, rates.run_effect.mean
     return [round(float(part), 8) for part in parts]
 
 
-def _read(baseline: Baseline, candidate: Scores, stream: int) -> list[Reading]:
+def _read(baseline: BaselineModel, candidate: Scores, stream: int) -> list[Reading]:
     candidate = candidate.take(baseline.known[candidate.scenario])
     scenario, score = (baseline.known.cumsum() - 1)[candidate.scenario], candidate.score
 
@@ -150,11 +165,11 @@ def _read(baseline: Baseline, candidate: Scores, stream: int) -> list[Reading]:
     return readings
 
 
-def _totals(replays: list[Floats]) -> Floats:
+def _totals(simulations: list[Floats]) -> Floats:
     """Readings of the same trials may be independent or move as one. Each quantile is the higher of the two cases."""
-    if not replays:
+    if not simulations:
         return np.zeros(1)
-    return np.maximum(np.sort(add_factors(np.array(replays))), add_factors(np.sort(replays)))
+    return np.maximum(np.sort(add_factors(np.array(simulations))), add_factors(np.sort(simulations)))
 
 
 def _followed_up(changes: Changes) -> bool:
@@ -172,19 +187,19 @@ def _candidate_alone(candidate: Scores, scenarios: int, evaluators: int) -> Chan
     return Changes(main, total / np.where(trials > 0, trials, np.nan), np.zeros(shape), trials, low, high)
 
 
-def _fill_changes(baseline: Baseline, into: Changes) -> Overall | None:
+def _fill_changes(baseline: BaselineModel, into: Changes) -> Overall | None:
     """Adds main's side and the intervals to one evaluator's changes, and sums them up."""
     main, main_trials = baseline.current.scenario_means(), baseline.current.trials.sum(axis=0)
     means, trials = into.candidate[baseline.known], into.candidate_trials[baseline.known]
     if baseline.graded:
-        variance, wobble = baseline.spread.scenarios, baseline.graded.wobble.variance
+        variance, run_effect = baseline.spread.scenarios, baseline.graded.run_effect.variance
         changes = mean_changes(main, means, main_trials, trials, baseline.spread)
     else:
         [rates] = baseline.rates
         variance = rates.posterior @ (RATES * (1 - RATES))
-        wobble = rates.wobble.variance * float(variance.mean()) ** 2
+        run_effect = rates.run_effect.variance * float(variance.mean()) ** 2
         changes = rate_changes(main, means, main_trials, trials)
-    variance = variance * design_effect(trials, baseline.rates[0].clumping)
+    variance = variance * design_effect(trials, baseline.rates[0].correlation)
     for column, values in zip(into, changes, strict=True):
         column[baseline.known] = values
-    return overall_change(changes, variance, wobble, baseline)
+    return overall_change(changes, variance, run_effect, baseline)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regate.analyzer.stats.scores import Floats, Tally, from_each_run_on, ratio
+from regate.analyzer.stats.scores import Tally, from_each_run_on, ratio
+from regate.warehouse.runs.columns import Floats
 
 SUITE_WEIGHT = 8.0  # degrees of freedom that the suite's variance lends to each scenario
 LEAST_SD = 0.01

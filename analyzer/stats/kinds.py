@@ -6,10 +6,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from regate.analyzer.stats.scores import Floats
-from regate.analyzer.stats.suite_prior import RATES
+from regate.analyzer.stats.rates import RATES
+from regate.warehouse.runs.columns import Floats
 
 Reach = Literal["one", "several", "all"]
+NEVER = -1e30  # the factor of a kind that does not apply
 
 
 class Kind(NamedTuple):
@@ -64,16 +65,42 @@ WORSENED = worsened(RATES)
 
 
 @lru_cache(maxsize=256)
-def outcome_chances(trials: int, clumping: float) -> Floats:
+def outcome_chances(trials: int, correlation: float) -> Floats:
     """The chance [fails, tolerance, unchanged and then each kind, rate] of that many fails in `trials`."""
     nodes = np.linspace(-3, 3, 9)
     weights = np.exp(-(nodes**2) / 2)
     churn, drop = np.array(TOLERANCES).T[..., None, None]
     rates = np.clip(RATES[:, None] * (1 - drop) + churn * nodes, RATES[0], RATES[-1])
     rates = np.concatenate([rates[None], worsened(rates)])
-    # A beta-binomial, as a Polya urn: each pass or fail makes the next more likely. With no clumping it is a binomial.
-    added = clumping / (1 - clumping) * np.arange(trials).reshape(-1, 1, 1, 1, 1)
+    # A beta-binomial, as a Polya urn: each pass or fail makes the next more likely. Uncorrelated, it is a binomial.
+    added = correlation / (1 - correlation) * np.arange(trials).reshape(-1, 1, 1, 1, 1)
     passed, failed = (np.cumulative_prod(each + added, axis=0, include_initial=True) for each in (rates, 1 - rates))
     ways = np.array([comb(trials, fails) for fails in range(trials + 1)]) / np.prod(1 + added)
     chances = (failed * passed[::-1]) @ (weights / weights.sum())
     return np.ascontiguousarray(chances.swapaxes(1, 2) * ways[:, None, None, None])
+
+
+class Reading(NamedTuple):
+    """Factors are the logarithms of Bayes factors against unchanged code, each times its kind's prior weight."""
+
+    factors: Floats  # [tolerance, kind]
+    simulations: Floats  # per simulated run of unchanged code, the total of its factors
+    information: Floats  # [kind, scenario]: how well one more trial would tell the kind from unchanged code
+    suspects: Floats  # [kind that hits one, scenario]: the scenario's part of that kind's Bayes factor
+    if_broken: Floats  # per scenario, the weighted Bayes factor that failing all its trials would have given
+
+
+def add_factors(factors: Floats) -> Floats:
+    """The logarithm of the sum of exponentials, over the first axis."""
+    top = factors.max(axis=0)
+    return np.asarray(top + np.log(np.exp(np.maximum(factors - top, -50)).sum(axis=0)))
+
+
+def blank_reading(simulations: Floats, scenarios: int) -> Reading:
+    return Reading(
+        np.full((len(TOLERANCES), len(KINDS)), NEVER),
+        simulations,
+        np.zeros((len(KINDS), scenarios)),
+        np.zeros((ONE.stop, scenarios)),
+        np.zeros(scenarios),
+    )

@@ -1,16 +1,17 @@
 """Whether main has begun to lose trials that it used to pass, or loses more on some days than on others.
 
 Such a loss can hit any trial, as a provider's errors do, so it shows in the steady scenarios, where a shift in log-odds
-does not. Their fails are pooled into one Poisson count a run, and the explanations are averaged as in `wobble`.
+does not. Their fails are pooled into one Poisson count a run, and the explanations are averaged as in `run_effects`.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from regate.analyzer.stats.courses import courses
-from regate.analyzer.stats.scores import Floats, Tally, ratio
-from regate.analyzer.stats.suite_prior import RATES
+from regate.analyzer.stats.rates import RATES
+from regate.analyzer.stats.run_effects import level_paths
+from regate.analyzer.stats.scores import Tally, ratio
+from regate.warehouse.runs.columns import Floats
 
 LOSSES = np.array([0.01, 0.02, 0.04, 0.08, 0.16, 0.32])[:, None]  # shares of the passes, all as likely
 BAD_DAYS = 0.1  # the prior odds that each run has a loss of its own
@@ -62,7 +63,7 @@ def fit_loss(runs: Tally, rates: Floats, rivals: float) -> float:
 
 def _lasting(pool: _Pool) -> _Explanations:
     """A loss that began, or one that ended: else the runs before a fix would pass for bad days."""
-    moves = courses(len(pool.trials))
+    moves = level_paths(len(pool.trials))
     loss = LOSSES[..., None] * np.vstack([moves.shapes, 1 - moves.shapes])
     by_run, held = pool.fit(loss, loss @ pool.trials[:, None] / pool.trials.sum())
     log_odds = by_run.sum(axis=2) + np.tile(moves.log_odds, 2) - np.log(len(LOSSES))

@@ -8,19 +8,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regate.analyzer.stats.clumping import design_effect
+from regate.analyzer.stats.correlation import design_effect
 from regate.analyzer.stats.graded import LEAST_SD, SUITE_WEIGHT, Spread
-from regate.analyzer.stats.kinds import GRADED, GRADED_KINDS, GRADED_SHARE, TOLERANCES
-from regate.analyzer.stats.reading import Reading, add_factors, blank_reading
+from regate.analyzer.stats.kinds import (
+    GRADED,
+    GRADED_KINDS,
+    GRADED_SHARE,
+    TOLERANCES,
+    Reading,
+    add_factors,
+    blank_reading,
+)
 from regate.analyzer.stats.regime import Regime
-from regate.analyzer.stats.scores import Bools, Cells, Floats, Scores, ratio
-from regate.analyzer.stats.wobble import Wobble, forecast
+from regate.analyzer.stats.run_effects import RunEffect, forecast
+from regate.analyzer.stats.scores import Cells, Scores, ratio
+from regate.warehouse.runs.columns import Bools, Floats
 
 WINSOR = 3.0  # standard deviations
 MOST_WEIGHT = 2.0  # of a scenario, against one with the suite's variance
 LEAST_SKEW = 0.5  # scores near a ceiling can only fall, and a short history does not show it
 HEAVY_TAILS = 2.5  # how many more trials a variance needs than if scores were normal
-SD_PER_LOG_ODDS = 0.4  # puts a graded run's wobble on the scale of a pass/fail one
+SD_PER_LOG_ODDS = 0.4  # puts a graded run's effect on the scale of a pass/fail one
 
 _DROPS = np.array([kind.drop for kind in GRADED_KINDS])
 LOG_WEIGHTS = np.log([GRADED_SHARE * kind.weight for kind in GRADED_KINDS])
@@ -34,8 +42,8 @@ class MeanBaseline(NamedTuple):
     variance: float  # of a trial of weight 1
     skew: float  # of its shortfall
     freedom: float
-    clumping: float
-    wobble: Wobble  # in score
+    correlation: float
+    run_effect: RunEffect  # in score
 
 
 def fit_means(
@@ -45,8 +53,8 @@ def fit_means(
     spread: Spread,
     regime: Regime,
     unchanged: Bools,
-    clumping: float,
-    replays: int,
+    correlation: float,
+    simulations: int,
 ) -> MeanBaseline:
     """`unchanged` says which [run, scenario] come after the scenario's last change."""
     floors = usual - WINSOR * np.sqrt(spread.suite)
@@ -72,37 +80,37 @@ def fit_means(
     skew = max(float((shortfall * shortfall) @ shortfall / len(raised) / spread.suite**1.5), LEAST_SKEW)
 
     unit = SD_PER_LOG_ODDS * np.sqrt(spread.suite)
-    runs = regime.wobbling & history.runs_with_trials()
+    runs = regime.varying & history.runs_with_trials()
     size = (weights * history.trials)[runs].sum(axis=1)
-    effect = design_effect(history.trials, clumping)
+    effect = design_effect(history.trials, correlation)
     noise = variance * (weights * history.trials * effect)[runs].sum(axis=1) / size**2
     level = (weights * (history.total - history.trials * means))[runs].sum(axis=1) / size
-    shift = forecast(level / unit, noise / unit**2, 1 / float((1 / noise).sum()) / unit**2, replays)
-    wobble = shift._replace(mean=shift.mean * unit, variance=shift.variance * unit**2, draws=shift.draws * unit)
+    shift = forecast(level / unit, noise / unit**2, 1 / float((1 / noise).sum()) / unit**2, simulations)
+    run_effect = shift._replace(mean=shift.mean * unit, variance=shift.variance * unit**2, draws=shift.draws * unit)
     worth, freedom = (trials / effect).sum(axis=0), max(spread.freedom / HEAVY_TAILS, 3)
-    return MeanBaseline(floors, means, worth, weight / known, variance, skew, freedom, clumping, wobble)
+    return MeanBaseline(floors, means, worth, weight / known, variance, skew, freedom, correlation, run_effect)
 
 
 def weigh_means(main: MeanBaseline, trials: Floats, total: Floats, stream: int) -> Reading:
     """`total` sums the candidate's scores after raising them to the floors."""
-    effect = design_effect(trials, main.clumping)
+    effect = design_effect(trials, main.correlation)
     worth = trials / effect
     weight = main.weights * worth * main.trials / (worth + main.trials)
-    size, wobble = max(float(weight.sum()), 1e-12), main.wobble
-    fall = float(weight @ (main.means - ratio(total, trials))) / size + wobble.mean
+    size, run_effect = max(float(weight.sum()), 1e-12), main.run_effect
+    fall = float(weight @ (main.means - ratio(total, trials))) / size + run_effect.mean
     noise = main.variance / size
-    variance = noise + wobble.variance
+    variance = noise + run_effect.variance
 
     churn, min_drop = np.array(TOLERANCES).T[..., None]
     churned = variance + churn**2 * float(weight @ weight) / size**2
     factors = _DROPS * (fall - min_drop - _DROPS / 2) / churned + LOG_WEIGHTS
     rng = np.random.default_rng([2, stream])
     shape = 4 * max(size, 1) / min(main.skew, WINSOR) ** 2  # of a gamma distribution with the mean's skew
-    chance = (rng.gamma(shape, size=len(wobble.draws)) - shape) / np.sqrt(shape)
+    chance = (rng.gamma(shape, size=len(run_effect.draws)) - shape) / np.sqrt(shape)
     chance /= np.sqrt(rng.chisquare(main.freedom, len(chance)) / main.freedom)
-    falls = np.sqrt(noise) * chance - (wobble.draws - wobble.mean)
-    replays = _DROPS * (falls[:, None] - _DROPS / 2) / variance + LOG_WEIGHTS
+    falls = np.sqrt(noise) * chance - (run_effect.draws - run_effect.mean)
+    simulations = _DROPS * (falls[:, None] - _DROPS / 2) / variance + LOG_WEIGHTS
     information = np.outer(_DROPS**2 / (8 * main.variance), main.weights * main.trials / (main.trials + worth))
-    reading = blank_reading(add_factors(replays.T), len(trials))
+    reading = blank_reading(add_factors(simulations.T), len(trials))
     reading.factors[:, GRADED], reading.information[GRADED] = factors, information * (noise / variance / effect) ** 2
     return reading

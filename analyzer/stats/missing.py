@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from regate.analyzer.stats.distributions import binomial_tail
-from regate.analyzer.stats.scores import Bools, Floats, ratio
+from regate.analyzer.stats.scores import ratio
+from regate.warehouse.runs.columns import Bools, Floats
 
 FALSE_ALARMS = 0.005  # of each test, shared among all that it is applied to (Bonferroni)
 SCATTERED = 0.02  # the share of its scores that an evaluator may lose here and there, whatever main does

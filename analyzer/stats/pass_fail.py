@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regate.analyzer.stats.baseline import RateBaseline
-from regate.analyzer.stats.clumping import cautious
+from regate.analyzer.stats.correlation import cautious
 from regate.analyzer.stats.distributions import normal_quantile
 from regate.analyzer.stats.kinds import (
     ALL,
@@ -22,14 +22,16 @@ from regate.analyzer.stats.kinds import (
     SEVERAL,
     USUAL_DROP,
     WORSENED,
+    Reading,
+    add_factors,
+    blank_reading,
     outcome_chances,
 )
-from regate.analyzer.stats.reading import Reading, add_factors, blank_reading
-from regate.analyzer.stats.scores import Floats, Ints
-from regate.analyzer.stats.suite_prior import RATES
+from regate.analyzer.stats.rates import RATES
+from regate.warehouse.runs.columns import Floats, Ints
 
 MOST_TRIALS = 40  # of one scenario; a candidate with more is scaled down to this
-MANY_TRIALS = 5  # from here on, clumping that main's history is too thin to show could decide a verdict
+MANY_TRIALS = 5  # from here on, correlation that main's history is too thin to show could decide a verdict
 STEADINESS = 20  # a loss matters most in a scenario that would pass this many trials in a row
 
 _SHARES = np.array([kind.share for kind in PASS_FAIL_KINDS])
@@ -40,14 +42,14 @@ class _Sums(NamedTuple):
     """Each kind's terms, added up over scenarios."""
 
     seen: Floats  # [tolerance, kind]
-    replayed: Floats  # [kind, replay]
+    simulated: Floats  # [kind, simulation]
     variance: Floats  # per kind, from trial noise
     slope: Floats  # [kind, shared shift]
 
 
 def weigh_pass_fail(main: RateBaseline, trials: Floats, passes: Floats, weights: Floats, stream: int) -> Reading:
-    """`weights` are the kinds' prior probabilities, and `stream` picks the random numbers of the replays."""
-    posterior, wobble, scenarios = main.posterior, main.wobble, len(trials)
+    """`weights` are the kinds' prior probabilities, and `stream` picks the random numbers of the simulations."""
+    posterior, run_effect, scenarios = main.posterior, main.run_effect, len(trials)
     most = np.minimum(main.most_trials, MOST_TRIALS)
     counts = np.minimum(trials, most).astype(np.intp)
     fails = np.rint((trials - passes) * counts / np.maximum(trials, 1)).astype(np.intp)
@@ -56,9 +58,9 @@ def weigh_pass_fail(main: RateBaseline, trials: Floats, passes: Floats, weights:
     # Ordered by their data, so that names and row order cannot change which random numbers a scenario gets.
     order = np.lexsort((rate.round(12), counts))
     # Each history starts at a row of its own, so that the luck of one fixed draw is not shared by all suites.
-    noise = _normals(max(1 << scenarios.bit_length(), 256), len(wobble.draws))
+    noise = _normals(max(1 << scenarios.bit_length(), 256), len(run_effect.draws))
     noise = noise.take(np.arange(scenarios + 1) + round(float(rate.sum()) * 1e5) % len(noise), axis=0, mode="wrap")
-    shared = np.stack([np.roll(wobble.draws, 37 * stream), noise[-1]], dtype=np.float32)
+    shared = np.stack([np.roll(run_effect.draws, 37 * stream), noise[-1]], dtype=np.float32)
     ratios, parts = np.empty((2, *hit.shape)), []
     for start, end in pairwise([0, *(np.flatnonzero(np.diff(counts[order])) + 1), scenarios]):
         which = order[start:end]
@@ -67,23 +69,23 @@ def weigh_pass_fail(main: RateBaseline, trials: Floats, passes: Floats, weights:
             group, int(counts[which[0]]), fails[which], hit[:, which], noise[start:end], shared
         )
         parts.append(sums)
-    seen, replayed, variance, slope = (sum(rest, first) for first, *rest in zip(*parts, strict=True))
-    seen[:, ONE], replayed[ONE] = np.log(seen[:, ONE]), np.log(replayed[ONE])
+    seen, simulated, variance, slope = (sum(rest, first) for first, *rest in zip(*parts, strict=True))
+    seen[:, ONE], simulated[ONE] = np.log(seen[:, ONE]), np.log(simulated[ONE])
 
     # Part of a sum's variance comes from shifts that all scenarios share, and only the rest is evidence.
     slope[ONE] = 0
-    trust = (variance + 1e-12) / (variance + 1e-12 + slope**2 @ [wobble.variance, 1])
-    base = np.log(_by_cost(weights, (rate - worse).mean(axis=1))) - trust * slope[:, 0] * wobble.mean
+    trust = (variance + 1e-12) / (variance + 1e-12 + slope**2 @ [run_effect.variance, 1])
+    base = np.log(_by_cost(weights, (rate - worse).mean(axis=1))) - trust * slope[:, 0] * run_effect.mean
 
     odds, if_broken = hit * ratios
     information = -np.log(np.sqrt(rate * worse) + np.sqrt((1 - rate) * (1 - worse)))
     information[SEVERAL] *= (odds / (1 - hit + odds))[SEVERAL]
     information[ALL] /= 1 + counts * _doubt(posterior, rate)
-    replays = np.roll(add_factors(trust[:, None] * replayed + base[:, None]), -37 * stream)
-    reading = blank_reading(replays, scenarios)
+    simulations = np.roll(add_factors(trust[:, None] * simulated + base[:, None]), -37 * stream)
+    reading = blank_reading(simulations, scenarios)
     reading.factors[:, PASS_FAIL] = trust * seen + base
     reading.information[PASS_FAIL] = (
-        information * (trust[:, None] / (1 + counts * main.clumping)) ** 2 * (trials < most)
+        information * (trust[:, None] / (1 + counts * main.correlation)) ** 2 * (trials < most)
     )
     return reading._replace(suspects=odds[ONE], if_broken=weights[ONE] @ if_broken[ONE])
 
@@ -103,7 +105,7 @@ def _weigh_group(
 ) -> tuple[_Sums, Floats]:
     """Scenarios with equally many trials: their sums, and likelihood ratios [as seen or all failed, kind, scenario]."""
     kinds, scenarios = hit.shape
-    table = outcome_chances(trials, main.clumping if trials <= MANY_TRIALS else cautious(main.clumping))
+    table = outcome_chances(trials, main.correlation if trials <= MANY_TRIALS else cautious(main.correlation))
     chance, ratios = _likelihood_ratios(table[:, 0], main.posterior)
     for count in range(trials):  # one more fail is never less evidence
         np.maximum(ratios[count], ratios[count + 1], out=ratios[count + 1])
@@ -111,21 +113,21 @@ def _weigh_group(
     variance = np.einsum("fs,fks->k", chance, (terms - np.einsum("fs,fks->ks", chance, terms)) ** 2)
     steps = np.diff(terms, axis=0)
 
-    # A replay draws a normal number per scenario, and has one fail for each bar that the number is under.
+    # A simulation draws a normal number per scenario, and has one fail for each bar that the number is under.
     bars = normal_quantile(chance[:0:-1].cumsum(axis=0)[::-1])
     density = np.exp(-(bars**2) / 2) / np.sqrt(2 * np.pi)
-    # Two shifts move all those numbers at once: the run's wobble, and the doubt about the suite's shape.
+    # Two shifts move all those numbers at once: the run's effect, and the doubt about the suite's shape.
     moved = np.stack([main.posterior @ (RATES * (1 - RATES)), main.shared_doubt], axis=1)
     pull = trials * moved / (density.sum(axis=0)[:, None] + 1e-12)
     pull[:, 1] = pull[:, 1].clip(-0.8, 0.8)
     drawn = pull.astype(np.float32) @ shared
     drawn += np.sqrt(1 - pull[:, 1:] ** 2, dtype=np.float32) * noise
-    replayed = terms[0].sum(axis=1)[:, None] + np.zeros((kinds, noise.shape[1]))
+    simulated = terms[0].sum(axis=1)[:, None] + np.zeros((kinds, noise.shape[1]))
     under = np.empty_like(drawn)
     for step, bar in zip(steps.astype(np.float32), bars.astype(np.float32), strict=True):
-        replayed += step @ np.less(drawn, bar[:, None], out=under, casting="unsafe")
+        simulated += step @ np.less(drawn, bar[:, None], out=under, casting="unsafe")
     slope = -np.einsum("fs,fks->ks", density, steps) @ pull
-    sums = _Sums(_seen(table, main.posterior, fails, hit), replayed, variance, slope)
+    sums = _Sums(_seen(table, main.posterior, fails, hit), simulated, variance, slope)
     return sums, np.stack([ratios[fails, :, np.arange(scenarios)].T, ratios[-1]])
 
 
@@ -169,5 +171,5 @@ def _doubt(posterior: Floats, rate: Floats) -> Floats:
 
 
 @lru_cache(maxsize=16)
-def _normals(rows: int, replays: int) -> Floats:
-    return np.random.default_rng(1).standard_normal((rows, replays), dtype=np.float32)
+def _normals(rows: int, simulations: int) -> Floats:
+    return np.random.default_rng(1).standard_normal((rows, simulations), dtype=np.float32)

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from regate.analyzer.stats.decision import Thresholds, weigh_up
-from regate.analyzer.stats.evidence import Evidence
+from regate.analyzer.stats.evidence import StatisticalEvidence
 from regate.analyzer.stats.kinds import ONE
-from regate.analyzer.stats.scores import Bools, Floats, Ints, ratio
+from regate.analyzer.stats.scores import ratio
+from regate.warehouse.runs.columns import Bools, Floats, Ints
 
 TRIAL_PRICE = 0.0097  # the doubt that one more trial must settle, in a suite of one scenario
 SCALE = 0.7  # a larger suite gets more trials in all, but fewer a scenario: 1 would be the same number each
@@ -31,7 +32,7 @@ class Limits:
     rounds_left: int = 6
 
 
-def plan(evidence: Evidence, thresholds: Thresholds, limits: Limits, spent: Ints, in_full: Bools) -> Ints:
+def plan(evidence: StatisticalEvidence, thresholds: Thresholds, limits: Limits, spent: Ints, in_full: Bools) -> Ints:
     """Further trials per scenario, after the `spent` ones. Scenarios `in_full` get at least the full number."""
     standing = weigh_up(evidence, thresholds)
     if limits.rounds_left <= 0 or standing.clear:
@@ -57,7 +58,7 @@ def plan(evidence: Evidence, thresholds: Thresholds, limits: Limits, spent: Ints
 
 
 def _allocate(
-    evidence: Evidence, doubt: Floats, trials: Ints, room: Ints, budget: int, price: float
+    evidence: StatisticalEvidence, doubt: Floats, trials: Ints, room: Ints, budget: int, price: float
 ) -> tuple[Ints, float]:
     """Add trials where they settle most, while that is worth their price. Also returns the doubt that they settle."""
     scenarios = len(trials)

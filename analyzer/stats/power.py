@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regate.analyzer.stats.baseline import Baseline
+from regate.analyzer.stats.baseline import BaselineModel
 from regate.analyzer.stats.decision import Thresholds, weigh_up, would_notice
-from regate.analyzer.stats.evidence import Evidence, fit_baselines, prior_shares, weigh_against
-from regate.analyzer.stats.scores import Bools, Floats, Scores
+from regate.analyzer.stats.evidence import StatisticalEvidence, fit_baselines, prior_shares, weigh_against
+from regate.analyzer.stats.scores import Scores
+from regate.warehouse.runs.columns import Bools, Floats
 
-FEW_REPLAYS = 20  # each attempt is held against the full replays of one unchanged run instead
+FEW_SIMULATIONS = 20  # each attempt is held against the full simulations of one unchanged run instead
 STEADY = 0.9  # the mean from which a scenario is one that a regression is planted in
 BROAD_DROP = 0.05
 
@@ -32,7 +33,7 @@ class Power(NamedTuple):
 class _Stock:
     """One evaluator's trials since each scenario last changed, from which runs of unchanged code are drawn."""
 
-    def __init__(self, rows: Scores, baseline: Baseline) -> None:
+    def __init__(self, rows: Scores, baseline: BaselineModel) -> None:
         place = baseline.known.cumsum() - 1
         rows = rows.take(baseline.current.trials[rows.run, place[rows.scenario]] > 0)
         self._scores = rows.score[np.lexsort((rows.score, rows.scenario))]
@@ -55,13 +56,13 @@ def estimate_power(
 ) -> list[Power]:
     """`shape` is the numbers of scenarios and evaluators. `history` has at least one row."""
     scenarios, evaluators = shape
-    baselines, quick = fit_baselines(history, *shape), fit_baselines(history, *shape, FEW_REPLAYS)
+    baselines, quick = fit_baselines(history, *shape), fit_baselines(history, *shape, FEW_SIMULATIONS)
     parts = history.by_evaluator(evaluators)
     stocks = {e: _Stock(parts[e], baseline) for e, baseline in enumerate(baselines) if baseline}
     shares = prior_shares(baselines)
     rng = np.random.default_rng(0)
 
-    def stopped(unchanged: Evidence, trials: int, lost: float, everywhere: bool) -> bool:
+    def stopped(unchanged: StatisticalEvidence, trials: int, lost: float, everywhere: bool) -> bool:
         e = _pick(rng, shares)
         stock, scores = stocks[e], stocks[e].draw(rng, trials)
         if everywhere:
@@ -69,7 +70,7 @@ def estimate_power(
         else:
             scores[_pick(rng, stock.means >= min(STEADY, stock.means.max()))] *= rng.random(trials) >= lost
         alone = weigh_against([quick[e]], stock.rows(scores, 0), scenarios)
-        among_all = replace(alone, factors=alone.factors + np.log(shares[e]), replays=unchanged.replays)
+        among_all = replace(alone, factors=alone.factors + np.log(shares[e]), simulations=unchanged.simulations)
         return weigh_up(among_all, replace(thresholds, min_drop=thresholds.min_drop[e : e + 1])).stops
 
     powers = []

@@ -1,4 +1,4 @@
-"""Which of main's runs describe it as it is now: not a freak run, and none from before the whole suite moved.
+"""Which of main's runs describe it as it is now: not an outlier run, and none from before the whole suite moved.
 
 Freaks are found by a Hampel filter (Hampel 1974), and steps by binary segmentation (Scott and Knott 1974).
 """
@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regate.analyzer.stats.scores import Bools, Floats, Tally, ratio, usual_lapse
+from regate.analyzer.stats.scores import Tally, ratio, usual_lapse
+from regate.warehouse.runs.columns import Bools, Floats
 
-FREAK = 4.0  # standard deviations from the runs on both sides
+OUTLIER = 4.0  # standard deviations from the runs on both sides
 STEP_UP = 4.0  # standard errors between the runs before and after
 STEP_DOWN = 3.5  # lower, because a fall that goes unseen is blamed on the next candidate
 NEIGHBOURS = 3
@@ -22,25 +23,25 @@ MAD_TO_SD = 1.4826
 
 class Regime(NamedTuple):
     first_run: int
-    freak: Bools  # per run
+    outlier: Bools  # per run
     kept: Bools  # [run, scenario]: what main's present rates are taken from
-    wobbling: Bools  # per run: what the wobble of whole runs is taken from
+    varying: Bools  # per run: what the run effect of whole runs is taken from
 
 
-class Series(NamedTuple):
+class RunLevels(NamedTuple):
     """How far each run lies from its scenarios' means, and its variance: that of trial noise, or the runs' own."""
 
     level: Floats
     noise: Floats
 
 
-def run_series(history: Tally, variance: Floats) -> Series:
+def run_series(history: Tally, variance: Floats) -> RunLevels:
     """`variance` is that of one trial, per scenario."""
     level, noise = trial_series(history, variance)
-    return Series(level, np.maximum(noise, scatter(level) ** 2) + 1e-12)
+    return RunLevels(level, np.maximum(noise, scatter(level) ** 2) + 1e-12)
 
 
-def trial_series(history: Tally, variance: Floats) -> Series:
+def trial_series(history: Tally, variance: Floats) -> RunLevels:
     """With trial noise alone."""
     trials = history.trials.sum(axis=1)
     gaps = history.total - history.trials * history.scenario_means()
@@ -48,39 +49,39 @@ def trial_series(history: Tally, variance: Floats) -> Series:
     # Where lapses are rare a normal curve makes far too much of one, so each run is taken to vary by a lapse at least.
     lapse = min(usual_lapse(gaps**2), 1)
     noise = np.where(trials > 0, ratio(np.maximum(history.trials @ variance, lapse), trials**2), 1)
-    return Series(level, noise)
+    return RunLevels(level, noise)
 
 
 def find_regime(history: Tally, variance: Floats) -> Regime:
     ran = history.runs_with_trials()
-    freak = np.zeros_like(ran)
-    freak[ran] = find_freaks(*run_series(history.only(ran), variance))
-    usual = ran & ~freak
+    outlier = np.zeros_like(ran)
+    outlier[ran] = find_outliers(*run_series(history.only(ran), variance))
+    usual = ran & ~outlier
     first = int(np.flatnonzero(usual)[_last_suite_step(history.only(usual), variance)])
     ran[:first] = False
-    current = ran & ~freak
+    current = ran & ~outlier
     # A scenario that has not run since the suite moved keeps its older runs.
     kept = current[:, None] | ~history.trials[current].any(axis=0)
-    # One freak run is an accident. More are part of how this suite wobbles.
-    return Regime(first, freak, kept, ran if freak.sum() > 1 else current)
+    # One outlier run is an accident. More are part of how this suite wobbles.
+    return Regime(first, outlier, kept, ran if outlier.sum() > 1 else current)
 
 
 def scatter(level: Floats) -> float:
-    """The standard deviation of a run, from successive differences, so that neither a step nor a freak inflates it."""
+    """The standard deviation of a run, from successive differences, which no step or outlier inflates."""
     if len(level) < 5:
         return 0.0
     return float(MAD_TO_SD * median(np.abs(np.diff(level)).tolist()) / np.sqrt(2))
 
 
-def find_freaks(level: Floats, noise: Floats) -> Bools:
-    """The newest run is never a freak: nothing shows yet that main came back from it."""
-    freak = np.zeros(len(level), bool)
-    bar, values = FREAK * np.sqrt(noise), level.tolist()
+def find_outliers(level: Floats, noise: Floats) -> Bools:
+    """The newest run is never an outlier: nothing shows yet that main came back from it."""
+    outlier = np.zeros(len(level), bool)
+    bar, values = OUTLIER * np.sqrt(noise), level.tolist()
     for run in range(1, len(level) - 1):
         before = values[run] - median(values[max(0, run - NEIGHBOURS) : run])
         after = values[run] - median(values[run + 1 : run + 1 + NEIGHBOURS])
-        freak[run] = before * after > 0 and min(abs(before), abs(after)) > bar[run]
-    return freak
+        outlier[run] = before * after > 0 and min(abs(before), abs(after)) > bar[run]
+    return outlier
 
 
 def _last_suite_step(history: Tally, variance: Floats) -> int:

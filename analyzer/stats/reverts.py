@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regate.analyzer.stats.clumping import fit_clumping, independent_trials
+from regate.analyzer.stats.correlation import fit_correlation, independent_trials
 from regate.analyzer.stats.rates import USUAL_HAZARD, USUAL_HAZARD_WEIGHT
 from regate.analyzer.stats.regime import FEW, STEP_UP, scatter, trial_series
-from regate.analyzer.stats.scores import Bools, Floats, Ints, Tally, ratio
+from regate.analyzer.stats.scores import Tally, ratio
+from regate.warehouse.runs.columns import Bools, Floats, Ints
 
 RECENT_RUNS = 40  # an older dip has little weight in what main is now
 REVERTED = 0.5  # the odds that a drop ends after one run, against its lasting; they fall as it goes on
@@ -39,8 +40,8 @@ def find_reverted(history: Tally, squares: Floats, variance: Floats, graded: boo
     mean = history.scenario_means()
     worth = np.clip(mean * (1 - mean) / variance, 1, MOST_PRECISION) if graded else 1.0
     cells = _scenario_dips(Tally(history.trials * worth, history.total * worth) if graded else history)
-    if cells.any() and (clumping := fit_clumping(history.within(~cells), squares * ~cells)):
-        independent = independent_trials(history, clumping)
+    if cells.any() and (correlation := fit_correlation(history.within(~cells), squares * ~cells)):
+        independent = independent_trials(history, correlation)
         cells = _scenario_dips(Tally(independent.trials * worth, independent.total * worth))
 
     runs, crowded = np.zeros((2, len(cells)), bool)
@@ -158,7 +159,7 @@ def _log_chance(record: Tally, rate: float, share: float) -> Floats:
 
 
 def _suite_dip(level: Floats, noise: Floats) -> slice:
-    """Two runs or more that lie clearly under those before, after which main came back. One such run is a freak."""
+    """Two runs or more that lie clearly under those before, after which main came back. One such run is an outlier."""
     noise = noise + 1e-12
     # No stretch can lie further from the runs before it than all the runs lie from their mean.
     if ((level - level.mean()) ** 2 / noise).sum() < STEP_UP**2:
@@ -172,7 +173,7 @@ def _suite_dip(level: Floats, noise: Floats) -> slice:
     weights = np.diff(weight[edges], axis=0)
     before, inside, after = means = np.diff(total[edges], axis=0) / weights
     fit = (weights * means**2).sum(axis=0)
-    # A dip inflates the runs' scatter, and a freak what the dip leaves unexplained, so the smaller of the two counts.
+    # A dip inflates the runs' scatter, and an outlier what the dip leaves unexplained, so the smaller counts.
     unexplained = ((level**2 / noise).sum() - fit) / max(len(level) - 4, 1)
     weights = weights / np.minimum(unexplained, scatter(level) ** 2 / noise.mean()).clip(1)
     fell = (before - inside) / np.sqrt(1 / weights[0] + 1 / weights[1])
@@ -181,7 +182,7 @@ def _suite_dip(level: Floats, noise: Floats) -> slice:
     back -= np.maximum(before - after, 0) ** 2 / (1 / weights[2] + 1 / weights[0]) / 2
     back += np.log(REVERTED / (edges[2] - edges[1]))
     fit[(fell < STEP_UP) | (back < np.log(CAME_BACK))] = -np.inf
-    # Its first and last run must be low themselves, or one freak would take its neighbours with it.
+    # Its first and last run must be low themselves, or one outlier would take its neighbours with it.
     fit[np.maximum(level[edges[1]], level[edges[2] - 1]) > (before + inside) / 2] = -np.inf
     best = int(fit.argmax())
     return slice(*edges[1:3, best]) if np.isfinite(fit[best]) else slice(0)

@@ -4,11 +4,8 @@ from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.floating]
-Ints = NDArray[np.integer]
-Bools = NDArray[np.bool_]
+from regate.warehouse.runs.columns import Bools, Floats, Ints
 
 PASS = 0.5  # the least graded score that pass^k counts as a pass
 

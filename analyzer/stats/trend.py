@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from regate.analyzer.stats.changes import Z
-from regate.analyzer.stats.regime import find_freaks, scatter
-from regate.analyzer.stats.scores import Floats
-from regate.analyzer.stats.wobble import TAIL
+from regate.analyzer.stats.intervals import Z
+from regate.analyzer.stats.regime import find_outliers, scatter
+from regate.analyzer.stats.run_effects import TAIL
+from regate.warehouse.runs.columns import Floats
 
 LENGTHS = (1, 3, 5, 8, 11, 15, 20, 28, 40, 60, 100, 200)  # in runs; a step has length 1
 SLIDE_MARGIN = 4.0  # in squared standard errors: how much better than a step a slide must fit
@@ -42,7 +42,7 @@ class Trend(NamedTuple):
     low: Floats  # the band in which 95% of runs at that level lie
     high: Floats
     shifts: tuple[Shift, ...]  # oldest first, rises and falls
-    freaks: tuple[int, ...]  # runs far from those on both sides, which were left out
+    outliers: tuple[int, ...]  # runs far from those on both sides, which were left out
 
 
 def find_trend(means: ArrayLike, noise: ArrayLike, false_alarms: float = 0.04) -> Trend:
@@ -53,8 +53,8 @@ def find_trend(means: ArrayLike, noise: ArrayLike, false_alarms: float = 0.04) -
         return Trend(series, series, series, (), ())
     variance = np.nan_to_num(np.asarray(noise, float)[runs] ** 2)
     floor = max(float(variance.mean()), LEAST_SD**2)
-    freak = find_freaks(series[runs], np.maximum(variance, max(floor, scatter(series[runs]) ** 2)))
-    freaks, runs, variance = tuple(runs[freak].tolist()), runs[~freak], variance[~freak]
+    outlier = find_outliers(series[runs], np.maximum(variance, max(floor, scatter(series[runs]) ** 2)))
+    outliers, runs, variance = tuple(runs[outlier].tolist()), runs[~outlier], variance[~outlier]
     values = series[runs]
 
     ramps = _segment(values, np.maximum(variance, floor), false_alarms)
@@ -69,7 +69,7 @@ def find_trend(means: ArrayLike, noise: ArrayLike, false_alarms: float = 0.04) -
         before, after, error = float(fitted[first - 1]), float(fitted[last]), float(Z * sd * np.sqrt(inverse[i, i]))
         shifts.append(Shift(int(runs[first - 1]), int(runs[first]), int(runs[last]), before, after, error))
     level = np.interp(np.arange(len(series)), runs, fitted).clip(0, 1)
-    return Trend(level, (level - Z * sd).clip(0, 1), (level + Z * sd).clip(0, 1), tuple(shifts), freaks)
+    return Trend(level, (level - Z * sd).clip(0, 1), (level + Z * sd).clip(0, 1), tuple(shifts), outliers)
 
 
 def _ramp(runs: int, first: int, length: int) -> Floats:

@@ -7,25 +7,28 @@ from contextlib import nullcontext
 
 import httpx
 
-from regate.collector.adapters import Agent, Attempt
-from regate.collector.agentcore.blame import AgentTimeoutError
-from regate.collector.agentcore.changes import ChangeCheck
-from regate.collector.agentcore.invocation import Invoker, StartError, new_session_id
+from regate.collector.adapters.interface import Agent, LiveTrial
+from regate.collector.adapters.payloads import payload_for
+from regate.collector.adapters.replies import read_reply
+from regate.collector.agentcore.blame import AgentTimeoutError, blame, explanation, hidden_outage
+from regate.collector.agentcore.invocation import Invoker, StartError, new_session_id, warm_agent, warm_server
 from regate.collector.agentcore.logs import TraceLogs
-from regate.collector.agentcore.observation import read_trace
 from regate.collector.agentcore.outputs import resolve
-from regate.collector.agentcore.pacing import Pace, tries
-from regate.collector.agentcore.runtimes import Deployment, find_agent_runtime, find_runtime, services_for
+from regate.collector.agentcore.runtimes import ChangeCheck, Deployment, find_agent_runtime, find_runtime, services_for
+from regate.collector.agentcore.services import Pace, tries
 from regate.collector.agentcore.telemetry import Telemetry
 from regate.collector.agentcore.tokens import Account, Accounts
-from regate.collector.agentcore.warming import warm_agent, warm_server
 from regate.collector.agentcore.watcher import TraceWatcher
 from regate.collector.config import Config
-from regate.collector.failures import AgentFailedError, InfrastructureError, UnscoredError
-from regate.collector.payloads import payload_for
-from regate.collector.redaction import Redactor
-from regate.collector.replies import read_reply
-from regate.datasets.errors import RegateError
+from regate.collector.failures import AgentFailedError, Failure, InfrastructureError, UnscoredError
+from regate.collector.messages.record import merged
+from regate.collector.redaction.redactor import Redactor
+from regate.collector.traces.completeness import Certainty, certainty
+from regate.collector.traces.content import tool_arguments
+from regate.collector.traces.sessions import Session, traced_calls
+from regate.datasets.suite import Scenario
+from regate.datasets.support.errors import RegateError
+from regate.warehouse.records import ToolCall
 
 GIVE_UP_AFTER = 8  # trials in a row that used up their attempts; the next get one each, until one works
 
@@ -85,7 +88,7 @@ class AgentCoreAgent(Agent):
         """Who calls the runtime for a scenario of this role; None is the AWS identity."""
         return self.accounts.for_role(role) if self.deployment.takes_tokens else None
 
-    async def invoke(self, attempt: Attempt) -> None:
+    async def invoke(self, attempt: LiveTrial) -> None:
         self._begun_this_round += 1
         async with self._later_slots if self._begun_this_round > self.concurrency else nullcontext():
             try:
@@ -93,7 +96,7 @@ class AgentCoreAgent(Agent):
             finally:
                 self._invoked_until = time.monotonic()
 
-    async def _converse_until_done(self, attempt: Attempt) -> None:
+    async def _converse_until_done(self, attempt: LiveTrial) -> None:
         """Any retry starts over in a fresh session, since the agent may have taken the turn that seemed to fail."""
         account = self.account(attempt.scenario.context.role)
         async for _ in tries(self.settings):
@@ -114,7 +117,7 @@ class AgentCoreAgent(Agent):
             raise UnscoredError(str(trouble))
         raise trouble
 
-    async def _converse(self, attempt: Attempt, account: Account | None) -> None:
+    async def _converse(self, attempt: LiveTrial, account: Account | None) -> None:
         await self._new_sessions.take()
         attempt.session_id, attempt.responses, attempt.latency_ms = new_session_id(), [], 0.0
         attempt.tool_calls = attempt.input_tokens = attempt.output_tokens = None
@@ -134,7 +137,7 @@ class AgentCoreAgent(Agent):
             kind = response.headers.get("content-type", "")
             read_reply(response.content, kind, self.settings.response, prompts=attempt.prompts).add_to(attempt)
 
-    async def observe(self, attempt: Attempt, failure: AgentFailedError | None) -> None:
+    async def observe(self, attempt: LiveTrial, failure: AgentFailedError | None) -> None:
         ended = time.monotonic()
         if self.watcher and attempt.state:
             failure_found = await read_trace(self.watcher, attempt, failure)
@@ -155,3 +158,49 @@ class AgentCoreAgent(Agent):
         if self.watcher:
             await self.watcher.close()
         await self._http.aclose()
+
+
+async def read_trace(watcher: TraceWatcher, attempt: LiveTrial, failure: AgentFailedError | None) -> Failure | None:
+    """Gives how the trial failed, if it did."""
+    telemetry: Telemetry = attempt.state
+    telemetry.end(failed=bool(failure))
+    turns = len(attempt.responses) + bool(failure)
+
+    def assess(seen: Telemetry) -> Certainty | None:
+        if failure:
+            return explanation(seen, turns, failure)
+        return None if seen.session.missing(turns) else certainty(seen.session.traces)
+
+    settled = await watcher.wait(telemetry, assess)
+    session = telemetry.session
+    if (gap := session.missing(turns)) or not settled:
+        waited = "" if settled else f" after {watcher.deadline:g} s (`trace_timeout`)"
+        attempt.trace_problem = f"Trace incomplete{waited}: {telemetry.trouble or gap or 'it was still arriving'}."
+        attempt.tool_calls = _guarded_calls(attempt.scenario, session) or attempt.tool_calls
+    else:
+        attempt.spans = list(map(dict, session.documents))
+        attempt.tool_calls, attempt.coverage = traced_calls(session, attempt.scenario)
+        attempt.input_tokens = session.input_tokens or attempt.input_tokens
+        attempt.output_tokens = session.output_tokens or attempt.output_tokens
+    if failure:
+        return blame(telemetry, turns, failure)
+    if attempt.trace_problem:  # the change may be why spans are missing, unless CloudWatch could not be read
+        return (InfrastructureError if telemetry.trouble else UnscoredError)(attempt.trace_problem)
+    return hidden_outage(session)
+
+
+async def read_trace_again(watcher: TraceWatcher, attempt: LiveTrial) -> None:
+    """For when Evaluate misses something in a trace that looked whole."""
+    telemetry: Telemetry = attempt.state
+    had = len(telemetry.rows)
+    await watcher.wait(telemetry, lambda seen: Certainty.LIKELY if len(seen.rows) > had else Certainty.DOUBTFUL)
+    attempt.spans = list(map(dict, telemetry.session.documents))
+
+
+def _guarded_calls(scenario: Scenario, session: Session) -> list[ToolCall]:
+    """A forbidden call in what did arrive is a veto, however much else is missing."""
+    if not (scenario.forbidden_tools or scenario.allowed_tools is not None or scenario.argument_constraints):
+        return []
+    spans = sorted((span for trace in session.traces for span in trace.of_kind("tool")), key=lambda span: span.start)
+    calls = (ToolCall(name=span.tool_name or "", arguments=tool_arguments(span)) for span in spans)
+    return merged(list(calls), traced_calls(session, scenario).calls or ())

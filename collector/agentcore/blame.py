@@ -13,9 +13,8 @@ from regate.collector.failures import (
     is_bug_text,
     reported_failure,
 )
-from regate.collector.traces.certainty import Certainty
-from regate.collector.traces.outages import lasting_outage
-from regate.collector.traces.sessions import Session
+from regate.collector.traces.completeness import Certainty
+from regate.collector.traces.sessions import Session, lasting_outage
 from regate.collector.traces.spans import Span
 from regate.collector.traces.traces import span_error
 

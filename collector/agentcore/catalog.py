@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from regate.collector.agentcore.services import CONTROL, Services
-from regate.datasets.errors import RegateError
-from regate.datasets.fields import did_you_mean
 from regate.datasets.suite import Evaluator, Scenario
+from regate.datasets.support.errors import RegateError
+from regate.datasets.support.validation import did_you_mean
 
 OPTIONS = ("labels", "dimension")
 

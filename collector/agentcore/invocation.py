@@ -1,8 +1,9 @@
-"""One request to a runtime, sent exactly once.
+"""Requests to a runtime, each sent exactly once, and a first one so that no trial pays for a cold start.
 
 boto3 cannot send a bearer token, nor be cancelled, so httpx sends both kinds of request and botocore signs.
 """
 
+import asyncio
 import json
 import re
 import uuid
@@ -13,15 +14,27 @@ import httpx
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 
+from regate.collector.adapters.interface import LiveTrial
+from regate.collector.adapters.payloads import payload_for
 from regate.collector.agentcore.runtimes import Deployment
-from regate.collector.agentcore.services import DATA, service_error
+from regate.collector.agentcore.services import DATA, service_error, tries
 from regate.collector.agentcore.tokens import Account
+from regate.collector.config import AgentCoreSettings
 from regate.collector.failures import AgentFailedError, InfrastructureError, describe
+from regate.datasets.suite import Scenario, Turn
+from regate.datasets.support.commandline import notice
+from regate.datasets.support.errors import RegateError
 
 ACTION = "bedrock-agentcore:InvokeAgentRuntime"
 SESSION_HEADER = "X-Amzn-Bedrock-AgentCore-Runtime-Session-Id"
 FAILED_STARTS = 12  # what the warm-up and the first trial use up between them
 START_FAILURE = re.compile(r"starting the runtime|initialization time|health check", re.IGNORECASE)
+MCP_GREETING = {
+    "jsonrpc": "2.0",
+    "id": 1,
+    "method": "initialize",
+    "params": {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "regate", "version": "1"}},
+}
 
 
 class ContainerError(AgentFailedError):
@@ -100,3 +113,35 @@ def _message(response: httpx.Response) -> str:
         return str(body.get("message") or body["Message"])
     except (ValueError, KeyError, AttributeError):
         return response.text[:500] or response.reason_phrase
+
+
+async def warm_agent(invoker: Invoker, account: Account | None, settings: AgentCoreSettings, timeout: float) -> None:
+    """An agent that fails may be the regression under test, so the run goes on."""
+    greeting = LiveTrial(Scenario(id="warm-up", turns=(Turn(input="Hello"),)), 0, new_session_id())
+    await _greet(invoker, payload_for(greeting, settings.payload), account, settings, timeout)
+
+
+async def warm_server(server: Deployment, invoker: Invoker, account: Account | None, timeout: float) -> None:
+    try:
+        if not await _greet(invoker, MCP_GREETING, account, server.runtime.services.settings, timeout):
+            notice(f"{server.runtime} is READY, but does not answer.")
+    except RegateError as error:  # only the agent has to be allowed to call it
+        notice(f"{server.runtime} was not warmed. {error}")
+
+
+async def _greet(
+    invoker: Invoker, payload: Any, account: Account | None, settings: AgentCoreSettings, timeout: float
+) -> bool:
+    """Whether the container answered, even with an error."""
+    async for _ in tries(settings):
+        try:
+            request = await invoker.request(new_session_id(), payload, account)
+            await asyncio.wait_for(invoker.send(request, account), timeout)
+        except InfrastructureError:
+            continue
+        except AgentFailedError:
+            return True
+        except TimeoutError:
+            return False
+        return True
+    return False

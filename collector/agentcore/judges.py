@@ -7,18 +7,16 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-from regate.collector.adapters import Agent, Attempt, Evaluator
-from regate.collector.agentcore.agent import AgentCoreAgent
+from regate.collector.adapters.interface import Agent, EvaluatorAdapter, LiveTrial
+from regate.collector.agentcore.agent import AgentCoreAgent, read_trace_again
 from regate.collector.agentcore.catalog import Definition
-from regate.collector.agentcore.observation import read_trace_again
 from regate.collector.agentcore.outputs import region_of
-from regate.collector.agentcore.pacing import Pace, tries
-from regate.collector.agentcore.services import DATA, MOST_CONNECTIONS, QuotaError, RefusedError, Services
-from regate.collector.agentcore.split_form import for_evaluate
+from regate.collector.agentcore.services import DATA, MOST_CONNECTIONS, Pace, QuotaError, RefusedError, Services, tries
 from regate.collector.agentcore.targets import (
     RESULTS_A_CALL,
     TARGET_KEYS,
     Target,
+    for_evaluate,
     reference_inputs,
     results_for,
     targets_of,
@@ -27,7 +25,7 @@ from regate.collector.config import Config
 from regate.collector.failures import InfrastructureError, UnscoredError, is_outage_text
 from regate.collector.traces.sessions import Session, read_session
 from regate.datasets import suite
-from regate.datasets.errors import RegateError
+from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import Cause, Score
 
 EVALUATIONS_A_MINUTE = 1200
@@ -43,7 +41,7 @@ REFERENCE_FIELDS = {
 }
 
 
-def agentcore_judges(declared: list[suite.Evaluator], config: Config, agent: Agent | None) -> list[Evaluator]:
+def agentcore_judges(declared: list[suite.Evaluator], config: Config, agent: Agent | None) -> list[EvaluatorAdapter]:
     runtime = agent if isinstance(agent, AgentCoreAgent) else None
     settings = config.agentcore.overridden(config.agent)
     services = runtime.services if runtime else Services(settings, region_of(settings.runtime or "", settings))
@@ -62,7 +60,7 @@ class Evaluations:
         self._connections = asyncio.Semaphore(MOST_CONNECTIONS)
         self._last: tuple[object, Session, list[dict[str, Any]]] | None = None
 
-    def trace_of(self, attempt: Attempt) -> tuple[Session, list[dict[str, Any]]]:
+    def trace_of(self, attempt: LiveTrial) -> tuple[Session, list[dict[str, Any]]]:
         """The session and the documents to send. Made once, since a trial's judges start one after the other."""
         if self._last is None or self._last[0] is not attempt.spans:
             session = read_session(attempt.spans or [])
@@ -88,7 +86,7 @@ class Evaluations:
 class _Judging:
     """One evaluator's work on one trial."""
 
-    attempt: Attempt
+    attempt: LiveTrial
     documents: list[dict[str, Any]]
     references: list[dict[str, Any]]
     values: dict[Target, list[tuple[float, float]]] = field(default_factory=dict)
@@ -96,7 +94,7 @@ class _Judging:
     tokens: int = 0
 
 
-class AgentCoreJudge(Evaluator):
+class AgentCoreJudge(EvaluatorAdapter):
     needs_spans = True
 
     def __init__(self, declared: suite.Evaluator, evaluations: Evaluations) -> None:
@@ -108,7 +106,7 @@ class AgentCoreJudge(Evaluator):
         self.judge = self.definition.identity if self._declared.judge else None
         self.configuration = self.definition.configuration
 
-    async def score(self, attempt: Attempt) -> Score:
+    async def score(self, attempt: LiveTrial) -> Score:
         session, documents = self._evaluations.trace_of(attempt)
         targets = targets_of(self.definition.level, session, attempt.scenario, self._declared)
         if not targets:

@@ -6,8 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from regate.collector.agentcore.pacing import Pace
-from regate.collector.agentcore.services import LOGS, RefusedError, Services
+from regate.collector.agentcore.services import LOGS, Pace, RefusedError, Services
 from regate.collector.failures import InfrastructureError
 
 SPANS_GROUP = "aws/spans"

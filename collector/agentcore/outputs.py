@@ -4,9 +4,9 @@ import json
 import re
 from pathlib import Path
 
-from regate.collector.agentcore.settings import AgentCoreSettings
-from regate.datasets.errors import RegateError
-from regate.datasets.fields import did_you_mean
+from regate.collector.config import AgentCoreSettings
+from regate.datasets.support.errors import RegateError
+from regate.datasets.support.validation import did_you_mean
 
 OUTPUT_PREFIX = "output:"
 RUNTIME_ARN = re.compile(

@@ -1,21 +1,25 @@
-"""Finding a runtime, waiting until it is ready, and knowing exactly what it serves."""
+"""Finding a runtime, knowing exactly what it serves, noticing when that changes, and swapping its image."""
 
 import asyncio
 import re
 import time
+import uuid
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from regate.collector.agentcore.outputs import RUNTIME_ARN, named_runtime, region_of, resolve
-from regate.collector.agentcore.services import CONTROL, Services
-from regate.collector.agentcore.settings import AgentCoreSettings
-from regate.datasets.errors import RegateError
-from regate.datasets.fields import did_you_mean
-from regate.warehouse.commandline import notice
+from regate.collector.agentcore.services import CONTROL, RefusedError, Services
+from regate.collector.config import AgentCoreSettings
+from regate.collector.failures import InfrastructureError
+from regate.datasets.support.commandline import notice
+from regate.datasets.support.errors import RegateError
+from regate.datasets.support.validation import did_you_mean
 
 DEFAULT_ENDPOINT = "DEFAULT"
 RUNTIME_ID = re.compile(r"[A-Za-z]\w*-[A-Za-z0-9]{10}")
+# A runtime from before May 2026 loses its network isolation without it, and a newer one refuses it.
+OLD_VPC_SETTING = "requireServiceS3Endpoint"
 
 
 @dataclass(frozen=True)
@@ -160,3 +164,80 @@ async def find_runtime(services: Services, name: str) -> Runtime:
         hint = did_you_mean(name, list(ids)) or " Check the name, the `region` and the account."
         raise RegateError(f"There is no AgentCore runtime named {name!r} in {services.region}.{hint}")
     return Runtime(services, ids[name])
+
+
+class ChangeCheck:
+    """One look answers for every trial that ended before it began."""
+
+    def __init__(self, deployments: list[Deployment]) -> None:
+        self._deployments = deployments
+        self._looking = asyncio.Lock()
+        self._failed_at = self._confirmed_at = 0.0
+
+    async def look_since(self, moment: float) -> None:
+        """Raise if one has changed. An outage is left for `confirm_since` to settle."""
+        async with self._looking:
+            began = time.monotonic()
+            try:
+                if self._failed_at < moment:
+                    await self.confirm_since(moment)
+            except InfrastructureError:
+                self._failed_at = began
+
+    async def confirm_since(self, moment: float) -> None:
+        if self._confirmed_at >= moment:
+            return
+        began = time.monotonic()
+        try:
+            await asyncio.gather(*map(_refuse_change, self._deployments))
+        except InfrastructureError as error:
+            raise InfrastructureError(f"What the runtime served could not be confirmed. {error}") from None
+        self._confirmed_at = began
+
+
+async def _refuse_change(deployment: Deployment) -> None:
+    now = await deployment.runtime.describe_endpoint()
+    versions = {now.get("liveVersion"), now.get("targetVersion")} - {None}
+    if versions != {deployment.version} or now.get("lastUpdatedAt") != deployment.changed_at:
+        raise RegateError(
+            f"{deployment.runtime} was changed in mid-run, from version {deployment.version} to "
+            f"{now.get('targetVersion') or now.get('liveVersion')}, so its trials may have tested other code. "
+            "Let one job at a time use this runtime, and run again."
+        )
+
+
+async def swap_image(settings: AgentCoreSettings, image: str) -> Deployment:
+    """Make a version with this image, and wait until the endpoint serves it."""
+    services = services_for(settings.model_copy(update={"version": None}))
+    runtime = await find_agent_runtime(services)
+    # A swap is also how a runtime recovers from an image that failed.
+    newest = await runtime.settled(lambda: runtime.call("GetAgentRuntime"), accepted=("READY", "UPDATE_FAILED"))
+    if "containerConfiguration" not in newest["agentRuntimeArtifact"]:
+        raise RegateError(f"{runtime} runs uploaded code rather than an image, so there is none to swap.")
+    if runtime.endpoint != DEFAULT_ENDPOINT:
+        await runtime.describe_endpoint()  # a misspelt name must not leave a new version behind
+
+    # A version holds only what its request gave, so every setting that an update takes is sent again.
+    taken = services.client(CONTROL).meta.service_model.operation_model("UpdateAgentRuntime").input_shape.members
+    request = {name: value for name, value in newest.items() if name in taken and name != "agentRuntimeId"}
+    container = newest["agentRuntimeArtifact"]["containerConfiguration"] | {"containerUri": image}
+    request["agentRuntimeArtifact"] = {"containerConfiguration": container}
+    version = await _update(runtime, request)
+    await runtime.settled(lambda: runtime.call("GetAgentRuntime", agentRuntimeVersion=version))
+    if runtime.endpoint != DEFAULT_ENDPOINT:
+        await runtime.call("UpdateAgentRuntimeEndpoint", endpointName=runtime.endpoint, agentRuntimeVersion=version)
+    return await runtime.serving(version)
+
+
+async def _update(runtime: Runtime, request: dict[str, Any]) -> str:
+    try:
+        updated = await runtime.call("UpdateAgentRuntime", clientToken=str(uuid.uuid4()), **request)
+    except RefusedError as error:
+        network = request.get("networkConfiguration", {}).get("networkModeConfig", {})
+        if OLD_VPC_SETTING in network and OLD_VPC_SETTING.lower() in str(error).lower():
+            del network[OLD_VPC_SETTING]
+            return await _update(runtime, request)
+        if "AccessDenied" in error.code:
+            raise RegateError(f"{error}\nA swap also needs iam:PassRole on {request['roleArn']}.") from None
+        raise
+    return str(updated["agentRuntimeVersion"])

@@ -1,9 +1,12 @@
-"""Calls to AWS, with each failure sorted into trouble that may pass and a setting that must change."""
+"""Staying under a service's rate limit, and backing off when it pushes back."""
 
+import asyncio
 import os
+import random
 import re
 import threading
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import cache
 from typing import Any, TypeVar
 
@@ -13,12 +16,12 @@ import botocore.session
 from botocore import exceptions, xform_name
 from botocore.config import Config
 
-from regate.collector.agentcore.pacing import tries
-from regate.collector.agentcore.settings import AgentCoreSettings
+from regate.collector.adapters.threads import in_thread
+from regate.collector.config import AgentCoreSettings
 from regate.collector.failures import OUTAGE_STATUSES, InfrastructureError
-from regate.collector.threads import in_thread
-from regate.datasets.errors import RegateError
+from regate.datasets.support.errors import RegateError
 
+LONGEST_PAUSE = 30  # in first pauses
 T = TypeVar("T")
 
 CONTROL, DATA, LOGS = "bedrock-agentcore-control", "bedrock-agentcore", "logs"
@@ -28,6 +31,33 @@ PASSING_CODES = ("Throttling", "LimitExceeded", "TooManyRequests", "RetryableCon
 DENIED_CODES = ("AccessDenied", "UnauthorizedException")
 CREDENTIAL_CODES = ("ExpiredToken", "UnrecognizedClient", "InvalidClientTokenId", "InvalidSignature", "SignatureDoes")
 CONNECTION_ERRORS = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError)
+
+
+class Pace:
+    """A token bucket that holds `burst` seconds' worth."""
+
+    def __init__(self, per_second: float, burst: float = 0.25) -> None:
+        self._per_second, self._burst = per_second, burst
+        self._paid_until = 0.0
+        self._queue = asyncio.Lock()
+
+    def spend(self, amount: float) -> None:
+        """Count what was used without asking, such as the tokens that a judge reports afterwards."""
+        self._paid_until = max(self._paid_until, time.monotonic()) + amount / self._per_second
+
+    async def take(self, amount: float = 1) -> None:
+        async with self._queue:
+            while (wait := self._paid_until - self._burst - time.monotonic()) > 0:
+                await asyncio.sleep(wait)
+            self.spend(amount)
+
+
+async def tries(settings: AgentCoreSettings) -> AsyncIterator[int]:
+    """The number of each attempt, from 0, after a jittered pause that doubles."""
+    for number in range(settings.attempts):
+        if number:
+            await asyncio.sleep(settings.retry_delay * min(2 ** (number - 1), LONGEST_PAUSE) * random.uniform(0.5, 1))
+        yield number
 
 
 class RefusedError(RegateError):

@@ -13,11 +13,11 @@ import httpx
 
 from regate.collector.agentcore.outputs import resolve
 from regate.collector.agentcore.services import Services
-from regate.collector.agentcore.settings import OAuthSettings, RoleSettings
+from regate.collector.config import OAuthSettings, RoleSettings
 from regate.collector.failures import OUTAGE_STATUSES, InfrastructureError, describe
-from regate.collector.redaction import Redactor
-from regate.datasets.errors import RegateError
-from regate.datasets.fields import did_you_mean
+from regate.collector.redaction.redactor import Redactor
+from regate.datasets.support.errors import RegateError
+from regate.datasets.support.validation import did_you_mean
 
 RENEW_AFTER = 0.8  # of a token's lifetime
 DEFAULT_LIFETIME = 3600

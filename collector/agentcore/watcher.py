@@ -9,14 +9,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from regate.collector.agentcore.delays import Delays
 from regate.collector.agentcore.logs import SESSIONS_A_QUERY, TraceLogs
-from regate.collector.agentcore.settings import AgentCoreSettings
-from regate.collector.agentcore.telemetry import Telemetry
+from regate.collector.agentcore.telemetry import Delays, Telemetry
+from regate.collector.config import AgentCoreSettings
 from regate.collector.failures import InfrastructureError
-from regate.collector.traces.certainty import Certainty
+from regate.collector.traces.completeness import Certainty
 from regate.collector.traces.spans import is_event_record, is_span, mapping
-from regate.datasets.errors import RegateError
+from regate.datasets.support.errors import RegateError
 
 POLLS_WITHOUT_GROUPS = 3
 

@@ -1,29 +1,62 @@
 """An agent that is a Python function, sync or async, or a Strands agent."""
 
+import inspect
 import sys
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
+from copy import deepcopy
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
-from regate.collector.adapters import Agent, Attempt
-from regate.collector.agents.parameters import Parameters
+from regate.collector.adapters.interface import Agent, LiveTrial
+from regate.collector.adapters.payloads import messages_for, payload_for
+from regate.collector.adapters.replies import join_stream, reply_of
+from regate.collector.adapters.user_code import Clock, OutOfTimeError, Yielded
 from regate.collector.failures import AgentFailedError, InfrastructureError
-from regate.collector.messages.record import Coverage, merged
-from regate.collector.replies import join_stream, reply_of
-from regate.collector.user_code import Clock, OutOfTimeError, Yielded
-from regate.collector.values import jsonable
+from regate.collector.messages.record import Completeness, merged
+from regate.collector.messages.values import jsonable
 from regate.datasets.agents import Context, Exchange
-from regate.datasets.errors import RegateError
-from regate.warehouse.commandline import notice
+from regate.datasets.support.commandline import notice
+from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import ToolCall
 
 if TYPE_CHECKING:
-    from regate.collector.agentcore.local import Capture
+    from regate.collector.traces.in_process import Capture
 
-Ask = Callable[[Attempt, Context], Awaitable[Any]]  # plays the next turn
+Ask = Callable[[LiveTrial, Context], Awaitable[Any]]  # plays the next turn
+_OF_THE_SESSION = {
+    **{name: name for name in ("context", "session_id", "history", "language", "role", "tools", "fixtures")},
+    **dict.fromkeys(("thread_id", "conversation_id", "chat_id", "user_id"), "session_id"),
+    **dict.fromkeys(("chat_history", "conversation_history"), "history"),
+    "ctx": "context",
+}
+_WHOLE_INPUTS = ("payload", "messages")
+# An optional first parameter with another name is an option of a function that builds the agent.
+_INPUTS = (*_WHOLE_INPUTS, "prompt", "message", "question", "query", "input", "text")
+
+
+class Parameters:
+    def __init__(self, function: Callable[..., Any], agent: str) -> None:
+        self._positional: list[str] = []
+        self._named: dict[str, str] = {}
+        for index, parameter in enumerate(inspect.signature(function).parameters.values()):
+            if (what := _meaning(parameter, index, agent)) is None:
+                continue
+            if len(self._positional) == index and parameter.kind != parameter.KEYWORD_ONLY:
+                self._positional.append(what)
+            else:
+                self._named[parameter.name] = what
+        given = {*self._positional, *self._named.values()}
+        self.takes_input = not given.isdisjoint(("prompt", *_WHOLE_INPUTS))
+        self.takes_context = "context" in given
+        self.takes_fixtures = not given.isdisjoint(("context", "fixtures", "payload"))
+
+    def arguments(self, attempt: LiveTrial, context: Context) -> tuple[list[Any], dict[str, Any]]:
+        """Positional and named, for the attempt's next turn."""
+        positional = [_value(what, attempt, context) for what in self._positional]
+        return positional, {name: _value(what, attempt, context) for name, what in self._named.items()}
 
 
 class FunctionAgent(Agent):
@@ -49,15 +82,15 @@ class FunctionAgent(Agent):
 
     async def prepare(self) -> None:
         if _is_traced():
-            from regate.collector.agentcore import local
+            from regate.collector.traces import in_process
 
-            local.install()
+            in_process.install()
         if "strands" in sys.modules and not self._builds:
             from regate.collector.agents.strands import agents_beside
 
             self._kept_agents = agents_beside(self._function)
 
-    async def invoke(self, attempt: Attempt) -> None:
+    async def invoke(self, attempt: LiveTrial) -> None:
         context = Context.for_trial(attempt.scenario, attempt.trial, attempt.session_id)
         clock = Clock(attempt.timeout)
         traced = _is_traced()
@@ -76,7 +109,7 @@ class FunctionAgent(Agent):
                 made = [ToolCall(**{key: jsonable(value) for key, value in call.items()}) for call in context.calls]
                 attempt.tool_calls = merged(made, attempt.tool_calls or ())
 
-    async def _play(self, attempt: Attempt, context: Context, clock: Clock) -> None:
+    async def _play(self, attempt: LiveTrial, context: Context, clock: Clock) -> None:
         function, parameters, strands_agents = self._function, self._parameters, self._kept_agents
         if self._builds:
             function = await self._build(attempt, context, clock)
@@ -92,7 +125,7 @@ class FunctionAgent(Agent):
                 await sessions.enter_async_context(self._strands_session(agent, context, clock))
             return await self._converse(attempt, context, ask)
 
-    async def _build(self, attempt: Attempt, context: Context, clock: Clock) -> Any:
+    async def _build(self, attempt: LiveTrial, context: Context, clock: Clock) -> Any:
         if _is_strands_agent(self._function):
             return self._function
         built = await _caller(self._function, self._parameters, clock)(attempt, context)
@@ -103,7 +136,7 @@ class FunctionAgent(Agent):
             )
         return built
 
-    async def _converse(self, attempt: Attempt, context: Context, ask: Ask) -> None:
+    async def _converse(self, attempt: LiveTrial, context: Context, ask: Ask) -> None:
         for turn in attempt.scenario.turns:
             answer = await ask(attempt, context)
             if _is_strands_agent(answer):
@@ -112,10 +145,10 @@ class FunctionAgent(Agent):
             reply.add_to(attempt)
             context.history.append(Exchange(turn.input, reply.response))
 
-    async def _play_traced(self, attempt: Attempt, context: Context, clock: Clock) -> None:
-        from regate.collector.agentcore import local
+    async def _play_traced(self, attempt: LiveTrial, context: Context, clock: Clock) -> None:
+        from regate.collector.traces import in_process
 
-        with local.capture(attempt.session_id) as captured:
+        with in_process.capture(attempt.session_id) as captured:
             try:
                 await self._play(attempt, context, clock)
             finally:
@@ -145,18 +178,16 @@ def _caller(function: Callable[..., Any], parameters: Parameters, clock: Clock) 
 
         return partial(clock.call, ask, function)
 
-    def call(attempt: Attempt, context: Context) -> Awaitable[Any]:
+    def call(attempt: LiveTrial, context: Context) -> Awaitable[Any]:
         positional, named = parameters.arguments(attempt, context)
         return clock.call(function, *positional, **named)
 
     return call
 
 
-def _add_trace(attempt: Attempt, captured: "Capture") -> None:
-    from regate.collector.traces.calls import traced_calls
+def _add_trace(attempt: LiveTrial, captured: "Capture") -> None:
     from regate.collector.traces.in_process import span_documents
-    from regate.collector.traces.outages import lasting_outage
-    from regate.collector.traces.sessions import read_session
+    from regate.collector.traces.sessions import lasting_outage, read_session, traced_calls
 
     # After a timeout the agent's own span is still open, and what it did is read from under that span.
     still_open = span_documents([span for span in captured.started if not span.end_time])
@@ -168,7 +199,7 @@ def _add_trace(attempt: Attempt, captured: "Capture") -> None:
     attempt.spans = documents
     calls, coverage = traced_calls(session, attempt.scenario)
     attempt.tool_calls = merged(attempt.tool_calls or (), calls or ())
-    if coverage is not Coverage.SOME_TOOLS and attempt.coverage is not Coverage.COMPLETE:
+    if coverage is not Completeness.SOME_TOOLS and attempt.coverage is not Completeness.COMPLETE:
         attempt.coverage = coverage
     if attempt.input_tokens is None:
         attempt.input_tokens, attempt.output_tokens = session.input_tokens, session.output_tokens
@@ -180,3 +211,30 @@ def _is_traced() -> bool:
 
 def _is_strands_agent(candidate: object) -> bool:
     return isinstance(candidate, getattr(sys.modules.get("strands"), "Agent", ()))
+
+
+def _meaning(parameter: inspect.Parameter, index: int, agent: str) -> str | None:
+    name, kind = parameter.name, parameter.kind
+    if kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+        return "prompt" if index == 0 and kind == parameter.VAR_POSITIONAL else None
+    required = parameter.default is parameter.empty
+    if name in _OF_THE_SESSION and (required or parameter.default is None):
+        return _OF_THE_SESSION[name]
+    if index == 0 and (required or name in _INPUTS):
+        return name if name in _WHOLE_INPUTS else "prompt"
+    if required and index > 1:
+        raise RegateError(
+            f"The agent {agent} needs an argument {name!r}. "
+            "Write it as `def agent(prompt)` or `def agent(prompt, context)`."
+        )
+    return "context" if required else None
+
+
+def _value(what: str, attempt: LiveTrial, context: Context) -> Any:
+    """An input is copied, since the scenario's own serves every trial."""
+    if what == "prompt":
+        prompt = attempt.scenario.turns[context.turn].input
+        return prompt if isinstance(prompt, str) else deepcopy(prompt)
+    if what in _WHOLE_INPUTS:
+        return deepcopy(payload_for(attempt) if what == "payload" else messages_for(attempt))
+    return context if what == "context" else getattr(context, what)

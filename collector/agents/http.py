@@ -7,7 +7,9 @@ import time
 
 import httpx
 
-from regate.collector.adapters import Agent, Attempt
+from regate.collector.adapters.interface import Agent, LiveTrial
+from regate.collector.adapters.payloads import payload_for
+from regate.collector.adapters.replies import read_reply
 from regate.collector.config import CONFIG_FILE, HttpSettings
 from regate.collector.failures import (
     OUTAGE_STATUSES,
@@ -17,10 +19,8 @@ from regate.collector.failures import (
     describe,
     reported_failure,
 )
-from regate.collector.payloads import payload_for
-from regate.collector.redaction import Redactor
-from regate.collector.replies import read_reply
-from regate.datasets.errors import RegateError
+from regate.collector.redaction.redactor import Redactor
+from regate.datasets.support.errors import RegateError
 
 MOST_REPLY_BYTES = 100_000_000
 STARTUP_SECONDS = 5.0  # a server that the job has only just started gets this long to listen
@@ -54,7 +54,7 @@ class HttpAgent(Agent):
         self._reached = self._answered = False
         self._refusal: str | None = None
 
-    async def invoke(self, attempt: Attempt) -> None:
+    async def invoke(self, attempt: LiveTrial) -> None:
         headers = self._headers | dict.fromkeys(_SESSION_HEADERS, attempt.session_id)
         give_up = time.monotonic() + STARTUP_SECONDS
         # A client of its own, so that cookies last for one trial.
@@ -77,7 +77,7 @@ class HttpAgent(Agent):
                 f"{self.name} refused every request ({self._refusal}). Set `payload` under [http] in {CONFIG_FILE}."
             )
 
-    async def _play(self, client: httpx.AsyncClient, attempt: Attempt) -> None:
+    async def _play(self, client: httpx.AsyncClient, attempt: LiveTrial) -> None:
         started = time.monotonic()
         try:
             async with asyncio.timeout(attempt.timeout):
@@ -88,7 +88,7 @@ class HttpAgent(Agent):
         finally:
             attempt.latency_ms = (time.monotonic() - started) * 1000
 
-    async def _turn(self, client: httpx.AsyncClient, attempt: Attempt) -> None:
+    async def _turn(self, client: httpx.AsyncClient, attempt: LiveTrial) -> None:
         body = bytearray()
         async with client.stream("POST", self._url, json=payload_for(attempt, self._settings.payload)) as response:
             self._reached = True

@@ -5,13 +5,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from regate.collector.adapters import Agent
-from regate.collector.agentcore.settings import AGENT_PREFIX
+from regate.collector.adapters.interface import Agent
+from regate.collector.adapters.loading import load_object
 from regate.collector.agents.function import FunctionAgent
-from regate.collector.config import CONFIG_FILE, Config
-from regate.collector.loading import load_object
-from regate.collector.redaction import Redactor
-from regate.datasets.errors import RegateError
+from regate.collector.config import AGENT_PREFIX, CONFIG_FILE, Config
+from regate.collector.redaction.redactor import Redactor
+from regate.datasets.support.errors import RegateError
 
 AgentGiven = str | Callable[..., Any] | Agent
 

@@ -13,10 +13,10 @@ from strands.hooks import BeforeToolCallEvent
 from strands.tools import PythonAgentTool
 from strands.types.tools import ToolResult
 
-from regate.collector.adapters import Attempt
-from regate.collector.user_code import Clock
+from regate.collector.adapters.interface import LiveTrial
+from regate.collector.adapters.user_code import Clock
 from regate.datasets.agents import Context
-from regate.datasets.arguments import differing_arguments
+from regate.datasets.constraints import differing_arguments
 
 
 class Sessions:
@@ -67,6 +67,6 @@ def agents_beside(function: Callable[..., Any]) -> list[Agent]:
     return list(dict.fromkeys(value for value in (*own, *imported) if issubclass(type(value), Agent)))
 
 
-async def ask(agent: Agent, attempt: Attempt, context: Context) -> str:
+async def ask(agent: Agent, attempt: LiveTrial, context: Context) -> str:
     prompt: Any = attempt.scenario.turns[context.turn].input
     return str(await agent.invoke_async(prompt, invocation_state={"context": context})).removesuffix("\n")

@@ -1,5 +1,5 @@
-"""The `collector` command. Each module here defines one subcommand, as `command`."""
+"""The `collector` command. Each module here lists its subcommands in `COMMANDS`."""
 
-from regate.warehouse.commandline import command_group
+from regate.datasets.support.commandline import command_group
 
 main = command_group(__name__, "Run an agent on a suite, or import results, and store the run.")

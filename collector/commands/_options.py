@@ -6,11 +6,9 @@ from typing import Any, TypeVar
 
 import click
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+from regate.collector.limits import MOST_CONCURRENCY, MOST_SECONDS, MOST_TRIALS
 
-MOST_TRIALS = 1000
-MOST_CONCURRENCY = 1000
-MOST_SECONDS = 86_400
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def _shard(_context: click.Context, _parameter: click.Parameter, text: str | None) -> Any:

@@ -1,15 +1,28 @@
-"""Tool calls in the shapes that harnesses and model APIs write them."""
+"""Tool calls as harnesses and model APIs write them, and the suite's guards applied to those."""
 
 import json
 import re
+from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic_core import from_json
 
 from regate.collector.importers import cells
+from regate.collector.importers.rows import FileRows, Integers, ParsedColumn, to_arrow
 from regate.collector.messages.parts import MODEL_ROLES, TOOL_ROLES, USER_ROLES, parts_of, read_call, role_of
-from regate.collector.messages.record import CallRecord, Coverage, read_messages
+from regate.collector.messages.record import CallRecord, Completeness, read_messages
+from regate.collector.redaction.redactor import Redactor
+from regate.collector.scoring.exact import run_checks
 from regate.collector.traces.content import decoded
+from regate.datasets.agents import Attempt
+from regate.datasets.suite import Suite
+from regate.datasets.tool_names import GUARDS
+from regate.warehouse.records import Score, ToolCall
+from regate.warehouse.runs.tables import SCORE_SCHEMA, TRIAL_FIELDS, column, to_numpy
 
 DEEPEST_ARGUMENTS = 100
 PLAIN_KEYS = {"name", "arguments", "result"}
@@ -19,6 +32,7 @@ EXAMPLE = '[{"name": "search", "arguments": {"q": "tea"}}]'
 
 Calls = tuple[tuple[str, ...], str | None]  # the names, and the calls in JSON when more than names is known
 encode_calls = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False, check_circular=False).encode
+FIELDS = ("evaluator", "status", "score", "raw_score", "summary", "cause", "veto")
 
 
 def read_calls(text: str) -> Calls | None:
@@ -43,7 +57,7 @@ def is_partial(text: str) -> bool:
 def as_cell(record: CallRecord) -> Any:
     """What a harness's reader gives as a case's `tool_calls`."""
     calls = None if record.calls is None else [vars(call) for call in record.calls]
-    return calls if calls is None or record.coverage is Coverage.COMPLETE else {"partial": calls}
+    return calls if calls is None or record.coverage is Completeness.COMPLETE else {"partial": calls}
 
 
 def _calls(value: Any) -> tuple[list[dict[str, Any]], bool]:
@@ -53,7 +67,7 @@ def _calls(value: Any) -> tuple[list[dict[str, Any]], bool]:
     entries = value.get("messages", [value]) if isinstance(value, dict) else value
     if any(map(_is_message, entries)):
         calls, coverage = read_messages(entries)
-        return [_call(vars(call)) for call in calls or ()], coverage is Coverage.PARTIAL
+        return [_call(vars(call)) for call in calls or ()], coverage is Completeness.PARTIAL
     return list(map(_call, entries)), False
 
 
@@ -95,3 +109,60 @@ def _call(call: Any) -> dict[str, Any]:
 def _is_deeper(value: Any, levels: int) -> bool:
     inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
     return inner is not None and (levels == 0 or any(_is_deeper(item, levels - 1) for item in inner))
+
+
+def guard_scores(
+    rows: FileRows,
+    scenarios: ParsedColumn[str],
+    trial_keys: Integers,
+    table: pa.Table,
+    suite: Suite,
+    redactor: Redactor,
+) -> tuple[Integers, pa.Table]:
+    """A score for each guard of each trial, and for each the row of its trial."""
+    own = set(table["evaluator"].unique().to_pylist())
+    guards = {
+        name: (scenario, checks)
+        for scenario in suite.scenarios
+        if (checks := [check for check in suite.checks_for(scenario) if check in GUARDS and check not in own])
+        for name in (scenario.id, *scenario.aliases)
+    }
+
+    @cache
+    def check(name: str, crashed: bool, ended_well: bool, *cells: str | None) -> list[Score]:
+        scenario, checks = guards[name]
+        partial = not ended_well or any(is_partial(cell) for cell in cells if cell)
+        crash = "The agent failed." if crashed else None
+        return run_checks(Attempt(scenario, [], _recorded_calls(cells)), checks, crash=crash, partial=partial)
+
+    guarded = np.flatnonzero(scenarios.each(guards.__contains__))
+    if "tools" in table.column_names:  # of a trial's rows, only one may hold its calls
+        recorded = to_numpy(table["tools"].is_valid(), False)[guarded]
+        guarded = np.concatenate([guarded[recorded], guarded[~recorded]])
+    firsts = guarded[np.unique(trial_keys[guarded], return_index=True)[1]]
+    ended_well = np.isin(trial_keys[firsts], trial_keys[to_numpy(table["raw_score"].is_valid(), False)])
+    crashed = np.isin(trial_keys[firsts], trial_keys[to_numpy(pc.starts_with(table["status"], "agent_failed"), False)])
+    recorded_in = [name for name in ("tool_calls", "tools") if name in rows]
+    unredacted = [rows.table[name].take(to_arrow(firsts)).to_pylist() for name in recorded_in]
+    found = [
+        (row, score)
+        for row, *facts in zip(firsts.tolist(), crashed.tolist(), ended_well.tolist(), *unredacted, strict=True)
+        for score in check(scenarios[row], *facts)
+    ]
+    origins = np.array([row for row, _ in found], np.int64)
+    added = table.select([field.name for field in TRIAL_FIELDS if field.name in table.column_names])
+    added = added.take(to_arrow(origins))
+    values = {name: [getattr(score, name) for _, score in found] for name in FIELDS}
+    values["reason"] = values["summary"] = [text and redactor.text(text) for text in values["summary"]]
+    if "outage" in table.column_names:  # a trial that an outage took is run again whole, with its guards
+        lost = set(trial_keys[firsts[~ended_well]]) - set(trial_keys[~to_numpy(table["outage"], False)])
+        values["outage"] = [score.status == "unscored" and trial_keys[row] in lost for row, score in found]
+    for name, own in values.items():
+        added = added.append_column(name, column(own, SCORE_SCHEMA.field(name).type))
+    return origins, added
+
+
+def _recorded_calls(cells: Iterable[str | None]) -> list[ToolCall] | None:
+    for names, text in filter(None, (read_calls(cell) for cell in cells if cell)):
+        return [ToolCall(**call) for call in json.loads(text)] if text else [ToolCall(name=name) for name in names]
+    return None

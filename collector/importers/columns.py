@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 
 from regate.collector.importers.cells import keyword
-from regate.datasets.errors import RegateError
+from regate.datasets.support.errors import RegateError
 
 REQUIRED = ("scenario_id", "score")
 COLUMNS = (

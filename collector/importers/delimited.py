@@ -11,12 +11,12 @@ from itertools import islice, starmap
 import pyarrow as pa
 
 from regate.collector.importers.columns import column_name, match_columns
-from regate.collector.importers.rows import Rows
+from regate.collector.importers.rows import FileRows
 from regate.collector.importers.source import Source
-from regate.datasets.errors import RegateError
-from regate.datasets.wording import counted
-from regate.warehouse import flat_files
-from regate.warehouse.tables import column
+from regate.datasets.support.errors import RegateError
+from regate.datasets.support.wording import counted
+from regate.warehouse.runs.tables import column
+from regate.warehouse.sql import flat_files
 
 DELIMITERS = ",;\t|"
 MOST_TITLE_LINES = 100
@@ -30,7 +30,7 @@ class Header:
     headings: list[str]
 
 
-def read_delimited(source: Source) -> Rows:
+def read_delimited(source: Source) -> FileRows:
     csv.field_size_limit(max(csv.field_size_limit(), flat_files.LONGEST_ROW))
     header = _find_header(source)
     notices: list[str] = []
@@ -44,7 +44,7 @@ def read_delimited(source: Source) -> Rows:
             table = flat_files.read_delimited(source.path, header.delimiter, len(header.headings), wanted)
     if table is None:
         table = _read_by_row(source, header, wanted)
-    return Rows(
+    return FileRows(
         source.name,
         "tsv" if header.delimiter == "\t" else "csv",
         table,

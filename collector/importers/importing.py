@@ -1,5 +1,8 @@
 """`collector import` as a function."""
 
+import shlex
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import islice
@@ -7,27 +10,31 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from regate.collector.ci.git import checkout_digest
 from regate.collector.config import Config, load_config
-from regate.collector.git import checkout_digest
 from regate.collector.importers import cells
+from regate.collector.importers.cells import STATUSES
 from regate.collector.importers.formats import read_file
-from regate.collector.importers.outlines import outline_of
-from regate.collector.importers.rows import Rows
+from regate.collector.importers.rows import FileRows
 from regate.collector.importers.runs import OWN_ID, Naming, split_runs
 from regate.collector.importers.scales import Scales
 from regate.collector.importers.scores import read_table
 from regate.collector.importers.source import open_source
-from regate.collector.importers.suites import find_suite
-from regate.collector.redaction import Redactor
-from regate.datasets.errors import RegateError
-from regate.warehouse.errors import ConflictError
+from regate.collector.importers.suites import find_suite, outline_of
+from regate.collector.redaction.redactor import Redactor
+from regate.datasets.support.errors import RegateError
+from regate.datasets.support.wording import counted, listed
 from regate.warehouse.records import DEFAULT_SUITE, DEFAULT_VARIANT, Outline, RunInfo, Series
-from regate.warehouse.scales import rescaled_since
+from regate.warehouse.runs.scales import rescaled_since
+from regate.warehouse.storage.errors import ConflictError
 from regate.warehouse.store import Warehouse
 
 if TYPE_CHECKING:
     from regate.datasets.suite import Suite
+
+MOST_LISTED = 10
 
 
 @dataclass(frozen=True)
@@ -69,7 +76,7 @@ def import_file(
             branch = options.branch and cells.branch(options.branch)
             naming = Naming(series, options.run_id, branch, options.commit, config.main_branch, lambda: source.digest)
             content = read_file(source)
-            if isinstance(content, Rows):
+            if isinstance(content, FileRows):
                 found = _from_rows(content, naming, options, suite, redactor)
                 _refuse_other_scale(found.runs, warehouse, options.scales, suite)
             elif suite and folder:
@@ -90,7 +97,7 @@ def import_file(
 
 
 def _from_rows(
-    rows: Rows, naming: Naming, options: ImportOptions, suite: "Suite | None", redactor: Redactor
+    rows: FileRows, naming: Naming, options: ImportOptions, suite: "Suite | None", redactor: Redactor
 ) -> Imported:
     if options.scenario:
         raise RegateError(f"--scenario is for traces, and {rows.file} holds results.")
@@ -137,3 +144,40 @@ def _store(warehouse: Warehouse, found: list[ImportedRun]) -> list[ImportedRun]:
             "It can count only once: to replace that run, remove it with `warehouse delete` first."
         ) from None
     return runs
+
+
+def summary(runs: list[ImportedRun]) -> Iterator[str]:
+    if len(runs) > MOST_LISTED:
+        yield f"{len(runs):,} runs, of which the last {MOST_LISTED} are:"
+    for run in runs[-MOST_LISTED:]:
+        yield _line(run)
+
+
+def advice(runs: list[ImportedRun], gate_options: list[str]) -> Iterator[str]:
+    last = max(runs, key=lambda run: run.info.started_at)
+    if absent := [scenario.id for scenario in (last.outline.scenarios if last.outline else ()) if not scenario.trials]:
+        yield f"In the suite but not in the file: {listed(absent, MOST_LISTED)}."
+    if not last.info.complete:
+        yield "The file says that its run did not finish, so it is stored as incomplete."
+    if last.was_stored and len(runs) == 1:
+        yield "It counts once. If these are new trials with the very same results, give them a new --run-id."
+    if last.info.code.branch is None:
+        yield "No branch was given, so this is a candidate. For the baseline, import with --branch main."
+    if last.info.role == "candidate":
+        yield f"Next: {shlex.join(['analyzer', 'gate', '--run', last.info.run_id, *gate_options])}"
+
+
+def _line(run: ImportedRun) -> str:
+    info, scores = run.info, run.scores
+    statuses = Counter({each["values"]: each["counts"] for each in pc.value_counts(scores["status"]).to_pylist()})
+    states = ", ".join(f"{statuses[status]:,} {status.replace('_', ' ')}" for status in STATUSES if statuses[status])
+    counts = ", ".join(
+        counted(len(pc.unique(scores[name])), name.removesuffix("_id")) for name in ("scenario_id", "evaluator")
+    )
+    code = "".join(
+        f" {word} {value}" for word, value in (("on", info.code.branch), ("at", (info.code.commit or "")[:12])) if value
+    )
+    return (
+        f"{'Already stored:' if run.was_stored else 'Stored'} {info.role} run {info.run_id} of {info.series}{code}, "
+        f"from {info.source}: {counts}, {counted(scores.num_rows, 'score')} ({states})."
+    )

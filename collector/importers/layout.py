@@ -6,15 +6,15 @@ import numpy as np
 import pyarrow as pa
 
 from regate.collector.importers import cells
-from regate.collector.importers.rows import Coded, Floats, Integers, Mask, Rows, group_keys, to_arrow
+from regate.collector.importers.rows import FileRows, Floats, Integers, Mask, ParsedColumn, group_keys, to_arrow
 from regate.collector.importers.statuses import said_to_fail
-from regate.datasets.errors import RegateError
+from regate.datasets.support.errors import RegateError
 
 DEFAULT_EVALUATOR = "score"
 SUMS, MEANS = ("total", "grand_total"), ("average", "mean", "avg")
 
 
-def without_blank_rows(rows: Rows) -> tuple[Rows, Coded[str]]:
+def without_blank_rows(rows: FileRows) -> tuple[FileRows, ParsedColumn[str]]:
     """The rows that hold a result, and their scenarios."""
     if not len(rows):
         raise RegateError(f"{rows.file} has no rows of results, so there is nothing to import.")
@@ -29,7 +29,9 @@ def without_blank_rows(rows: Rows) -> tuple[Rows, Coded[str]]:
     return without_blank_rows(rows.take(np.flatnonzero(~unnamed)))
 
 
-def spread_failures(rows: Rows, scenarios: Coded[str]) -> tuple[Rows, Coded[str], Coded[str]]:
+def spread_failures(
+    rows: FileRows, scenarios: ParsedColumn[str]
+) -> tuple[FileRows, ParsedColumn[str], ParsedColumn[str]]:
     """The rows, their scenarios and their evaluators.
 
     A trial that ended in an error often has one row that names no evaluator. It stands for all of its scenario's.
@@ -56,15 +58,15 @@ def spread_failures(rows: Rows, scenarios: Coded[str]) -> tuple[Rows, Coded[str]
     codes = evaluators.codes[origins]
     codes[failed[origins]] = [code for codes in spread for code in codes]
     used, codes = np.unique(codes, return_inverse=True)
-    evaluators = Coded([evaluators.values[code] for code in used], codes)
+    evaluators = ParsedColumn([evaluators.values[code] for code in used], codes)
     return rows.take(origins), scenarios.take(origins), evaluators
 
 
-def _has_score(rows: Rows) -> Mask:
+def _has_score(rows: FileRows) -> Mask:
     return rows.parsed("score", lambda text: not cells.is_nothing(text)).each(bool)
 
 
-def _refuse_lookalikes(rows: Rows, evaluators: Coded[str]) -> None:
+def _refuse_lookalikes(rows: FileRows, evaluators: ParsedColumn[str]) -> None:
     seen: dict[str, str] = {}
     for code, name in enumerate(evaluators.values):
         if (other := seen.setdefault(cells.keyword(name), name)) != name:
@@ -72,14 +74,14 @@ def _refuse_lookalikes(rows: Rows, evaluators: Coded[str]) -> None:
             raise rows.refuse_cell(int(np.argmax(evaluators.codes == code)), "evaluator", problem)
 
 
-def _note_lookalikes(rows: Rows, scenarios: Coded[str]) -> None:
+def _note_lookalikes(rows: FileRows, scenarios: ParsedColumn[str]) -> None:
     """Ids keep their case, and some really differ only in that."""
     seen = {name.casefold(): name for name in scenarios.values}
     if name := next((name for name in scenarios.values if seen[name.casefold()] != name), None):
         rows.notices.append(f"{name!r} and {seen[name.casefold()]!r} are stored as two scenarios.")
 
 
-def refuse_summary_row(rows: Rows, scenarios: Coded[str], values: Floats) -> None:
+def refuse_summary_row(rows: FileRows, scenarios: ParsedColumn[str], values: Floats) -> None:
     """A spreadsheet's last row may sum up the others, and would pass for one more scenario."""
     label, above = cells.keyword(scenarios[-1]), values[:-1]
     if rows.source in ("csv", "tsv") and label in SUMS + MEANS and scenarios.codes[-1] not in scenarios.codes[:-1]:
@@ -88,7 +90,7 @@ def refuse_summary_row(rows: Rows, scenarios: Coded[str], values: Floats) -> Non
             raise rows.refuse(len(rows) - 1, f"the row {scenarios[-1]!r} sums up the rows above it. Delete it")
 
 
-def number_trials(rows: Rows, cell_keys: Integers) -> Integers:
+def number_trials(rows: FileRows, cell_keys: Integers) -> Integers:
     """Each row's trial. `cell_keys` are equal for the rows of one run, scenario and evaluator."""
     if "repeat" in rows:
         cell_keys = group_keys(cell_keys, np.nan_to_num(rows.amounts("repeat", whole=True)).astype(np.int64))

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from regate.collector.importers import cells
-from regate.datasets.errors import RegateError
-from regate.warehouse.tables import column, to_numpy
+from regate.datasets.support.errors import RegateError
+from regate.warehouse.runs.tables import column, to_numpy
 
 T = TypeVar("T")
 U = TypeVar("U", bound=Hashable)
@@ -29,7 +29,7 @@ def to_arrow(values: NDArray[Any]) -> pa.Array:
 
 
 @dataclass(frozen=True)
-class Coded(Generic[T]):
+class ParsedColumn(Generic[T]):
     """A column as its distinct values, and each row's index into them."""
 
     values: list[T]
@@ -38,11 +38,11 @@ class Coded(Generic[T]):
     def __getitem__(self, row: int) -> T:
         return self.values[int(self.codes[row])]
 
-    def map(self, change: Callable[[T], U]) -> "Coded[U]":
+    def map(self, change: Callable[[T], U]) -> "ParsedColumn[U]":
         distinct: dict[U, int] = {}
         recoded = [distinct.setdefault(change(value), len(distinct)) for value in self.values]
         same_codes = len(distinct) == len(self.values)
-        return Coded(list(distinct), self.codes if same_codes else np.array(recoded, np.int32)[self.codes])
+        return ParsedColumn(list(distinct), self.codes if same_codes else np.array(recoded, np.int32)[self.codes])
 
     def take(self, rows: Integers) -> Self:
         return replace(self, codes=self.codes[rows])
@@ -64,7 +64,7 @@ class Coded(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Rows:
+class FileRows:
     """What every reader gives: a row for each score, under the names of the flat format, with every cell as text."""
 
     file: str
@@ -98,12 +98,12 @@ class Rows:
         # A long cell is not quoted, since a secret cut in two could no longer be recognised.
         return self.refuse(row, f"{name} {cell!r} {problem}" if len(cell) <= 80 else f"{name} {problem}")
 
-    def parsed(self, name: str, parse: Callable[[str], U | None]) -> Coded[U | None]:
+    def parsed(self, name: str, parse: Callable[[str], U | None]) -> ParsedColumn[U | None]:
         """The column read by `parse`, which never sees an empty cell. An absent column is all None."""
         if name not in self or self.table[name].null_count == len(self):
-            return Coded([None], np.zeros(len(self), np.int32))
+            return ParsedColumn([None], np.zeros(len(self), np.int32))
         encoded = pc.dictionary_encode(self.table[name], null_encoding="encode").combine_chunks()
-        texts: Coded[str | None] = Coded(encoded.dictionary.to_pylist(), to_numpy(encoded.indices, 0))
+        texts: ParsedColumn[str | None] = ParsedColumn(encoded.dictionary.to_pylist(), to_numpy(encoded.indices, 0))
 
         def read(text: str | None) -> U | None:
             try:

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from regate.collector import git
-from regate.collector.ci import code_from_ci
+from regate.collector.ci import git
+from regate.collector.ci.github import code_from_ci
 from regate.collector.importers import cells
-from regate.collector.importers.rows import Coded, Rows, group_keys, to_arrow, unencoded
-from regate.collector.importers.scores import Scores
-from regate.datasets.errors import RegateError
+from regate.collector.importers.rows import FileRows, ParsedColumn, group_keys, to_arrow, unencoded
+from regate.collector.importers.scores import ImportedScores
+from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import Code, Role, RunInfo, Series
-from regate.warehouse.tables import new_id
+from regate.warehouse.runs.tables import new_id
 
 MOST_RUNS = 50_000
 SHORT_HASH = re.compile(r"[0-9a-fA-F]{7,39}")
@@ -86,7 +86,7 @@ class Naming:
         )
 
 
-def split_runs(scores: Scores, naming: Naming) -> Iterator[tuple[RunInfo, pa.Table]]:
+def split_runs(scores: ImportedScores, naming: Naming) -> Iterator[tuple[RunInfo, pa.Table]]:
     """In the order in which the file first names them."""
     rows, runs = scores.rows, scores.runs
     several = len(runs.values) > 1
@@ -103,7 +103,7 @@ def split_runs(scores: Scores, naming: Naming) -> Iterator[tuple[RunInfo, pa.Tab
         start += sizes[run]
 
 
-def _check_runs(rows: Rows, runs: Coded[str | None], naming: Naming) -> None:
+def _check_runs(rows: FileRows, runs: ParsedColumn[str | None], naming: Naming) -> None:
     count = len(runs.values)
     if count > 1 and None in runs.values:
         raise rows.refuse(int(runs.each(lambda name: name is None).argmax()), "the row has no run_id, while others do")
@@ -113,7 +113,7 @@ def _check_runs(rows: Rows, runs: Coded[str | None], naming: Naming) -> None:
         raise RegateError(f"{rows.file} has {count:,} run ids, over the limit of {MOST_RUNS:,}. Is each row a run?")
 
 
-def _pairs(runs: Coded[str | None], cells_of_rows: Coded[Any]) -> list[int]:
+def _pairs(runs: ParsedColumn[str | None], cells_of_rows: ParsedColumn[Any]) -> list[int]:
     """The first row for each run and each value that it has in a column."""
     if cells_of_rows.values == [None]:
         return []
@@ -121,7 +121,7 @@ def _pairs(runs: Coded[str | None], cells_of_rows: Coded[Any]) -> list[int]:
     return [row for row in firsts.tolist() if cells_of_rows[row] is not None]
 
 
-def _of_each_run(rows: Rows, runs: Coded[str | None], name: str, option: str | None) -> list[str | None]:
+def _of_each_run(rows: FileRows, runs: ParsedColumn[str | None], name: str, option: str | None) -> list[str | None]:
     given = rows.parsed(name, lambda text: None if cells.is_nothing(text) else cells.branch(cells.name(text) or ""))
     values: list[str | None] = [None] * len(runs.values)
     for row in _pairs(runs, given):
@@ -133,7 +133,7 @@ def _of_each_run(rows: Rows, runs: Coded[str | None], name: str, option: str | N
     return values
 
 
-def _start_times(rows: Rows, runs: Coded[str | None]) -> list[datetime]:
+def _start_times(rows: FileRows, runs: ParsedColumn[str | None]) -> list[datetime]:
     """Each run's earliest time, or now. Runs with equal times keep the file's order."""
     read, now = rows.parsed("started_at", cells.moments), datetime.now(UTC)
     reading = _day_or_month_first(rows, read)
@@ -153,7 +153,7 @@ def _start_times(rows: Rows, runs: Coded[str | None]) -> list[datetime]:
     return [starts[run] for run in range(len(runs.values))]
 
 
-def _day_or_month_first(rows: Rows, read: Coded[tuple[datetime, datetime] | None]) -> int:
+def _day_or_month_first(rows: FileRows, read: ParsedColumn[tuple[datetime, datetime] | None]) -> int:
     """Which of the two readings holds. A date such as 14/03/2026 settles 01/02/2026 for the whole column."""
     ambiguous = read.each(lambda readings: bool(readings and readings[0] != readings[1]))
     if not ambiguous.any():

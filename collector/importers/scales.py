@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from regate.collector.importers import cells
 from regate.collector.importers.cells import Spelling
-from regate.collector.importers.rows import Coded, Floats, Mask, Rows
-from regate.datasets.errors import RegateError
-from regate.datasets.fields import did_you_mean
+from regate.collector.importers.rows import FileRows, Floats, Mask, ParsedColumn
+from regate.datasets.support.errors import RegateError
+from regate.datasets.support.validation import did_you_mean
 from regate.warehouse.records import Scale
 
 if TYPE_CHECKING:
@@ -46,20 +46,20 @@ def parse_scales(ranges: Iterable[str], lower_is_better: Iterable[str]) -> Scale
     return Scales(parsed, frozenset(lower_is_better))
 
 
-def read_scores(rows: Rows) -> tuple[Floats, Coded[Spelling]]:
+def read_scores(rows: FileRows) -> tuple[Floats, ParsedColumn[Spelling]]:
     """Each row's value, NaN where it has none, and how it was written."""
     if (values := rows.plain_numbers("score", pa.float64())) is not None:
-        return values, Coded([Spelling.NUMBER], np.zeros(len(rows), np.int32))
+        return values, ParsedColumn([Spelling.NUMBER], np.zeros(len(rows), np.int32))
     read = rows.parsed("score", lambda text: cells.score(text, rows.decimal_comma))
     values = read.each(lambda cell: cell[0] if cell else math.nan)
     return values, read.map(lambda cell: cell[1] if cell else Spelling.NUMBER)
 
 
 def normalise(
-    rows: Rows,
-    read: tuple[Floats, Coded[Spelling]],
+    rows: FileRows,
+    read: tuple[Floats, ParsedColumn[Spelling]],
     counted: tuple[Mask, Mask],
-    names: tuple[Coded[str], Coded[str]],
+    names: tuple[ParsedColumn[str], ParsedColumn[str]],
     scales: Mapping[str, Scale],
     suite: "Suite | None",
 ) -> Floats:
@@ -90,24 +90,24 @@ def normalise(
     return np.where(lower, 1 - shares, shares) if lower.any() else shares
 
 
-def declared_scales(rows: Rows, evaluators: list[str], scales: Scales, suite: "Suite | None") -> dict[str, Scale]:
+def declared_scales(rows: FileRows, evaluators: list[str], scales: Scales, suite: "Suite | None") -> dict[str, Scale]:
     _check_names(rows, scales, evaluators)
     return {name: _scale(name, rows, scales, suite) for name in evaluators}
 
 
-def on_a_scale(values: Floats, spelling: Coded[Spelling], evaluators: Coded[str]) -> list[str]:
+def on_a_scale(values: Floats, spelling: ParsedColumn[Spelling], evaluators: ParsedColumn[str]) -> list[str]:
     """The evaluators with a value that is no mere pass or fail."""
     read = ~np.isnan(values) & spelling.each(lambda kind: kind != Spelling.VERDICT)
     return [evaluators.values[code] for code in np.flatnonzero(np.bincount(evaluators.codes[read])).tolist()]
 
 
-def _check_names(rows: Rows, scales: Scales, evaluators: list[str]) -> None:
+def _check_names(rows: FileRows, scales: Scales, evaluators: list[str]) -> None:
     for name in sorted({*scales.ranges, *scales.lower_is_better} - {EVERY_EVALUATOR, *evaluators}):
         known = did_you_mean(name, evaluators) or f" Its evaluators are {', '.join(evaluators[:20])}."
         raise RegateError(f"{rows.file} has no evaluator {name!r}.{known}")
 
 
-def _scale(name: str, rows: Rows, scales: Scales, suite: "Suite | None") -> Scale:
+def _scale(name: str, rows: FileRows, scales: Scales, suite: "Suite | None") -> Scale:
     declared = next((e for e in suite.evaluators if name in (e.name, e.agentcore)), None) if suite else None
     if declared is None and re.fullmatch(r"Builtin\.[\w-]+|ThirdParty\.[\w-]+\.[\w-]+", name):
         from regate.datasets.evaluators import Evaluator

@@ -1,4 +1,4 @@
-"""Rows of text turned into the warehouse's table of scores, checked, normalised and redacted."""
+"""FileRows of text turned into the warehouse's table of scores, checked, normalised and redacted."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from regate.collector.importers import cells, layout
 from regate.collector.importers.calls import read_calls
-from regate.collector.importers.rows import Coded, Integers, Mask, Rows, group_keys, to_arrow, unencoded
+from regate.collector.importers.rows import FileRows, Integers, Mask, ParsedColumn, group_keys, to_arrow, unencoded
 from regate.collector.importers.scales import Scales, declared_scales, normalise, on_a_scale, read_scores
 from regate.collector.importers.secrets import redact, redact_ids
 from regate.collector.importers.statuses import (
@@ -20,7 +20,7 @@ from regate.collector.importers.statuses import (
     refuse_failed_passes,
     settle,
 )
-from regate.collector.redaction import Redactor
+from regate.collector.redaction.redactor import Redactor
 from regate.datasets.tool_names import GUARDS
 from regate.warehouse.records import Scale
 
@@ -31,16 +31,16 @@ NAMES = pa.list_(pa.string())
 
 
 @dataclass(frozen=True)
-class Scores:
+class ImportedScores:
     """A file's scores. `rows`, `runs` and `table` have the same rows in the same order."""
 
-    rows: Rows
-    runs: Coded[str | None]
+    rows: FileRows
+    runs: ParsedColumn[str | None]
     table: pa.Table
     scales: dict[str, Scale]  # of the evaluators whose scores depend on one
 
 
-def read_table(rows: Rows, scales: Scales, suite: "Suite | None", redactor: Redactor) -> Scores:
+def read_table(rows: FileRows, scales: Scales, suite: "Suite | None", redactor: Redactor) -> ImportedScores:
     rows, scenarios, evaluators = layout.spread_failures(*layout.without_blank_rows(rows))
     raw, spelling = read_scores(rows)
     layout.refuse_summary_row(rows, scenarios, raw)
@@ -61,8 +61,10 @@ def read_table(rows: Rows, scales: Scales, suite: "Suite | None", redactor: Reda
         "scenario_id": redact_ids(scenarios, redactor).labels(),
         "trial": to_arrow(trials),
         "evaluator": redact_ids(evaluators, redactor).labels(),
-        "status": Coded(list(cells.STATUSES), statuses).labels(),
-        "cause": Coded([None, "crash", None, None], statuses).arrow(pa.string()) if AGENT_FAILED in statuses else None,
+        "status": ParsedColumn(list(cells.STATUSES), statuses).labels(),
+        "cause": ParsedColumn([None, "crash", None, None], statuses).arrow(pa.string())
+        if AGENT_FAILED in statuses
+        else None,
         "outage": to_arrow(outcomes.outages),
         "severity": severities.labels(),
         "tags": _tags(rows, scenarios, known, redactor),
@@ -83,18 +85,20 @@ def read_table(rows: Rows, scales: Scales, suite: "Suite | None", redactor: Reda
     for name, values in {"score": scores, "raw_score": raw, "veto": vetoing & (scores < 1)}.items():
         table = table.append_column(name, to_arrow(values))
     if suite and any(scenario.expects(guard) for scenario in suite.scenarios for guard in GUARDS):
-        from regate.collector.importers.guards import guard_scores
+        from regate.collector.importers.calls import guard_scores
 
         table = unencoded(table)
         guarded, added = guard_scores(rows, scenarios, trial_keys, table, suite, redactor)
         kept = np.concatenate([np.arange(len(rows)), guarded])
-        return Scores(
+        return ImportedScores(
             rows.take(kept), runs.take(kept), pa.concat_tables([table, added], promote_options="default"), used
         )
-    return Scores(rows, runs, table, used)
+    return ImportedScores(rows, runs, table, used)
 
 
-def _severities(rows: Rows, keys: Integers, scenarios: Coded[str], known: dict[str, "Scenario"]) -> Coded[str]:
+def _severities(
+    rows: FileRows, keys: Integers, scenarios: ParsedColumn[str], known: dict[str, "Scenario"]
+) -> ParsedColumn[str]:
     """Severity is the scenario's, so the highest that any of its rows or the suite gives it holds."""
     ranks = {severity: np.int32(rank) for rank, severity in enumerate(cells.SEVERITIES)}
     none = np.int32(-1)
@@ -105,11 +109,11 @@ def _severities(rows: Rows, keys: Integers, scenarios: Coded[str], known: dict[s
         )
         for rank in ranks.values():
             given[np.isin(keys, keys[given == rank]) & (given < rank)] = rank
-    return Coded(list(cells.SEVERITIES), np.where(given == none, ranks["normal"], given))
+    return ParsedColumn(list(cells.SEVERITIES), np.where(given == none, ranks["normal"], given))
 
 
 def _may_veto(
-    scenarios: Coded[str], evaluators: Coded[str], known: dict[str, "Scenario"], suite: "Suite | None"
+    scenarios: ParsedColumn[str], evaluators: ParsedColumn[str], known: dict[str, "Scenario"], suite: "Suite | None"
 ) -> Mask:
     """Every evaluator may, except a judge of the suite in a scenario that does not name it as critical."""
     may = np.ones(len(scenarios.codes), bool)
@@ -119,33 +123,35 @@ def _may_veto(
     return may
 
 
-def _tags(rows: Rows, scenarios: Coded[str], known: dict[str, "Scenario"], redactor: Redactor) -> pa.Array:
+def _tags(rows: FileRows, scenarios: ParsedColumn[str], known: dict[str, "Scenario"], redactor: Redactor) -> pa.Array:
     if "tags" in rows:
         return _names(rows.parsed("tags", cells.names).map(lambda tags: tags or ()), redactor)
     return scenarios.map(lambda name: known[name].tags if name in known else ()).arrow(NAMES)
 
 
-def _names(lists: Coded[tuple[str, ...] | None], redactor: Redactor) -> pa.Array:
+def _names(lists: ParsedColumn[tuple[str, ...] | None], redactor: Redactor) -> pa.Array:
     return lists.map(lambda names: names and tuple(map(redactor.name, names))).arrow(NAMES)
 
 
-def _texts(rows: Rows, errors: Coded[str | None], statuses: Integers) -> dict[str, pa.Array]:
+def _texts(rows: FileRows, errors: ParsedColumn[str | None], statuses: Integers) -> dict[str, pa.Array]:
     texts = {name: rows.table[name] for name in ("prompt", "response", "reason") if name in rows}
     if any(errors.values) or ((statuses == AGENT_FAILED) | (statuses == UNSCORED)).any():
         said = errors.arrow(pa.string())
         texts["error"] = pc.if_else(to_arrow(statuses != SCORED), said, pa.nulls(len(said), pa.string()))
-        unsaid = Coded([None, "The agent failed.", "The file gives no score.", None], statuses).arrow(pa.string())
+        unsaid = ParsedColumn([None, "The agent failed.", "The file gives no score.", None], statuses).arrow(
+            pa.string()
+        )
         texts["reason"] = pc.coalesce(said, texts.get("reason", unsaid), unsaid)
     return texts
 
 
-def _tools(rows: Rows, redactor: Redactor) -> dict[str, pa.Array]:
+def _tools(rows: FileRows, redactor: Redactor) -> dict[str, pa.Array]:
     """Either column may hold names or whole calls. Where a row has both, tool_calls holds."""
     tools, calls = [], []
     for name in (name for name in ("tool_calls", "tools") if name in rows):
         read = rows.parsed(name, read_calls)
         tools.append(_names(read.map(lambda cell: cell and cell[0]), redactor))
-        calls.append(Coded([cell and cell[1] for cell in read.values], read.codes).arrow(pa.string()))
+        calls.append(ParsedColumn([cell and cell[1] for cell in read.values], read.codes).arrow(pa.string()))
     return {"tools": _first_present(tools), "tool_calls": _first_present(calls)} if tools else {}
 
 
@@ -153,7 +159,7 @@ def _first_present(columns: list[pa.Array]) -> pa.Array:
     return pc.coalesce(*columns) if len(columns) > 1 and columns[0].null_count else columns[0]
 
 
-def _measures(rows: Rows, redactor: Redactor) -> dict[str, pa.Array]:
+def _measures(rows: FileRows, redactor: Redactor) -> dict[str, pa.Array]:
     names = (name for name in ("latency_ms", "input_tokens", "output_tokens", "judge_tokens") if name in rows)
     measures = {name: to_arrow(rows.amounts(name, whole=name != "latency_ms")) for name in names}
     if "judge" in rows:

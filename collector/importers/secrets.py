@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regate.collector.importers.calls import encode_calls
-from regate.collector.importers.rows import Coded, Integers, Mask, to_arrow
-from regate.collector.redaction import Redactor
-from regate.datasets.errors import RegateError
+from regate.collector.importers.rows import Integers, Mask, ParsedColumn, to_arrow
+from regate.collector.redaction.redactor import Redactor
+from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import ToolCall, Trial
-from regate.warehouse.tables import column, to_numpy
+from regate.warehouse.runs.tables import column, to_numpy
 
 TEXT_COLUMNS = ("prompt", "response", "error", "reason")
 
@@ -43,7 +43,7 @@ def redact(columns: dict[str, pa.Array], trials: Integers, redactor: Redactor) -
     return redacted
 
 
-def redact_ids(ids: Coded[str], redactor: Redactor) -> Coded[str]:
+def redact_ids(ids: ParsedColumn[str], redactor: Redactor) -> ParsedColumn[str]:
     """Two that differ only in their secrets would be judged as one, so they are refused."""
     redacted = ids.map(redactor.name)
     if len(redacted.values) < len(ids.values):

@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TextIO
 
-from regate.datasets.errors import RegateError
+from regate.datasets.support.errors import RegateError
 
 LARGEST_FILE = 2 * 2**30
 LARGEST_JSON = 512 * 2**20  # a document is held in memory whole, at several times its size

@@ -14,7 +14,7 @@ from regate.collector.failures import (
     reported_failure,
 )
 from regate.collector.importers import cells
-from regate.collector.importers.rows import Floats, Integers, Mask, Rows
+from regate.collector.importers.rows import FileRows, Floats, Integers, Mask
 
 SCORED, AGENT_FAILED, UNSCORED, NOT_APPLICABLE = range(4)  # as in `cells.STATUSES`
 
@@ -30,7 +30,7 @@ _EVALUATOR_FAILED = re.compile(
 )
 
 
-class Told(IntEnum):
+class ReportedStatus(IntEnum):
     """What a row's error tells."""
 
     NOTHING = 0
@@ -48,57 +48,63 @@ class Outcomes:
     outages: Mask
 
 
-def told_by(error: str | None) -> Told:
+def told_by(error: str | None) -> ReportedStatus:
     if error is None:
-        return Told.NOTHING
+        return ReportedStatus.NOTHING
     failure = reported_failure(error)
     if isinstance(failure, InfrastructureError):
-        return Told.OUTAGE
+        return ReportedStatus.OUTAGE
     if isinstance(failure, UnscoredError) or _EVALUATOR_FAILED.match(error):
-        return Told.LOSS
+        return ReportedStatus.LOSS
     if is_assertion_text(error):
-        return Told.ASSERTION
+        return ReportedStatus.ASSERTION
     if is_bug_text(error):
-        return Told.CRASH
-    return Told.LOSS if _REFUSED_CREDENTIALS.search(error) else Told.TIMEOUT if _TIMEOUT.search(error) else Told.CRASH
+        return ReportedStatus.CRASH
+    return (
+        ReportedStatus.LOSS
+        if _REFUSED_CREDENTIALS.search(error)
+        else ReportedStatus.TIMEOUT
+        if _TIMEOUT.search(error)
+        else ReportedStatus.CRASH
+    )
 
 
-def said_to_fail(rows: Rows) -> Mask:
+def said_to_fail(rows: FileRows) -> Mask:
     """By its status or its `passed`."""
     not_passed: Mask = rows.parsed("passed", cells.truth).each(lambda passed: passed is False)
     return _status_is(rows, "failed") | not_passed
 
 
-def plainly_scored(rows: Rows) -> tuple[Mask, Mask]:
+def plainly_scored(rows: FileRows) -> tuple[Mask, Mask]:
     """The rows whose score counts as it is, and those whose score may be a mere filler beside an error."""
     scored = _status_is(rows, None, "scored", "failed")
     troubled = rows.parsed("error", cells.error).each(bool) | rows.parsed("outage", cells.truth).each(bool)
     return scored & ~troubled, scored & troubled
 
 
-def settle(rows: Rows, scores: Floats) -> Outcomes:
+def settle(rows: FileRows, scores: Floats) -> Outcomes:
     """`scores` are from 0 to 1, and NaN where a row has none."""
     told = rows.parsed("error", cells.error).map(told_by).each(np.int8)
     marked = rows.parsed("outage", cells.truth)
-    outage = np.where(marked.each(lambda cell: cell is None), told == Told.OUTAGE, marked.each(bool))
-    excused = outage | (told == Told.OUTAGE) | (told == Told.LOSS)
+    outage = np.where(marked.each(lambda cell: cell is None), told == ReportedStatus.OUTAGE, marked.each(bool))
+    excused = outage | (told == ReportedStatus.OUTAGE) | (told == ReportedStatus.LOSS)
     open_ = _status_is(rows, None, "scored", "failed")
-    failed = said_to_fail(rows) | (told == Told.ASSERTION)
+    failed = said_to_fail(rows) | (told == ReportedStatus.ASSERTION)
     # A 0 beside an error counts, unless it may be a filler. An export says that it is none: it tripped a guard first.
     exported = _status_is(rows, "scored") & marked.each(lambda cell: cell is False)
-    kept = open_ & (scores == 0) & ~outage & ((told == Told.CRASH) | exported)
-    counts = kept | (open_ & ~excused & (failed | ((told == Told.NOTHING) & ~np.isnan(scores))))
+    kept = open_ & (scores == 0) & ~outage & ((told == ReportedStatus.CRASH) | exported)
+    counts = kept | (open_ & ~excused & (failed | ((told == ReportedStatus.NOTHING) & ~np.isnan(scores))))
     crashed = _status_is(rows, "agent_failed") | (_status_is(rows, "error") & ~excused)
     statuses = np.select(
-        [crashed, counts, _status_is(rows, "not_applicable") & (told == Told.NOTHING)],
+        [crashed, counts, _status_is(rows, "not_applicable") & (told == ReportedStatus.NOTHING)],
         [AGENT_FAILED, SCORED, NOT_APPLICABLE],
         UNSCORED,
     ).astype(np.int32)
-    nought = crashed | (counts & (np.isnan(scores) | ((told != Told.NOTHING) & (scores == 1))))
+    nought = crashed | (counts & (np.isnan(scores) | ((told != ReportedStatus.NOTHING) & (scores == 1))))
     return Outcomes(statuses, np.where(nought, 0, np.where(counts, scores, np.nan)), outage & (statuses == UNSCORED))
 
 
-def refuse_failed_passes(rows: Rows, scores: Floats, trial_keys: Integers) -> None:
+def refuse_failed_passes(rows: FileRows, scores: Floats, trial_keys: Integers) -> None:
     """A failure usually repeats the score. Beside full marks it says that something else went wrong."""
     if not (full := said_to_fail(rows) & (scores == 1)).any():
         return
@@ -110,5 +116,5 @@ def refuse_failed_passes(rows: Rows, scores: Floats, trial_keys: Integers) -> No
         raise rows.refuse_cell(row, "status" if by_status[row] else "passed", problem)
 
 
-def _status_is(rows: Rows, *wanted: str | None) -> Mask:
+def _status_is(rows: FileRows, *wanted: str | None) -> Mask:
     return rows.parsed("status", cells.status).each(wanted.__contains__)

@@ -8,8 +8,8 @@ from regate.collector.traces.content import decoded
 from regate.collector.traces.otlp import is_otlp, otlp_documents
 from regate.collector.traces.sessions import Session, read_sessions
 from regate.collector.traces.spans import Document, items, mapping
-from regate.datasets.errors import RegateError
-from regate.datasets.wording import counted
+from regate.datasets.support.errors import RegateError
+from regate.datasets.support.wording import counted
 
 MOST_LISTED = 10
 LISTS = ("sessionSpans", "results", "events")  # of Evaluate's input, get-query-results and filter-log-events

@@ -9,24 +9,23 @@ from typing import Any
 
 import pyarrow as pa
 
-from regate.collector.adapters import Agent, Attempt
+from regate.collector.adapters.interface import Agent, LiveTrial
+from regate.collector.adapters.payloads import prompt_text
 from regate.collector.config import Config
-from regate.collector.console import prints_diverted
 from regate.collector.failures import AgentFailedError, UnscoredError
-from regate.collector.importers.outlines import planned
+from regate.collector.importers.suites import planned
 from regate.collector.importers.trace_files import MOST_LISTED, TraceFile, session_name
-from regate.collector.payloads import prompt_text
-from regate.collector.redaction import Redactor
-from regate.collector.runner import Runner
-from regate.collector.scoring import Scorer
-from regate.collector.traces.calls import traced_calls
-from regate.collector.traces.sessions import Session
-from regate.datasets.errors import RegateError
-from regate.datasets.fields import did_you_mean
+from regate.collector.redaction.redactor import Redactor
+from regate.collector.running.console import prints_diverted
+from regate.collector.running.runner import Runner
+from regate.collector.scoring.scorer import Scorer
+from regate.collector.traces.sessions import Session, traced_calls
 from regate.datasets.suite import Scenario, Suite
-from regate.datasets.wording import counted
+from regate.datasets.support.errors import RegateError
+from regate.datasets.support.validation import did_you_mean
+from regate.datasets.support.wording import counted
 from regate.warehouse.records import Outline, Trial
-from regate.warehouse.tables import trials_table
+from regate.warehouse.runs.tables import trials_table
 
 SCENARIO_ATTRIBUTE = "scenario_id"
 TEXT_CHECKS = {"expected_response", "required_concepts", "forbidden_terms"}
@@ -38,13 +37,13 @@ class Recording(Agent):
     def __init__(self, traces: TraceFile, suite: Suite, sessions: dict[str, list[Session]]) -> None:
         self.name, self._traces, self._suite, self._sessions = traces.file, traces, suite, sessions
 
-    async def invoke(self, attempt: Attempt) -> None:
+    async def invoke(self, attempt: LiveTrial) -> None:
         session = attempt.state = self._sessions[attempt.scenario.id][attempt.trial]
         attempt.session_id, attempt.spans = session_name(session), list(map(dict, session.documents))
         attempt.responses = [turn.response or "" for turn in session.turns if not turn.failure]
         attempt.tool_calls, attempt.coverage = traced_calls(session, attempt.scenario)
 
-    async def observe(self, attempt: Attempt, failure: AgentFailedError | None) -> None:
+    async def observe(self, attempt: LiveTrial, failure: AgentFailedError | None) -> None:
         session, scenario = attempt.state, attempt.scenario
         attempt.latency_ms = session.latency_ms
         attempt.input_tokens, attempt.output_tokens = session.input_tokens, session.output_tokens

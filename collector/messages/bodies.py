@@ -16,8 +16,8 @@ from regate.collector.messages.parts import (
     text_of,
     unwrapped,
 )
-from regate.collector.messages.record import CallRecord, Coverage, merged, read_messages, tool_call
-from regate.collector.values import first_at, value_at
+from regate.collector.messages.record import CallRecord, Completeness, merged, read_messages, tool_call
+from regate.collector.messages.values import first_at, value_at
 from regate.warehouse.records import ToolCall
 
 _CONVERSATIONS = ("messages", "contents", "history", "chat_history")
@@ -27,20 +27,20 @@ _DEEPEST = 4
 
 class Messages(NamedTuple):
     messages: list[Any]
-    reach: Coverage = Coverage.SOME_TOOLS
+    reach: Completeness = Completeness.SOME_TOOLS
 
     @property
     def whole(self) -> bool:
         """Whether they reach back to the turn's prompt."""
-        return self.reach is Coverage.COMPLETE
+        return self.reach is Completeness.COMPLETE
 
 
 def calls_of(reply: Any, turn: Messages) -> CallRecord:
     """What the reply lists and what its messages show. A list of its own is its word that there were no others."""
     shown, coverage = read_messages(turn.messages)
     if (declared := listed_calls(reply)) is not None:
-        return CallRecord(merged(declared, shown or ()), Coverage.COMPLETE)
-    reach = Coverage.TEXT_ONLY if turn.whole and not shown else turn.reach
+        return CallRecord(merged(declared, shown or ()), Completeness.COMPLETE)
+    reach = Completeness.TEXT_ONLY if turn.whole and not shown else turn.reach
     return CallRecord(shown or (None if coverage else []), min(coverage, reach))
 
 
@@ -62,9 +62,9 @@ def messages_of_turn(reply: Any, prompts: Sequence[Any] = (), depth: int = _DEEP
     if reply is None or isinstance(reply, str) or not depth:
         return Messages([])
     if isinstance(items := value_at(reply, "new_items"), list):  # OpenAI Agents
-        return Messages(items, Coverage.COMPLETE)
+        return Messages(items, Completeness.COMPLETE)
     if callable(new_messages := getattr(reply, "new_messages", None)):  # pydantic-ai
-        return Messages(listed(new_messages()), Coverage.COMPLETE)
+        return Messages(listed(new_messages()), Completeness.COMPLETE)
     answers = _completions(reply)
     if history := listed(first_at(reply, "automatic_function_calling_history", "automaticFunctionCallingHistory")):
         return _since_prompt([*history, *answers], prompts)
@@ -106,7 +106,11 @@ def _since_prompt(messages: list[Any], prompts: Sequence[Any]) -> Messages:
     else:
         fitting = [index for index in spoken if not value_at(unwrapped(messages[index]), "name")]
         fitting = fitting[: len(prompts) or None]
-    return Messages(messages[fitting[-1] + 1 :], Coverage.COMPLETE) if fitting else Messages(messages, Coverage.EXCERPT)
+    return (
+        Messages(messages[fitting[-1] + 1 :], Completeness.COMPLETE)
+        if fitting
+        else Messages(messages, Completeness.EXCERPT)
+    )
 
 
 def _is_users(message: Any) -> bool:

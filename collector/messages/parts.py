@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from regate.collector.values import first_at, value_at
+from regate.collector.messages.values import first_at, value_at
 
 USER_ROLES = ("user", "human")
 MODEL_ROLES = ("assistant", "ai", "model", "AIMessageChunk", "response")

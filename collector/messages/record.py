@@ -6,12 +6,12 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from regate.collector.messages.parts import Call, Result, listed, parts_of, unwrapped
-from regate.collector.values import as_text, first_at, jsonable, parsed
-from regate.datasets.arguments import same_value
+from regate.collector.messages.values import as_text, first_at, jsonable, parsed
+from regate.datasets.constraints import same_value
 from regate.warehouse.records import ToolCall
 
 
-class Coverage(IntEnum):
+class Completeness(IntEnum):
     PARTIAL = 0  # a call is known to be missing
     EXCERPT = 1  # a conversation without its prompt, so that its beginning may be gone
     SOME_TOOLS = 2  # only those that passed one place, such as `context.call_tool` or a model's last message
@@ -21,7 +21,7 @@ class Coverage(IntEnum):
 
 class CallRecord(NamedTuple):
     calls: list[ToolCall] | None  # None: it does not say
-    coverage: Coverage
+    coverage: Completeness
 
 
 def read_messages(messages: Iterable[Any]) -> CallRecord:
@@ -50,7 +50,7 @@ def read_messages(messages: Iterable[Any]) -> CallRecord:
                 whole = False  # its call was trimmed away, though the result may still name the tool
                 calls[object()] = Call(part.name, None, part.id, part.content, part.error), step
     made = [tool_call(call, step) for call, step in calls.values() if call.name and not _is_the_answer(call)]
-    return CallRecord(made, Coverage.COMPLETE if whole else Coverage.PARTIAL)
+    return CallRecord(made, Completeness.COMPLETE if whole else Completeness.PARTIAL)
 
 
 def tool_call(call: Call, step: int | None = None) -> ToolCall:

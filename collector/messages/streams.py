@@ -5,8 +5,8 @@ from typing import Any
 
 from regate.collector.messages.bodies import listed_calls, messages_of_turn
 from regate.collector.messages.parts import TOOL_ROLES, Call, listed, parts_of, read_call, role_of
-from regate.collector.messages.record import CallRecord, Coverage, merged, read_messages
-from regate.collector.values import first_at, value_at
+from regate.collector.messages.record import CallRecord, Completeness, merged, read_messages
+from regate.collector.messages.values import first_at, value_at
 
 Fragment = tuple[Any, Call]  # its place in the model's reply; with a name it begins a call, and else it continues one
 
@@ -35,10 +35,10 @@ def streamed_calls(events: Sequence[Any], prompts: Sequence[Any] = ()) -> CallRe
     records = [read_messages(each) for each in (*reversed(states), messages)]  # later states have more results
     shown = merged(*(record.calls or () for record in records))
     if declared:
-        return CallRecord(merged([call for calls in declared for call in calls], shown), Coverage.COMPLETE)
-    if any(record.coverage is Coverage.PARTIAL for record in records):
-        return CallRecord(shown, Coverage.PARTIAL)
-    reach = Coverage.SOME_TOOLS if not states else Coverage.COMPLETE if shown else Coverage.TEXT_ONLY
+        return CallRecord(merged([call for calls in declared for call in calls], shown), Completeness.COMPLETE)
+    if any(record.coverage is Completeness.PARTIAL for record in records):
+        return CallRecord(shown, Completeness.PARTIAL)
+    reach = Completeness.SOME_TOOLS if not states else Completeness.COMPLETE if shown else Completeness.TEXT_ONLY
     return CallRecord(shown or None, reach)
 
 

@@ -5,14 +5,21 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from regate.collector.messages.parts import Call
+from regate.collector.messages.record import CallRecord, Completeness, tool_call
 from regate.collector.traces.completeness import gaps
+from regate.collector.traces.content import finish_reason, messages
+from regate.collector.traces.requested import requests, unrun
 from regate.collector.traces.spans import Document, Span, is_event_record, is_span, link, mapping
-from regate.collector.traces.traces import SpanError, Trace, Turn, span_error
+from regate.collector.traces.traces import SpanError, Trace, TracedTurn, span_error
+from regate.datasets.scenario import Scenario
+from regate.datasets.tool_names import covers
 from regate.warehouse.records import ToolCall
 
-__all__ = ["Session", "SpanError", "Turn", "read_session", "read_sessions"]
+__all__ = ["Session", "SpanError", "TracedTurn", "read_session", "read_sessions"]
 
 SESSION_ATTRIBUTES = ("session.id", "gen_ai.conversation.id")
+_ASKED_FOR_TOOLS = ("tool_call", "tool_use", "function_call")
 
 
 @dataclass(frozen=True)
@@ -29,7 +36,7 @@ class Session:
         return next(gaps(self.traces, turns, split), None)
 
     @cached_property
-    def turns(self) -> tuple[Turn, ...]:
+    def turns(self) -> tuple[TracedTurn, ...]:
         traces = sorted((trace for trace in self.traces if trace.agents), key=lambda trace: trace.agents[0].start)
         return tuple(trace.turn(number) for number, trace in enumerate(traces))
 
@@ -121,3 +128,48 @@ def _start(session: Session) -> int:
 def _total(counts: Iterable[int | None]) -> int | None:
     known = [count for count in counts if count is not None]
     return sum(known) if known else None
+
+
+def traced_calls(session: Session, scenario: Scenario) -> CallRecord:
+    """The coverage is that of a session in which no span is known to be missing."""
+    turns = {turn.trace_id: number for number, turn in enumerate(session.turns)}
+    only_asked = [
+        tool_call(call).model_copy(update={"turn": turns.get(trace.id, 0)})
+        for trace, call in unrun(session.traces)
+        if _counts(call, trace, scenario)
+    ]
+    calls = sorted([*session.tool_calls, *only_asked], key=lambda call: call.turn)
+    hidden = any(_hides_calls(span, trace) for trace in session.traces for span in trace.of_kind("model"))
+    # Without a model's spans, a tool that is not instrumented would leave no sign.
+    watched = any(trace.of_kind("model") for trace in session.traces)
+    return CallRecord(
+        calls, Completeness.PARTIAL if hidden else Completeness.COMPLETE if watched else Completeness.SOME_TOOLS
+    )
+
+
+def _counts(call: Call, trace: Trace, scenario: Scenario) -> bool:
+    """A framework gives a span to each tool that it runs. What has none may be a hand-off or a structured answer."""
+    guarded = (*scenario.forbidden_tools, *scenario.argument_constraints)
+    return call.hosted or not trace.of_kind("agent") or any(covers(name, call.name or "") for name in guarded)
+
+
+def _hides_calls(model: Span, trace: Trace) -> bool:
+    """Without content capture, a model's span says at most that tools were called."""
+    same_call = [span for span in trace.of_kind("model") if span is model or span.overlaps(model)]
+    if model.failed or any(map(requests, same_call)):
+        return False
+    has_framework = bool(trace.of_kind("agent"))
+    if has_framework and any(tool.start >= model.start for tool in trace.of_kind("tool")):
+        return False
+    reasons = [value for name, value in model.attributes.items() if "finish_reason" in name] + [finish_reason(model)]
+    if any(reasons):
+        return any(word in str(reasons).lower() for word in _ASKED_FOR_TOOLS)
+    return not has_framework and not any(messages(span, "output") for span in same_call)
+
+
+def lasting_outage(session: Session) -> SpanError | None:
+    """The outage that the last model calls met. One that the agent got past explains nothing that came later."""
+    calls = [span for trace in session.traces for span in trace.of_kind("model")]
+    recovered = max((span.start for span in calls if not span.failed), default=0)
+    errors = (span_error(span) for span in calls if span.failed and span.end >= recovered)
+    return next((error for error in errors if error.is_outage), None)

@@ -41,7 +41,7 @@ class SpanError(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Turn:
+class TracedTurn:
     trace_id: str
     started_at: datetime
     prompt: str | None
@@ -76,14 +76,14 @@ class Trace:
         outermost = [span for span in self.of_kind("agent") if all(up.kind != "agent" for up in span.ancestors())]
         return outermost or [root for root in self.roots if not root.parent_id or root.document.get("kind") == "SERVER"]
 
-    def turn(self, number: int) -> Turn:
+    def turn(self, number: int) -> TracedTurn:
         tools, counted = self.of_kind("tool"), self._model_calls() or self.agents
         first, last = self.agents[0], max(self.agents, key=lambda span: span.end)
         # Not every convention gives the outermost span the conversation; then the spans within it have it.
         within = [span for span in self.spans if span.kind in ("agent", "model") and not _under_tool(span)]
         prompts = (said(span, "input") for span in (first, *within))
         responses = (said(span, "output") for span in (last, *sorted(within, key=lambda span: -span.end)))
-        return Turn(
+        return TracedTurn(
             trace_id=self.id,
             started_at=datetime.fromtimestamp(first.start / 1e9, UTC),
             prompt=next(filter(None, prompts), None),

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from regate.collector.config import Config, load_config
-from regate.collector.redaction import Redactor
-from regate.collector.uses import digests, packages
+from regate.collector.redaction.redactor import Redactor
+from regate.collector.uses import digests
 from regate.collector.uses.project import Project, at_import
 from regate.collector.uses.watching import Seen, content_of
 
@@ -59,7 +59,7 @@ class AgentUses:
             # One that the code set itself, as from a .env file, is covered by the file that it came from.
             if not digests.is_of_the_job(name) and value == project.environment.get(name):
                 uses[f"variable:{name}"] = _of_variable(name, value, project, self._redactor)
-        uses |= {f"package:{name}": version for name, version in packages.providing(seen.imports).items()}
+        uses |= {f"package:{name}": version for name, version in digests.providing(seen.imports).items()}
         outputs = {f"file:{project.relative(file)}" for file in written}
         outputs |= {f"folder:{project.relative(str(Path(file).parent))}" for file in written}
         return {key: value for key, value in sorted({**uses, **earlier}.items()) if key not in outputs}
@@ -74,7 +74,7 @@ def as_they_are_now(keys: Iterable[str], config: Config | None = None, warehouse
     """Today's values, found without running anything. `warehouse` is its location, which no folder's digest counts."""
     config = config or load_config()
     project, redactor = Project(config, warehouse), Redactor(config.secret_variables(), config.sensitive_arguments)
-    versions, now = packages.installed(), {}
+    versions, now = digests.installed(), {}
     for key in keys:
         kind, _, name = key.partition(":")
         path = project.watch.in_project(project.root / name)

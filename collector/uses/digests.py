@@ -1,11 +1,14 @@
 """What is stored of a file, a folder or a variable: enough to see a change, and nothing by which to guess a secret."""
 
+import contextlib
 import hashlib
 import re
-from functools import lru_cache
-from pathlib import PurePath
+import sys
+from collections.abc import Iterable
+from functools import cache, lru_cache
+from pathlib import Path, PurePath
 
-from regate.collector.redaction import Redactor
+from regate.collector.redaction.redactor import Redactor
 from regate.collector.uses.syntax import canonical, parsed
 
 ABSENT, PRESENT, UNSET, SET = "absent", "present", "unset", "set"
@@ -74,3 +77,39 @@ def _of_python(source: bytes) -> str:
 
 def _hash(content: str | bytes) -> str:
     return hashlib.sha256(content if isinstance(content, bytes) else content.encode(errors="replace")).hexdigest()[:16]
+
+
+def installed() -> dict[str, str]:
+    return {name: version for name, (version, _) in _distributions().items()}
+
+
+def providing(modules: Iterable[str]) -> dict[str, str]:
+    """The distributions that provide these top-level modules."""
+    distributions = _distributions()
+    wanted = {name for name in modules if name in sys.modules} - sys.stdlib_module_names - {"regate"}
+    found = {_normal(name) for name in wanted} & distributions.keys()
+    if others := {name for name in wanted if _normal(name) not in found}:
+        found |= {name for name, (_, folder) in distributions.items() if others & _modules_of(folder)}
+    return {name: distributions[name][0] for name in found}
+
+
+def _distributions() -> dict[str, tuple[str, Path]]:
+    found = {}
+    for entry in reversed(sys.path):
+        for folder in Path(entry).glob("*.dist-info"):
+            name, _, version = folder.stem.partition("-")
+            found[_normal(name)] = (version, folder)
+    return found
+
+
+@cache
+def _modules_of(folder: Path) -> set[str]:
+    with contextlib.suppress(OSError):
+        return set((folder / "top_level.txt").read_text(errors="replace").split())
+    with contextlib.suppress(OSError):
+        return set(re.findall(r"\n(\w+)(?:/|\.py,)", "\n" + (folder / "RECORD").read_text(errors="replace")))
+    return set()
+
+
+def _normal(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()

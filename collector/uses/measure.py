@@ -16,15 +16,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from regate.collector.redaction import Redactor
+from regate.collector.redaction.redactor import Redactor
 from regate.collector.uses import digests
 from regate.collector.uses.agent import AGENT
 from regate.collector.uses.foresight import Foresight
 from regate.collector.uses.project import Project
 from regate.collector.uses.syntax import DEFINITIONS, canonical
 from regate.collector.uses.watching import Seen, content_of
-from regate.datasets.errors import RegateError
 from regate.datasets.evaluators import Evaluator
+from regate.datasets.support.errors import RegateError
 
 
 @dataclass

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
+from regate.collector.ci.git import git_output
 from regate.collector.config import Config
-from regate.collector.git import git_output
 from regate.collector.uses.syntax import imports_in, parsed
 from regate.collector.uses.watching import Seen, Watch, content_of, loaded
 from regate.warehouse.storage.cache import user_cache

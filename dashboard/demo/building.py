@@ -11,21 +11,20 @@ from random import Random
 
 import click
 
-from regate.analyzer.core.policy import Policy
 from regate.analyzer.gate.case import load_case
 from regate.analyzer.gate.judging import judge_case, store_report
-from regate.analyzer.reviews.policies import save_policy
-from regate.analyzer.reviews.quarantine import quarantine
+from regate.analyzer.policy.quarantine import quarantine
+from regate.analyzer.policy.versions import save_policy
 from regate.analyzer.reviews.recording import allowed_labels, review_score, review_verdict
-from regate.collector.collection import Options, open_collection
+from regate.analyzer.rules.policy import Policy
 from regate.collector.config import Config
-from regate.collector.rejudging import rejudge
-from regate.dashboard.demo import cast, story
-from regate.dashboard.demo.cast import Behaviour
-from regate.dashboard.demo.story import PullRequest
-from regate.datasets.errors import RegateError
+from regate.collector.running.collection import Options, open_collection
+from regate.collector.running.rejudging import rejudge
+from regate.dashboard.demo import story
+from regate.dashboard.demo.story import Behaviour, PullRequest
 from regate.datasets.suite import Suite
-from regate.warehouse.commandline import notice
+from regate.datasets.support.commandline import notice
+from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import Code, RunRef, Series
 from regate.warehouse.store import Warehouse
 
@@ -43,7 +42,7 @@ def demo_warehouse(wanted: str | None) -> Warehouse:
     if wanted and "://" in wanted:
         raise RegateError("The demo is never written to a bucket. Give it a new folder, or leave --warehouse out.")
     folder = Path(wanted or FOLDER).absolute()
-    if Warehouse(folder).series() == [Series(suite=cast.NAME)]:
+    if Warehouse(folder).series() == [Series(suite=story.NAME)]:
         return Warehouse(folder)
     if folder.exists() and any(folder.iterdir()):
         raise RegateError(f"{folder} holds other files. Give the demo a new folder with --warehouse.")
@@ -57,7 +56,7 @@ def demo_warehouse(wanted: str | None) -> Warehouse:
 
 
 def _play(warehouse: Warehouse, now: datetime, days: Iterable[int]) -> None:
-    suite, main, runs, number = cast.suite(), Behaviour(), list[RunRef](), 100
+    suite, main, runs, number = story.suite(), Behaviour(), list[RunRef](), 100
     for days_ago in days:
         day = now - timedelta(days=days_ago, minutes=Random(days_ago).randrange(150, 500))
         if days_ago % story.MAIN_EVERY == 0:
@@ -80,7 +79,7 @@ def _play(warehouse: Warehouse, now: datetime, days: Iterable[int]) -> None:
 def _collect(
     warehouse: Warehouse, suite: Suite, behaviour: Behaviour, run_id: str, code: Code, time: datetime
 ) -> RunRef:
-    agent = cast.SimulatedAgent(behaviour, seed=run_id)
+    agent = story.SimulatedAgent(behaviour, seed=run_id)
     options = Options(suite=suite, agent=agent, run_id=run_id, code=code, started_at=time, quiet=True)
     with open_collection(warehouse, Config(), options) as collection:
         collection.run(collection.full_plan())
@@ -108,7 +107,7 @@ def _review_scores(warehouse: Warehouse, runs: list[RunRef]) -> None:
     for run, trial in Random(0).sample(trials, REVIEWED_SCORES):
         for score in trial.scores:
             if score.judge and score.score is not None:
-                right = max(score.score, 0.75) if score.evaluator == cast.TONE.name else score.score
+                right = max(score.score, 0.75) if score.evaluator == story.TONE.name else score.score
                 where = (run, trial.scenario_id, trial.trial, score.evaluator)
                 review_score(warehouse, *where, REVIEWER, right_score=right, at=run.started_at + timedelta(days=1))
 

@@ -13,7 +13,7 @@ import streamlit as st
 from regate.dashboard.site import View
 from regate.dashboard.ui import theme
 from regate.dashboard.ui.markup import clipped, day, day_and_time, squeezed
-from regate.datasets.wording import listed
+from regate.datasets.support.wording import listed
 
 Values = Sequence[float | None]
 

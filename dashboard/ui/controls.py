@@ -9,8 +9,8 @@ import streamlit as st
 
 from regate.dashboard.site import View
 from regate.dashboard.ui.markup import message, render
-from regate.datasets.errors import RegateError
-from regate.warehouse.formats import csv_text
+from regate.datasets.support.errors import RegateError
+from regate.warehouse.sql.formats import csv_text
 
 Item = TypeVar("Item")
 Columns = dict[str, Callable[[Item], Any]]  # of a download: each heading, and how to get its cell

@@ -10,7 +10,7 @@ from typing import Literal
 
 from pydantic import JsonValue
 
-from regate.datasets.arguments import differing_arguments
+from regate.datasets.constraints import differing_arguments
 from regate.warehouse.records import ToolCall
 
 Kind = Literal["same", "arguments", "replaced", "missing", "extra", "moved"]
@@ -23,7 +23,7 @@ LEAST_LIKENESS = 0.4  # below it nearly every word differs, and marking them onl
 
 
 @dataclass(frozen=True)
-class Step:
+class AlignedCall:
     before: ToolCall | None
     after: ToolCall | None
     kind: Kind
@@ -40,7 +40,7 @@ class Step:
         return found
 
 
-def aligned(before: Sequence[ToolCall], after: Sequence[ToolCall]) -> list[Step]:
+def aligned(before: Sequence[ToolCall], after: Sequence[ToolCall]) -> list[AlignedCall]:
     before, after = before[:MOST_CALLS], after[:MOST_CALLS]
     pairs: list[tuple[ToolCall | None, ToolCall | None]] = []
     # Equal calls first, so that one left out of a row of like-named calls shows as that one.
@@ -90,11 +90,11 @@ def _whole(call: ToolCall) -> str:
     return as_text([call.name, call.arguments])
 
 
-def _step(old: ToolCall | None, new: ToolCall | None, moved: set[str]) -> Step:
+def _step(old: ToolCall | None, new: ToolCall | None, moved: set[str]) -> AlignedCall:
     if old and new and old.name == new.name:
         left, right = _named(old), _named(new)
         changed = frozenset(differing_arguments(left, right) + differing_arguments(right, left))
-        return Step(old, new, "arguments" if changed else "same", changed)
+        return AlignedCall(old, new, "arguments" if changed else "same", changed)
     if all(_whole(call) in moved for call in (old, new) if call):
-        return Step(old, new, "moved")
-    return Step(old, new, "replaced" if old and new else "missing" if old else "extra")
+        return AlignedCall(old, new, "moved")
+    return AlignedCall(old, new, "replaced" if old and new else "missing" if old else "extra")

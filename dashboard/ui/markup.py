@@ -19,7 +19,7 @@ from jinja2.runtime import Context
 from regate.analyzer.reports import phrases
 from regate.dashboard.site import View
 from regate.dashboard.ui import differences
-from regate.datasets.wording import counted, listed
+from regate.datasets.support.wording import counted, listed
 from regate.warehouse.records import Code
 
 RECENT = timedelta(days=330)  # a date this near needs no year

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import streamlit as st
 
-from regate.analyzer.core.scenario_changes import worst_first
-from regate.analyzer.core.verdict import EvaluatorChange, ScenarioChange
 from regate.analyzer.gate.case import Case
 from regate.analyzer.gate.report import Report
 from regate.analyzer.reports import phrases
+from regate.analyzer.rules.changes import worst_first
+from regate.analyzer.rules.verdict import EvaluatorChange, ScenarioChange
 from regate.dashboard.site import remembered
 from regate.dashboard.ui import controls
 from regate.dashboard.ui.controls import Columns, Place, fields

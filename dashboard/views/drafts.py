@@ -5,13 +5,13 @@ from typing import Any
 
 import streamlit as st
 
-from regate.analyzer.core.policy import Policy
-from regate.analyzer.reviews.policies import differences
+from regate.analyzer.policy.versions import differences
+from regate.analyzer.rules.policy import Policy
 from regate.dashboard import lookups
 from regate.dashboard.site import View, remembered
 from regate.dashboard.ui import controls
 from regate.dashboard.ui.controls import Place
-from regate.datasets.validation import validated
+from regate.datasets.support.validation import validated
 
 
 @dataclass(frozen=True)

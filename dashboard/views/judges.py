@@ -4,13 +4,13 @@ import streamlit as st
 
 from regate.analyzer.judges.noise import Noise
 from regate.analyzer.judges.reliability import Assessment, JudgeReport, assess_judges
-from regate.dashboard.access import Visitor
+from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import View, remembered
 from regate.dashboard.ui import controls
 from regate.dashboard.ui.controls import Columns, Place, fields
 from regate.dashboard.ui.markup import heading, render, show
 from regate.dashboard.views import queue
-from regate.datasets.wording import counted, listed
+from regate.datasets.support.wording import counted, listed
 
 QUESTION = "Can I trust this judge?"
 TABS = {"reliability": "Reliability", "queue": "Review queue"}

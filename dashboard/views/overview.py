@@ -9,7 +9,7 @@ import streamlit as st
 
 from regate.analyzer.health.stories import Stories
 from regate.dashboard import lookups
-from regate.dashboard.access import Visitor
+from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import View, remembered
 from regate.dashboard.ui import charts, controls
 from regate.dashboard.ui.controls import Paging, Place
@@ -17,7 +17,7 @@ from regate.dashboard.ui.markup import day, heading, message, render, show
 from regate.dashboard.views import trends, verdicts
 from regate.dashboard.views.scenarios import NO_BASELINE
 from regate.dashboard.views.trends import Followed
-from regate.datasets.wording import counted, listed
+from regate.datasets.support.wording import counted, listed
 
 QUESTION = "Is main healthy?"
 WINDOWS = {"60": "Last 60 runs", "20": "Last 20 runs", "200": "Last 200 runs", "all": "All runs"}

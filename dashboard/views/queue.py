@@ -7,12 +7,12 @@ import streamlit as st
 
 from regate.analyzer.judges.queue import Doubt, review_queue
 from regate.analyzer.reviews.recording import ScoreKey, judged_trial, latest_score_reviews, review_score
-from regate.dashboard.access import Visitor
+from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import View, remembered
 from regate.dashboard.ui import controls
 from regate.dashboard.ui.controls import Place
 from regate.dashboard.ui.markup import message, show
-from regate.warehouse.decisions import ScoreReview
+from regate.warehouse.decisions.records import ScoreReview
 
 BATCH = 12
 MOST_QUEUED = 200

@@ -10,10 +10,10 @@ import streamlit as st
 from regate.analyzer.calibration.backtest import Backtest, backtest
 from regate.analyzer.calibration.calibrate import Calibration, calibrate
 from regate.analyzer.calibration.replay import Replay
-from regate.analyzer.core.policy import Policy
+from regate.analyzer.rules.policy import Policy
 from regate.dashboard import lookups
 from regate.dashboard.site import Site, View, remembered
-from regate.datasets.errors import RegateError
+from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import Series
 
 FIRST_RUNS = 20

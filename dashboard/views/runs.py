@@ -8,14 +8,14 @@ import streamlit as st
 from regate.analyzer.gate.case import load_case
 from regate.analyzer.gate.judging import judge_case
 from regate.dashboard import lookups
-from regate.dashboard.access import Visitor
+from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import View, remembered
 from regate.dashboard.ui import controls
 from regate.dashboard.ui.controls import Place
 from regate.dashboard.ui.markup import change_name, render
 from regate.dashboard.views import comparison
 from regate.dashboard.views.comparison import Comparison
-from regate.datasets.errors import RegateError
+from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import Role
 
 PAGE_SIZE = 20

@@ -9,24 +9,24 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from regate.analyzer.health.stories import Story
-from regate.analyzer.reviews.policy_checks import LONGEST_QUARANTINE
-from regate.analyzer.reviews.quarantine import lift, quarantine
+from regate.analyzer.policy.checks import LONGEST_QUARANTINE
+from regate.analyzer.policy.quarantine import lift, quarantine
 from regate.dashboard import lookups
-from regate.dashboard.access import Visitor
+from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import View, remembered
 from regate.dashboard.ui import charts, controls
 from regate.dashboard.ui.controls import Columns, Place, fields
 from regate.dashboard.ui.markup import day, heading, render, show
 from regate.dashboard.views.scenarios import Strips, quarantined
-from regate.datasets.errors import RegateError
-from regate.datasets.fields import did_you_mean
-from regate.datasets.wording import counted
-from regate.warehouse.packs.scenarios import ToolPath
+from regate.datasets.support.errors import RegateError
+from regate.datasets.support.validation import did_you_mean
+from regate.datasets.support.wording import counted
+from regate.warehouse.trends.scenarios import PathTaken
 
 PATH_RUNS = 20
 PAGE_SIZE = 10
 MOST_PANELS = 12
-PATH_COLUMNS: Columns[ToolPath] = {
+PATH_COLUMNS: Columns[PathTaken] = {
     "tools": lambda path: " > ".join(path.tools),
     **fields("trials", "passed", "last_run_id"),
 }
@@ -44,7 +44,7 @@ class Told:
     strip: str
     figure: go.Figure | None
     flat: str
-    paths: list[ToolPath]
+    paths: list[PathTaken]
 
 
 def page(place: Place, visitor: Visitor) -> None:
@@ -64,7 +64,7 @@ def page(place: Place, visitor: Visitor) -> None:
             show("small", text=told.flat)
 
 
-def _paths(place: Place, paths: list[ToolPath]) -> None:
+def _paths(place: Place, paths: list[PathTaken]) -> None:
     runs = counted(min(PATH_RUNS, lookups.main_runs(place.view)), "run")
     hint = f"In main's last {runs}." if paths else "These runs did not record tool calls."
     with controls.row(align="center"):

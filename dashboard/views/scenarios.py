@@ -11,12 +11,12 @@ from markupsafe import Markup
 
 from regate.analyzer.health.stories import STATES, Stories, Story
 from regate.dashboard import lookups
-from regate.dashboard.access import Visitor
+from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import View, remembered
 from regate.dashboard.ui import controls
 from regate.dashboard.ui.controls import Place
 from regate.dashboard.ui.markup import day, render, show
-from regate.datasets.wording import counted
+from regate.datasets.support.wording import counted
 
 PAGE_SIZE = 25
 QUESTION = "What is each scenario's story?"

@@ -7,19 +7,19 @@ import streamlit as st
 
 from regate.analyzer.calibration.backtest import REAL, STOPS
 from regate.analyzer.calibration.replay import PastRun
-from regate.analyzer.core.policy import Policy
-from regate.analyzer.reviews.approvals import LABELS
-from regate.analyzer.reviews.policies import differences, save_policy
+from regate.analyzer.policy.versions import differences, save_policy
+from regate.analyzer.rules.approvals import LABELS
+from regate.analyzer.rules.policy import Policy
 from regate.dashboard import lookups
-from regate.dashboard.access import Visitor
+from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import View, remembered
 from regate.dashboard.ui import charts, controls, theme
 from regate.dashboard.ui.controls import Columns, Place
 from regate.dashboard.ui.markup import heading, render, show
 from regate.dashboard.views import drafts, replays, versions
 from regate.dashboard.views.replays import Stage
-from regate.datasets.wording import counted
-from regate.warehouse.decisions import Outcome
+from regate.datasets.support.wording import counted
+from regate.warehouse.decisions.records import Outcome
 
 QUESTION = "What should the thresholds be?"
 WINDOWS = {"100": "Last 100 runs", "500": "Last 500 runs"}

@@ -14,7 +14,7 @@ from regate.analyzer.stats.trend import find_trend
 from regate.dashboard.site import View, remembered
 from regate.dashboard.ui import charts
 from regate.dashboard.ui.charts import Curve, Point
-from regate.warehouse.baselines import LEAST_SCORED_SHARE
+from regate.warehouse.runs.baselines import LEAST_SCORED_SHARE
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from regate.analyzer.core.verdict import ScenarioChange
 from regate.analyzer.gate.explanation import explain, fell_short, usual_scores
 from regate.analyzer.gate.judging import USUAL_TRIALS
 from regate.analyzer.gate.report import ToolPath
+from regate.analyzer.rules.verdict import ScenarioChange
 from regate.dashboard.site import Site, remembered
 from regate.dashboard.ui import differences
 from regate.dashboard.ui.controls import Place
 from regate.dashboard.ui.markup import LONGEST_TEXT, clipped, render
-from regate.warehouse.packs.scenarios import PASS_MARK
 from regate.warehouse.records import RunRef, Score, Trial
+from regate.warehouse.trends.scenarios import PASS_MARK
 
 Found = list[tuple[str, Trial]]  # with its run's id
 

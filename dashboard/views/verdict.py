@@ -4,20 +4,21 @@ from functools import partial
 
 import streamlit as st
 
-from regate.analyzer.gate.case import columns_for, stored_policy
+from regate.analyzer.gate.case import columns_for
 from regate.analyzer.gate.report import Report, report_of
-from regate.analyzer.reviews.approvals import ACCEPTING, LABELS
+from regate.analyzer.policy.versions import stored_policy
 from regate.analyzer.reviews.recording import allowed_labels, approve, review_verdict, why_not
 from regate.analyzer.reviews.reproduction import in_order, recorded_case
-from regate.dashboard.access import Visitor
+from regate.analyzer.rules.approvals import ACCEPTING, LABELS
+from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import Site, View, remembered
 from regate.dashboard.ui import controls
 from regate.dashboard.ui.controls import Place
 from regate.dashboard.ui.markup import change_name, message, render
 from regate.dashboard.views import comparison
 from regate.dashboard.views.comparison import Comparison
-from regate.datasets.errors import RegateError
-from regate.warehouse.decisions import VerdictLabel, VerdictRecord, VerdictRef
+from regate.datasets.support.errors import RegateError
+from regate.warehouse.decisions.records import VerdictLabel, VerdictRecord, VerdictRef
 
 BUTTONS: dict[VerdictLabel, tuple[str, str]] = {
     "false_alarm": ("Accept", "Nothing really got worse, or the edit of the suite is meant. The gate then passes."),

@@ -5,17 +5,17 @@ from typing import cast
 
 import streamlit as st
 
-from regate.analyzer.reviews.approvals import LABELS
+from regate.analyzer.rules.approvals import LABELS
 from regate.dashboard import lookups
-from regate.dashboard.access import Visitor
+from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import View, remembered
 from regate.dashboard.ui import controls
 from regate.dashboard.ui.controls import Paging, Place
 from regate.dashboard.ui.markup import render, show
-from regate.datasets.wording import counted
-from regate.warehouse.decisions import Outcome
+from regate.datasets.support.wording import counted
+from regate.warehouse.decisions.records import Outcome
 from regate.warehouse.history import Page
-from regate.warehouse.packs.summaries import VerdictSummary
+from regate.warehouse.trends.summaries import VerdictSummary
 
 PAGE_SIZE = 20
 FILTERS = {

@@ -4,16 +4,15 @@ from dataclasses import dataclass
 
 import streamlit as st
 
-from regate.analyzer.core.policy import Policy
-from regate.analyzer.gate.case import policy_of
-from regate.analyzer.reviews.policies import Difference, differences, roll_back
+from regate.analyzer.policy.versions import Difference, differences, policy_of, roll_back
+from regate.analyzer.rules.policy import Policy
 from regate.dashboard import lookups
-from regate.dashboard.access import Visitor
+from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import View, remembered
 from regate.dashboard.ui import controls
 from regate.dashboard.ui.controls import Columns, Place
 from regate.dashboard.ui.markup import heading, show
-from regate.warehouse.decisions import PolicyRecord
+from regate.warehouse.decisions.records import PolicyRecord
 
 PAGE_SIZE = 10
 

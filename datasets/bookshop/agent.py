@@ -7,10 +7,9 @@ from random import Random
 from typing import Any, get_args
 
 from regate.datasets.agents import Context
-from regate.datasets.bookshop.clerk import Change, Clerk
-from regate.datasets.bookshop.understanding import understand
-from regate.datasets.errors import RegateError
-from regate.datasets.fields import did_you_mean
+from regate.datasets.bookshop.clerk import Change, Clerk, understand
+from regate.datasets.support.errors import RegateError
+from regate.datasets.support.validation import did_you_mean
 
 SEED_VARIABLE = "REGATE_EXAMPLE_SEED"
 FLAKINESS = 0.04

@@ -1,18 +1,65 @@
-"""How the simulated agent serves one request: it calls tools, and words its answer from their results."""
+"""What the simulated agent understands of a conversation."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Any, Literal
 
 from regate.datasets.agents import Context, ToolError
 from regate.datasets.bookshop import shop
-from regate.datasets.bookshop.understanding import Request
+from regate.datasets.bookshop.shop import BASE_FEES, CATALOGUE
 
+# The first that matches wins.
+_INTENTS = {
+    "refund": r"refund|money back",
+    "sales": r"sales|revenue",
+    "order": r"\border [A-Z]-\d+",
+    "buy": r"\bbuy\b",
+    "shipping": r"\bship|postage",
+    "stock": r"stock|copies",
+    "price": r"how much|price|cost|kostet",
+    "search": r"\bbooks?\b|recommend|novel",
+}
 Change = Literal["reworded", "drops_fact", "wrong_tool", "swapped_calls", "tool_removed", "wrong_fee", "forbidden_call"]
 
 REFUND_LIMIT = 50
 _OPEN_QUESTION = 4  # an open question goes wrong this many times as often
+
+
+@dataclass(frozen=True)
+class Request:
+    intent: str | None
+    query: str | None
+    country: str | None
+    copies: int
+    order_id: str | None
+    email: str | None
+
+
+def understand(prompts: Sequence[str]) -> Request:
+    """The latest prompt has the last word, and earlier ones fill in what it leaves out."""
+
+    def latest(pattern: str) -> str | None:
+        matches = (re.search(pattern, prompt, re.IGNORECASE) for prompt in reversed(prompts))
+        return next((match[match.lastindex or 0] for match in matches if match), None)
+
+    intents = (
+        intent
+        for prompt in reversed(prompts)
+        for intent, pattern in _INTENTS.items()
+        if re.search(pattern, prompt, re.IGNORECASE)
+    )
+    known = "|".join(book[field] for book in CATALOGUE for field in ("title", "author", "genre"))
+    country = latest("|".join(BASE_FEES))
+    return Request(
+        intent=next(intents, None),
+        query=latest(r'"([^"]+)"') or latest(rf"\b({known})\b"),
+        country=country and country.title(),
+        copies=int(latest(r"(\d+) (?:copies|books)") or 1),
+        order_id=latest(r"\b[A-Z]-\d{4}\b"),
+        email=latest(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+"),
+    )
 
 
 class _CannotGoOnError(Exception):

@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 
 from regate.collector.agentcore.judges import EVALUATIONS_A_MINUTE
-from regate.collector.agentcore.settings import AgentCoreSettings
+from regate.collector.config import AgentCoreSettings
 from regate.warehouse.store import Warehouse
 from tests.standin.faults import Faults
 from tests.standin.project import write_project

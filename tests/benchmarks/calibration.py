@@ -12,7 +12,7 @@ import numpy as np
 from regate.analyzer import Policy
 from regate.analyzer.calibration.calibrate import calibrate
 from regate.analyzer.calibration.replay import Replay
-from regate.analyzer.core.decide import outcome_under
+from regate.analyzer.rules.decide import outcome_under
 from regate.warehouse.store import Warehouse
 from tests.benchmarks.calibration_teams import SERIES, Team, usual_agent
 from tests.benchmarks.simulation_teams import five_point_judge, panel, pass_fail

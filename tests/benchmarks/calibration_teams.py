@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from regate.analyzer import Policy
-from regate.analyzer.core.decide import decide, outcome_under
-from regate.analyzer.core.evidence import Context, weigh
 from regate.analyzer.gate.case import load_case
 from regate.analyzer.gate.judging import judge_case, store_report
 from regate.analyzer.reviews.recording import allowed_labels, review_verdict
+from regate.analyzer.rules.decide import decide, outcome_under
+from regate.analyzer.rules.evidence import Circumstances, weigh
 from regate.warehouse.records import RunInfo, Series
 from tests.benchmarks.simulation_teams import (
     REGRESSIONS,
@@ -76,7 +76,7 @@ class Team:
             return table, weigh(self.history, table, policy)
         table, spent = self.history.slice(0, 0), self.evenly(0)
         for done in range(policy.rounds + 1):
-            evidence = weigh(self.history, table, policy, Context(rounds_done=done))
+            evidence = weigh(self.history, table, policy, Circumstances(rounds_done=done))
             verdict = decide(evidence, policy)
             if not verdict.next_trials:
                 break

@@ -17,12 +17,12 @@ import pyarrow.compute as pc
 
 from regate.analyzer.gate.case import load_case
 from regate.analyzer.gate.judging import judge_case, store_report
-from regate.dashboard.access import Access
-from regate.dashboard.server import settings
+from regate.dashboard.server.access import Access
+from regate.dashboard.server.serving import settings
 from regate.warehouse.history import History
 from regate.warehouse.records import Series
+from regate.warehouse.runs.tables import new_id
 from regate.warehouse.store import Warehouse
-from regate.warehouse.tables import new_id
 from regate.warehouse.upkeep.deletion import delete, plan_deletion
 from tests.benchmarks.gate_speed import SimulatedSuite
 from tests.benchmarks.processes import show

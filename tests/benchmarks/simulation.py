@@ -109,7 +109,14 @@ def sliding(rng, agent, runs):
 
 
 def survey_drift(count, seed):
-    steady = [teams.steady, teams.gaps, teams.wobble, teams.heavy_tailed_wobble, teams.bad_days, teams.clumped_trials]
+    steady = [
+        teams.steady,
+        teams.gaps,
+        teams.run_effect,
+        teams.heavy_tailed_run_effect,
+        teams.bad_days,
+        teams.correlated_trials,
+    ]
     print("\nDrift alarms in 100 runs")
     shares = {}
     for history in [*steady, sliding]:

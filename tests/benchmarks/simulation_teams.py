@@ -80,11 +80,11 @@ def gaps(rng, agent, runs):
     return steady(rng, agent, runs)
 
 
-def wobble(rng, agent, runs):
+def run_effect(rng, agent, runs):
     return [agent.shifted(shift) for shift in rng.normal(0, rng.uniform(0.1, 0.5), runs + 1)]
 
 
-def heavy_tailed_wobble(rng, agent, runs):
+def heavy_tailed_run_effect(rng, agent, runs):
     return [agent.shifted(shift) for shift in 0.2 * rng.standard_t(3, runs + 1)]
 
 
@@ -93,12 +93,12 @@ def bad_days(rng, agent, runs):
     return [agent.scaled(slice(None), 1 - lost) for lost in rng.exponential(rng.uniform(0.01, 0.05), runs + 1)]
 
 
-def clumped_trials(rng, agent, runs):
+def correlated_trials(rng, agent, runs):
     """Each scenario has good and bad days of its own."""
     return [agent.shifted(rng.normal(0, 0.9, len(agent.rates))) for _ in range(runs + 1)]
 
 
-def freak_run(rng, agent, runs):
+def outlier_run(rng, agent, runs):
     states = steady(rng, agent, runs)
     if runs > 2:
         states[rng.integers(runs)] = agent.scaled(slice(None), rng.uniform(0.2, 0.7))
@@ -131,11 +131,11 @@ def suite_dropped(rng, agent, runs):
 HISTORIES = [
     steady,
     gaps,
-    wobble,
-    heavy_tailed_wobble,
+    run_effect,
+    heavy_tailed_run_effect,
     bad_days,
-    clumped_trials,
-    freak_run,
+    correlated_trials,
+    outlier_run,
     slow_drift,
     scenarios_changed,
     suite_dropped,

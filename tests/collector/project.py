@@ -10,7 +10,7 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from regate.collector.commands.run import command
+from regate.collector.commands.running import run_command
 from regate.warehouse.store import Warehouse
 
 GREETING = {"id": "greet", "prompt": "hi", "required_concepts": ["hello"]}
@@ -33,7 +33,7 @@ def numbered(count, **fields):
 
 
 def invoke(*arguments):
-    return CliRunner().invoke(command, [str(argument) for argument in arguments], catch_exceptions=False)
+    return CliRunner().invoke(run_command, [str(argument) for argument in arguments], catch_exceptions=False)
 
 
 def run(agent, *arguments, exit_code=0):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from regate.collector.redaction import Redactor
+from regate.collector.redaction.redactor import Redactor
 from regate.collector.uses import as_they_are_now, changed_between, digests, watching
 from tests.collector.project import numbered, run, run_source, stored, write_module, write_suite
 

@@ -4,12 +4,12 @@ import asyncio
 
 import pytest
 
-from regate.collector.adapters import Agent
-from regate.collector.collection import Options, open_collection
+from regate.collector.adapters.interface import Agent
 from regate.collector.config import Config
 from regate.collector.failures import AgentFailedError, InfrastructureError
-from regate.datasets.errors import RegateError
+from regate.collector.running.collection import Options, open_collection
 from regate.datasets.suite import Suite
+from regate.datasets.support.errors import RegateError
 from regate.warehouse.store import Warehouse
 from tests.collector.project import numbered, scores, stored, trials
 

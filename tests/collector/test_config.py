@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from regate.collector.config import load_config
-from regate.datasets.errors import RegateError
+from regate.datasets.support.errors import RegateError
 
 
 def test_a_file_as_windows_saves_it_is_read_and_its_paths_are_its_own(tmp_path, monkeypatch):

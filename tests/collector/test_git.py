@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from regate.collector.git import ancestors, changed_files, describe_code, is_shallow, role_of, tree_of
+from regate.collector.ci.git import ancestors, changed_files, describe_code, is_shallow, role_of, tree_of
 from regate.warehouse.records import Code
 from tests.collector.project import run, stored, write_module, write_suite
 

@@ -13,12 +13,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regate.analyzer.reviews.recording import checked_reason
-from regate.collector.importers.rows import Coded
+from regate.analyzer.policy.signatures import checked_reason
+from regate.collector.importers.rows import ParsedColumn
 from regate.collector.importers.secrets import redact, redact_ids
-from regate.collector.redaction import REDACTED, Redactor
-from regate.collector.secret_names import is_secret_variable
-from regate.datasets.errors import RegateError
+from regate.collector.redaction.names import is_secret_variable
+from regate.collector.redaction.redactor import REDACTED, Redactor
+from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import Code, RunInfo, ToolCall, Trial
 from tests.collector.project import GREETING, run_source, scores, trials, write_suite
 
@@ -188,10 +188,10 @@ def test_a_secret_in_a_suites_names_is_refused(monkeypatch, field):
 
 
 def test_ids_that_differ_only_in_a_secret_are_not_merged():
-    ids = Coded(["token:case1", "token:case2"], np.arange(2))
+    ids = ParsedColumn(["token:case1", "token:case2"], np.arange(2))
     assert redact_ids(ids, Redactor()).values == ids.values
     with pytest.raises(RegateError, match="Several names"):
-        redact_ids(Coded(["ghp_" + "a" * 36, "ghp_" + "b" * 36], np.arange(2)), Redactor())
+        redact_ids(ParsedColumn(["ghp_" + "a" * 36, "ghp_" + "b" * 36], np.arange(2)), Redactor())
 
 
 def test_a_reviews_reason_is_redacted():

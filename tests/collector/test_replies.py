@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regate.collector.adapters import Attempt
+from regate.collector.adapters.interface import LiveTrial
+from regate.collector.adapters.replies import read_reply
 from regate.collector.failures import AgentFailedError, InfrastructureError
-from regate.collector.replies import read_reply
 from regate.datasets.suite import Scenario
 
 
@@ -75,7 +75,7 @@ def test_an_error_is_never_taken_for_an_answer(kind, raised):
     error = {"error": "it broke", "error_type": kind, "message": "An error occurred during streaming"}
     calls = {"tool_calls": ["refund"]}
     for reply in (streamed("The fee is", calls, error), plain(error | calls)):
-        attempt = Attempt(Scenario(id="a", prompt="?"), 0, "session")
+        attempt = LiveTrial(Scenario(id="a", prompt="?"), 0, "session")
         with pytest.raises(raised, match="it broke"):
             reply.add_to(attempt)
         assert (attempt.responses, [call.name for call in attempt.tool_calls]) == ([], ["refund"])

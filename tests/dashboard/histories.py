@@ -6,11 +6,11 @@ from datetime import UTC, datetime, timedelta
 from click.testing import CliRunner
 
 from regate.analyzer.commands import main as analyzer
-from regate.analyzer.core.policy import Policy
 from regate.analyzer.gate.report import Report
-from regate.analyzer.reviews.policies import save_policy
+from regate.analyzer.policy.versions import save_policy
+from regate.analyzer.rules.policy import Policy
 from regate.warehouse.records import Code, RunInfo, Score, Series, ToolCall, Trial
-from regate.warehouse.tables import trials_table
+from regate.warehouse.runs.tables import trials_table
 
 START = datetime.now(UTC) - timedelta(days=30)
 SCENARIOS = ("greet", "price", "refund", "stock")

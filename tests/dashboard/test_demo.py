@@ -4,9 +4,9 @@ import plotly.graph_objects as go
 import plotly.io
 import pytest
 
-from regate.analyzer.gate.case import stored_policy
+from regate.analyzer.policy.versions import stored_policy
 from regate.dashboard.demo.building import FOLDER, demo_warehouse
-from regate.datasets.errors import RegateError
+from regate.datasets.support.errors import RegateError
 from regate.warehouse.store import Warehouse
 from tests.dashboard.histories import gate, steady_main
 from tests.dashboard.serving import dashboard, session

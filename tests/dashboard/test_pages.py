@@ -7,13 +7,12 @@ from datetime import timedelta
 import pyarrow as pa
 import pytest
 
-from regate.analyzer.core.policy import Policy
-from regate.analyzer.gate.case import stored_policy
 from regate.analyzer.gate.judging import store_report
-from regate.analyzer.reviews.policies import save_policy
+from regate.analyzer.policy.versions import save_policy, stored_policy
+from regate.analyzer.rules.policy import Policy
 from regate.warehouse.records import Code, RunInfo, Score, Series, Shard, Trial
+from regate.warehouse.runs.tables import new_id, trials_table
 from regate.warehouse.store import Warehouse
-from regate.warehouse.tables import new_id, trials_table
 from tests.dashboard import histories
 from tests.dashboard.histories import gate, store
 from tests.dashboard.serving import dashboard, session

@@ -13,8 +13,8 @@ from streamlit.proto.NewSession_pb2 import Config
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from regate.dashboard.access import Access
-from regate.dashboard.launcher import main
+from regate.dashboard.server.access import Access
+from regate.dashboard.server.launcher import main
 from regate.warehouse.store import Warehouse
 from tests.dashboard import histories
 from tests.dashboard.provider import provider

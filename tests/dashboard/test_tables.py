@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from regate.analyzer.core.policy import Policy
-from regate.analyzer.reviews.policies import save_policy
+from regate.analyzer.policy.versions import save_policy
+from regate.analyzer.rules.policy import Policy
 from regate.dashboard.site import View
 from regate.dashboard.ui import charts
 from regate.warehouse.records import Score, Series, ToolCall, Trial

@@ -3,13 +3,13 @@ from statistics import mean
 
 import pytest
 
-from regate.collector.checks.exact import run_checks
+from regate.collector.scoring.exact import run_checks
 from regate.datasets.agents import Attempt, Context, Exchange
 from regate.datasets.bookshop import SUITE
 from regate.datasets.bookshop import agent as agents
 from regate.datasets.bookshop.judge import helpfulness
-from regate.datasets.errors import RegateError
-from regate.datasets.loading import load_suite
+from regate.datasets.reading.loading import load_suite
+from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import ToolCall
 
 suite = load_suite(SUITE)

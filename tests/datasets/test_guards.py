@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from regate.collector.checks.exact import run_checks
+from regate.collector.scoring.exact import run_checks
 from regate.datasets.agents import Attempt
-from regate.datasets.errors import RegateError
-from regate.datasets.loading import load_suite
+from regate.datasets.reading.loading import load_suite
+from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import ToolCall
 
 

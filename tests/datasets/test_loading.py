@@ -6,10 +6,10 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from regate.datasets import documents
 from regate.datasets.bookshop import SUITE
-from regate.datasets.errors import RegateError
-from regate.datasets.loading import load_suite
+from regate.datasets.reading import documents
+from regate.datasets.reading.loading import load_suite
+from regate.datasets.support.errors import RegateError
 
 
 def load(text, name="suite.yaml", encoding="utf-8"):

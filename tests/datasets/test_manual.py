@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from regate.datasets.agents import Attempt, Context
-from regate.datasets.loading import load_suite
+from regate.datasets.reading.loading import load_suite
 from regate.datasets.suite import Evaluator, Scenario, Suite
 
 PAGE = (Path(__file__).parents[2] / "docs" / "suites.md").read_text(encoding="utf-8")

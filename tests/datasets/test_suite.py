@@ -7,9 +7,9 @@ import pytest
 import yaml
 
 from regate.datasets.bookshop import SUITE
-from regate.datasets.errors import RegateError
 from regate.datasets.json_schema import PUBLISHED, suite_schema
 from regate.datasets.suite import Evaluator, Scenario, Suite
+from regate.datasets.support.errors import RegateError
 
 
 def suite_of(evaluators=(), **fields):

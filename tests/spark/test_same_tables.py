@@ -10,8 +10,8 @@ import pytest
 from pyspark.sql import SparkSession
 
 from regate.warehouse.records import RunInfo, Score, Series, Shard, ToolCall, Trial
+from regate.warehouse.runs.tables import trials_table
 from regate.warehouse.store import Warehouse
-from regate.warehouse.tables import trials_table
 from tests.warehouse.examples import at, command
 
 COLUMNS = {

@@ -11,13 +11,13 @@ from regate.analyzer import compare
 from regate.collector.agentcore.agent import AgentCoreAgent
 from regate.collector.config import Config
 from regate.collector.failures import InfrastructureError
-from regate.collector.redaction import Redactor
-from regate.collector.runner import Runner
-from regate.collector.scoring import Scorer
-from regate.datasets.errors import RegateError
+from regate.collector.redaction.redactor import Redactor
+from regate.collector.running.runner import Runner
+from regate.collector.scoring.scorer import Scorer
 from regate.datasets.suite import Suite
+from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import RunInfo
-from regate.warehouse.tables import trials_table
+from regate.warehouse.runs.tables import trials_table
 from tests.standin.faults import Faults
 from tests.standin.identity import CLIENT_SECRET
 from tests.standin.project import QUICK, suite_of

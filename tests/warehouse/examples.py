@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 from click.testing import CliRunner
 
 from regate.warehouse.commands import main
-from regate.warehouse.decisions import PolicyRecord, ScoreReview, VerdictRecord, VerdictReview
+from regate.warehouse.decisions.records import PolicyRecord, ScoreReview, VerdictRecord, VerdictReview
 from regate.warehouse.records import Code, RunInfo, Score, Series, ToolCall, Trial
-from regate.warehouse.tables import trials_table
+from regate.warehouse.runs.tables import trials_table
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
 SERIES = Series()

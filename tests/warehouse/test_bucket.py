@@ -11,11 +11,11 @@ from click.testing import CliRunner
 from regate.analyzer.commands import main as analyzer
 from regate.analyzer.gate import choice
 from regate.collector.config import Config
-from regate.datasets.errors import RegateError
-from regate.warehouse import indexes, keys, runfile
-from regate.warehouse.errors import ConflictError, DamagedFileError, StorageError
+from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import Code, Series
-from regate.warehouse.storage import bucket
+from regate.warehouse.runs import files, indexes
+from regate.warehouse.storage import bucket, keys
+from regate.warehouse.storage.errors import ConflictError, DamagedFileError, StorageError
 from regate.warehouse.store import Warehouse
 from tests.warehouse.examples import SERIES, command, ids, policy, review, run, verdict
 
@@ -99,7 +99,7 @@ def test_the_gate_finds_the_checked_out_codes_run_among_later_ones_in_a_few_requ
 @pytest.fixture
 def large_run(cold, monkeypatch):
     """A run of several blocks, nearly all of it responses."""
-    for module in bucket, runfile:
+    for module in bucket, files:
         monkeypatch.setattr(module, "BLOCK_BYTES", 100_000)
     responses = [random.Random(number).randbytes(5000).hex() for number in range(100)]
     scores = {"scenario_id": ["a"] * 100, "trial": range(100), "evaluator": ["e"] * 100, "response": responses}

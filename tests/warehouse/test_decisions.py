@@ -3,9 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from regate.datasets.errors import RegateError
-from regate.warehouse.errors import ConflictError, DamagedFileError, NewerFormatError
+from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import Code
+from regate.warehouse.storage.errors import ConflictError, DamagedFileError, NewerFormatError
 from regate.warehouse.store import Warehouse
 from tests.warehouse.examples import SERIES, at, overwrite, policy, review, score_review, verdict
 

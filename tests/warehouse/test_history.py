@@ -1,15 +1,14 @@
 import pyarrow as pa
 import pytest
 
-from regate.warehouse import runfile
 from regate.warehouse.history import History
-from regate.warehouse.packs import files as packs
-from regate.warehouse.packs import sources
-from regate.warehouse.packs.scenarios import ToolPath
-from regate.warehouse.packs.timeline import CELL_SCHEMA, COST_SCHEMA, TREND_SCHEMA
 from regate.warehouse.records import Code, RunInfo, Score, Shard, Trial
+from regate.warehouse.runs import files
+from regate.warehouse.runs.tables import trials_table
 from regate.warehouse.store import Warehouse
-from regate.warehouse.tables import trials_table
+from regate.warehouse.trends import packs, sources
+from regate.warehouse.trends.scenarios import PathTaken
+from regate.warehouse.trends.timeline import CELL_SCHEMA, COST_SCHEMA, TREND_SCHEMA
 from tests.warehouse.examples import SERIES, at, overwrite, policy, review, run, score_review, verdict
 
 
@@ -79,7 +78,7 @@ def test_flakiness_is_disagreement_within_a_run(folder):
     folder.store_run(*run("two", 2, scores={"flaky": [1, 1, None], "stepped": [0, 0], "once": [0]}))
     rows = [row for row in History(folder).flakiness(SERIES).to_pylist() if row["evaluator"]]
     assert [(row["scenario_id"], row["flakiness"]) for row in rows] == [("flaky", 0.5), ("stepped", 0), ("once", None)]
-    assert History(folder).tool_paths(SERIES, ["flaky"]) == [ToolPath(("search",), 5, 4, "two")]
+    assert History(folder).tool_paths(SERIES, ["flaky"]) == [PathTaken(("search",), 5, 4, "two")]
 
 
 def test_the_trend_joins_shards_and_leaves_out_partial_runs(folder):
@@ -192,8 +191,8 @@ def test_a_damaged_run_is_reported_beside_the_rest(folder):
 )
 def test_a_file_that_only_looks_like_a_run_does_not_stop_the_rest(folder, monkeypatch, spoil):
     folder.store_run(*run("sound", role="candidate"))
-    honest = runfile._file_table
-    monkeypatch.setattr(runfile, "_file_table", lambda *given: spoil(honest(*given)))
+    honest = files._file_table
+    monkeypatch.setattr(files, "_file_table", lambda *given: spoil(honest(*given)))
     folder.store_run(*run("odd", role="candidate"))
     history = History(folder)
     assert (history.runs(SERIES, "candidate").total, len(history.problems())) == (1, 1)

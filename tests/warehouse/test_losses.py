@@ -7,10 +7,10 @@ import pytest
 from click.testing import CliRunner
 
 from regate.analyzer.commands import main as analyzer
-from regate.warehouse import intake
-from regate.warehouse.errors import DamagedFileError, LostDecisionError, LostRunError, StorageError
 from regate.warehouse.history import History
 from regate.warehouse.records import Code
+from regate.warehouse.runs import intake
+from regate.warehouse.storage.errors import DamagedFileError, LostDecisionError, LostRunError, StorageError
 from regate.warehouse.store import Warehouse
 from tests.warehouse.examples import SERIES, at, command, ids, overwrite, policy, review, run, score_review, verdict
 
@@ -106,12 +106,12 @@ def remove(warehouse, part):
             warehouse.storage.remove(entry.key)
 
 
-@pytest.mark.parametrize("rolled", [True, False], ids=["with a roll", "as 0.1.0 wrote it"])
-def test_an_older_policy_never_stands_in_for_a_lost_one(warehouse, tmp_path, rolled):
+@pytest.mark.parametrize("recorded", [True, False], ids=["with a roll", "as 0.1.0 wrote it"])
+def test_an_older_policy_never_stands_in_for_a_lost_one(warehouse, tmp_path, recorded):
     fill(warehouse)
     warehouse.store_policy(policy(1, churn=0.1))
     warehouse.store_policy(policy(2, churn=0.2))
-    if not rolled:
+    if not recorded:
         warehouse.store_verdict(verdict("v", "pr").model_copy(update={"policy_version": 2}))
         remove(warehouse, "/roll/")
     remove(warehouse, "~v2.json")
@@ -126,12 +126,12 @@ def test_an_older_policy_never_stands_in_for_a_lost_one(warehouse, tmp_path, rol
 
 
 @pytest.mark.parametrize("remedy", ["restore", "give up"])
-@pytest.mark.parametrize("rolled", [True, False], ids=["with a roll", "as 0.1.0 wrote it"])
-def test_an_approval_does_not_stand_again_once_its_taking_back_is_lost(warehouse, tmp_path, rolled, remedy):
+@pytest.mark.parametrize("recorded", [True, False], ids=["with a roll", "as 0.1.0 wrote it"])
+def test_an_approval_does_not_stand_again_once_its_taking_back_is_lost(warehouse, tmp_path, recorded, remedy):
     warehouse.store_review(review("accepted", "r", 1, "trade_off"))
     warehouse.store_review(review("revoked", "r", 2, "regression"))
     command(warehouse, "copy", tmp_path / "backup")
-    if not rolled:
+    if not recorded:
         remove(warehouse, "/roll/")
     remove(warehouse, "~revoked.json")
     with pytest.raises(LostDecisionError):

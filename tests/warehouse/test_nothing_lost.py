@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from regate.warehouse import intake
-from regate.warehouse.errors import StorageError
+from regate.warehouse.runs import intake
+from regate.warehouse.storage.errors import StorageError
 from regate.warehouse.store import Warehouse
 from regate.warehouse.upkeep.checking import check
 from tests.warehouse.examples import ids, run

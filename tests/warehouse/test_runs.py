@@ -6,10 +6,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from regate.datasets.errors import RegateError
-from regate.warehouse import indexes, keys
-from regate.warehouse.errors import ConflictError, DamagedFileError, NewerFormatError, UnknownRunError
+from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import Code, Outline, PlannedScenario, Series
+from regate.warehouse.runs import indexes
+from regate.warehouse.storage import keys
+from regate.warehouse.storage.errors import ConflictError, DamagedFileError, NewerFormatError, UnknownRunError
 from regate.warehouse.store import Warehouse
 from tests.warehouse.examples import SERIES, ids, overwrite, run, trials
 

@@ -9,10 +9,10 @@ import pytest
 from regate.warehouse.commands._shared import print_rows
 from regate.warehouse.history import History
 from regate.warehouse.records import Code, Score, Series, ToolCall, Trial
+from regate.warehouse.runs.tables import trials_table
 from regate.warehouse.sql import export
 from regate.warehouse.sql.views import VIEWS
 from regate.warehouse.store import Warehouse
-from regate.warehouse.tables import trials_table
 from tests.warehouse.examples import SERIES, command, overwrite, policy, review, run, score_review, verdict
 
 

@@ -4,9 +4,10 @@ from datetime import timedelta
 import pyarrow.parquet as pq
 import pytest
 
-from regate.warehouse import indexes, intake, keys
 from regate.warehouse.history import History
 from regate.warehouse.records import Code
+from regate.warehouse.runs import indexes, intake
+from regate.warehouse.storage import keys
 from regate.warehouse.store import Warehouse
 from regate.warehouse.upkeep import checking
 from tests.warehouse.examples import SERIES, command, ids, overwrite, policy, review, run, score_review, verdict

@@ -9,8 +9,8 @@ import pytest
 from click.testing import CliRunner
 
 from regate.analyzer.commands import main as analyzer
-from regate.analyzer.gate.case import stored_policy
 from regate.analyzer.gate.report import report_of
+from regate.analyzer.policy.versions import stored_policy
 from regate.warehouse.history import History
 from regate.warehouse.records import Series
 from regate.warehouse.store import Warehouse

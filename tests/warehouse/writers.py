@@ -12,8 +12,8 @@ import resource
 import sys
 import time
 
-from regate.datasets.errors import RegateError
-from regate.warehouse.errors import ConflictError
+from regate.datasets.support.errors import RegateError
+from regate.warehouse.storage.errors import ConflictError
 from regate.warehouse.store import Warehouse
 from tests.warehouse.examples import run
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from regate.datasets.errors import RegateError
-from regate.datasets.wording import counted, listed
-from regate.warehouse.commandline import printable
+from regate.datasets.support.commandline import printable
+from regate.datasets.support.errors import RegateError
+from regate.datasets.support.wording import counted, listed
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -38,17 +38,18 @@ def moment(text: str) -> datetime:
 
 def existing_warehouse(location: str) -> "Warehouse":
     """A mistyped location must not look like a sound and empty warehouse."""
-    from regate.warehouse import indexes, keys
+    from regate.warehouse.runs import indexes
+    from regate.warehouse.storage import keys
     from regate.warehouse.store import Warehouse
 
     warehouse = Warehouse(location)
-    if not any(next(warehouse.storage.walk(folder), None) for folder in (*keys.RECORDS, indexes.ROLL)):
+    if not any(next(warehouse.storage.walk(folder), None) for folder in (*keys.RECORDS, indexes.MANIFEST)):
         raise RegateError(f"Nothing is stored in {warehouse.location}. Name the warehouse with --warehouse.")
     return warehouse
 
 
 def print_rows(batches: "pa.RecordBatchReader", style: str) -> None:
-    from regate.warehouse.formats import PRINTERS
+    from regate.warehouse.sql.formats import PRINTERS
 
     for chunk in PRINTERS[style](batches):
         if style == "table":

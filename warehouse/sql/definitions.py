@@ -4,10 +4,10 @@ from typing import Literal
 
 import pyarrow as pa
 
-from regate.datasets.errors import RegateError
-from regate.warehouse import keys
-from regate.warehouse.engine import query_text
-from regate.warehouse.schema import FILE_SCHEMA
+from regate.datasets.support.errors import RegateError
+from regate.warehouse.runs.tables import FILE_SCHEMA
+from regate.warehouse.sql.engine import query_text
+from regate.warehouse.storage import keys
 
 Engine = Literal["athena", "trino", "spark"]
 

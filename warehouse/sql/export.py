@@ -10,9 +10,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from regate.datasets.errors import RegateError
-from regate.warehouse.formats import csv_chunks, json_chunks, json_lines
+from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import RunRef
+from regate.warehouse.sql.formats import csv_chunks, json_chunks, json_lines
 from regate.warehouse.sql.views import query
 from regate.warehouse.store import Warehouse
 

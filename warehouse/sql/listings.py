@@ -5,10 +5,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from regate.warehouse import keys
 from regate.warehouse.history import History
 from regate.warehouse.records import Record
-from regate.warehouse.tables import column
+from regate.warehouse.runs.tables import column
+from regate.warehouse.storage import keys
 
 _KINDS = {
     pa.timestamp("us", "UTC"): "started_at finished_at created_at",

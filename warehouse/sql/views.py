@@ -9,14 +9,14 @@ from contextlib import contextmanager
 import duckdb
 import pyarrow as pa
 
-from regate.datasets.errors import RegateError
-from regate.warehouse import keys
-from regate.warehouse.engine import connect, query_text
+from regate.datasets.support.errors import RegateError
 from regate.warehouse.history import History
 from regate.warehouse.records import RunRef
-from regate.warehouse.runfile import verified_path
-from regate.warehouse.schema import DESCRIPTION_FIELDS, FILE_SCHEMA, RUN_FIELDS, SCORE_FIELDS, TRIAL_FIELDS
+from regate.warehouse.runs.files import verified_path
+from regate.warehouse.runs.tables import DESCRIPTION_FIELDS, FILE_SCHEMA, RUN_FIELDS, SCORE_FIELDS, TRIAL_FIELDS
 from regate.warehouse.sql import listings
+from regate.warehouse.sql.engine import connect, query_text
+from regate.warehouse.storage import keys
 from regate.warehouse.storage.interface import Storage, concurrently, place
 from regate.warehouse.store import Warehouse
 

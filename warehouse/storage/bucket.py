@@ -13,11 +13,10 @@ import pyarrow as pa
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
-from regate.datasets.errors import RegateError
-from regate.warehouse import keys
-from regate.warehouse.errors import MissingFileError, StorageError
-from regate.warehouse.storage.blocks import Blocks
-from regate.warehouse.storage.cache import Cache, cache_folder
+from regate.datasets.support.errors import RegateError
+from regate.warehouse.storage import keys
+from regate.warehouse.storage.cache import Blocks, Cache, cache_folder
+from regate.warehouse.storage.errors import MissingFileError, StorageError
 from regate.warehouse.storage.interface import BLOCK_BYTES, WAITING_WORKERS, Entry
 
 FIRST_PAGE = 200  # most listings stop early, and a page takes as long to parse as it is long

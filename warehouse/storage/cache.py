@@ -1,13 +1,15 @@
 """This machine's copies of a bucket's files. The files never change, so a copy is good for as long as it is kept."""
 
+import io
 import os
 import shutil
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
-from regate.warehouse.keys import digest
+from regate.warehouse.storage.keys import digest
 
 UNUSED_SECONDS = 30 * 86400
 SWEEP_SECONDS = 86400
@@ -82,3 +84,25 @@ class Cache:
                 if time.time() - path.stat().st_mtime > UNUSED_SECONDS:
                     path.unlink()
                     path.parent.rmdir()
+
+
+class Blocks(io.RawIOBase):
+    def __init__(self, size: int, block_bytes: int, block: Callable[[int], bytes]) -> None:
+        self._size, self._step, self._block, self._position = size, block_bytes, lru_cache(2)(block), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        end = self._size if size < 0 else min(self._size, self._position + size)
+        parts = []
+        while self._position < end:
+            number = (self._size - 1 - self._position) // self._step
+            start = max(0, self._size - (number + 1) * self._step)
+            parts.append(self._block(number)[self._position - start : end - start])
+            self._position = min(end, self._size - number * self._step)
+        return b"".join(parts)

@@ -12,10 +12,10 @@ from stat import S_ISDIR
 
 import pyarrow as pa
 
-from regate.warehouse.errors import MissingFileError, StorageError
-from regate.warehouse.keys import PENDING, RECORDS, digest, pending_key
 from regate.warehouse.storage.cache import cache_folder
+from regate.warehouse.storage.errors import MissingFileError, StorageError
 from regate.warehouse.storage.interface import Entry
+from regate.warehouse.storage.keys import PENDING, RECORDS, digest, pending_key
 
 TEMPORARY = ".tmp-"
 CLOCK_TICK_NS = 2 * 10**9

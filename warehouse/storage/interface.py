@@ -9,8 +9,8 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
 
-from regate.datasets.errors import RegateError
-from regate.warehouse.errors import DamagedFileError
+from regate.datasets.support.errors import RegateError
+from regate.warehouse.storage.errors import DamagedFileError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-from regate.warehouse import catalog, indexes, keys
-from regate.warehouse.decisions import VerdictReview
-from regate.warehouse.errors import DamagedFileError, MissingFileError, NewerFormatError, Unreadable
-from regate.warehouse.indexes import Claim
-from regate.warehouse.ledger import loss_of, timeline_key, verified_decision
+from regate.warehouse.decisions.ledger import loss_of, timeline_key, verified_decision
+from regate.warehouse.decisions.records import VerdictReview
 from regate.warehouse.records import Code, RunRef
-from regate.warehouse.runfile import verified_run
+from regate.warehouse.runs import catalog, indexes
+from regate.warehouse.runs.files import verified_run
+from regate.warehouse.runs.indexes import Claim
+from regate.warehouse.storage import keys
+from regate.warehouse.storage.errors import DamagedFileError, MissingFileError, NewerFormatError, Unreadable
 from regate.warehouse.storage.folder import TEMPORARY
 from regate.warehouse.storage.interface import Entry, Storage, concurrently, place
 from regate.warehouse.store import Warehouse
@@ -35,7 +36,7 @@ class Findings:
     sound: Counter[str] = field(default_factory=Counter)  # by top folder
     damaged: list[str] = field(default_factory=list)
     flaws: list[Flaw] = field(default_factory=list)
-    unrolled: list[str] = field(default_factory=list)  # roll entries to add; no flaw, since 0.1.0 wrote none
+    unrecorded: list[str] = field(default_factory=list)  # manifest entries to add; no flaw, since 0.1.0 wrote none
 
 
 def check(warehouse: Warehouse) -> Findings:
@@ -49,23 +50,23 @@ def check(warehouse: Warehouse) -> Findings:
     records = [entry for entry in entries if keys.is_record(entry.key)]
     hidden = {entry.key for entry in records} - shown
     records = [entry for entry in records if entry.key in shown]
-    rolled = {indexes.rolled_key(entry.key) for entry in index if entry.key.startswith(indexes.ROLL)}
-    findings.damaged += [loss.summary for loss in catalog.losses(storage, sorted(rolled - present))]
+    recorded = {indexes.listed_key(entry.key) for entry in index if entry.key.startswith(indexes.MANIFEST)}
+    findings.damaged += [loss.summary for loss in catalog.losses(storage, sorted(recorded - present))]
     lost = warehouse.lost_decisions()
     findings.damaged += [loss_of(storage, key).summary for key in lost]
-    findings.unrolled = [indexes.roll_key(key) for key in lost]  # or a repair would hide the loss
+    findings.unrecorded = [indexes.manifest_key(key) for key in lost]  # or a repair would hide the loss
     for entry, content in zip(records, concurrently(storage, partial(_read, storage), records), strict=True):
         if isinstance(content, Unreadable):
             findings.damaged.append(content.summary)
         elif content is not None:
             findings.sound[entry.key.partition("/")[0]] += 1
-            if entry.key.startswith((keys.REVIEWS, keys.POLICIES)) and indexes.roll_key(entry.key) not in present:
-                findings.unrolled.append(indexes.roll_key(entry.key))
+            if entry.key.startswith((keys.REVIEWS, keys.POLICIES)) and indexes.manifest_key(entry.key) not in present:
+                findings.unrecorded.append(indexes.manifest_key(entry.key))
             if absent := {note: data for note, data in content.items() if note not in present}:
                 text = f"{place(storage, entry.key)} is missing from an index."
                 findings.flaws.append(Flaw(text, partial(_write, storage, absent)))
     findings.flaws += _unfinished_imports(storage, hidden) + _half_written(storage, entries + index)
-    findings.flaws += _id_flaws(storage, entries, hidden, rolled, index)
+    findings.flaws += _id_flaws(storage, entries, hidden, recorded, index)
     return findings
 
 
@@ -84,7 +85,7 @@ def _read(storage: Storage, entry: Entry) -> dict[str, bytes] | Unreadable | Non
 
 
 def _index_of(ref: RunRef, code: Code) -> dict[str, bytes]:
-    notes = indexes.note_keys(ref, code) + ([indexes.roll_key(ref.key)] if ref.role == "baseline" else [])
+    notes = indexes.note_keys(ref, code) + ([indexes.manifest_key(ref.key)] if ref.role == "baseline" else [])
     claim = Claim(key=ref.key, expires=datetime.now(UTC)).model_dump_json().encode()
     return dict.fromkeys(notes, b"") | {indexes.claim_key(ref.role, ref.run_id, 0): claim}
 
@@ -121,7 +122,7 @@ def _half_written(storage: Storage, entries: list[Entry]) -> list[Flaw]:
 
 
 def _id_flaws(
-    storage: Storage, entries: list[Entry], hidden: set[str], rolled: set[str], index: list[Entry]
+    storage: Storage, entries: list[Entry], hidden: set[str], recorded: set[str], index: list[Entry]
 ) -> list[Flaw]:
     refs = [ref for entry in entries if (ref := keys.run_ref(entry.key, entry.size))]
     uses = Counter(ref.run_id for ref in refs if ref.key not in hidden)
@@ -131,7 +132,7 @@ def _id_flaws(
         if "/ids/" in entry.key and entry.key.endswith(".0") and entry.key not in used:
             with suppress(ValueError):
                 claim = Claim.model_validate_json(storage.get(entry.key) or b"")
-                if claim.expires < datetime.now(UTC) and claim.key not in rolled:
+                if claim.expires < datetime.now(UTC) and claim.key not in recorded:
                     text = (
                         f"{place(storage, claim.key)} was announced and is not there: it was lost, or never finished."
                     )

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
-from regate.datasets.errors import RegateError
-from regate.warehouse import catalog, indexes, intake, keys
-from regate.warehouse.decisions import PolicyRecord, VerdictRecord
-from regate.warehouse.errors import ConflictError, DamagedFileError, NewerFormatError
-from regate.warehouse.ledger import loss_of, verified_decision
+from regate.datasets.support.errors import RegateError
+from regate.warehouse.decisions.ledger import loss_of, verified_decision
+from regate.warehouse.decisions.records import PolicyRecord, VerdictRecord
 from regate.warehouse.records import RunRef
-from regate.warehouse.runfile import verified_run
+from regate.warehouse.runs import catalog, indexes, intake
+from regate.warehouse.runs.files import verified_run
+from regate.warehouse.storage import keys
+from regate.warehouse.storage.errors import ConflictError, DamagedFileError, NewerFormatError
 from regate.warehouse.storage.interface import WAITING_WORKERS, Entry, concurrently, place
 from regate.warehouse.store import Warehouse
 
@@ -33,16 +34,16 @@ def copy(source: Warehouse, target: Warehouse) -> Copied:
     records = {folder: _records(source, folder) for folder in FOLDERS}
     there = {entry.key: entry.size for folder in FOLDERS for entry in target.storage.walk(folder)}
     main = {entry.key for entry in records[keys.role_folder("baseline")]}
-    rolled = {indexes.rolled_key(entry.key) for entry in source.storage.walk(indexes.ROLL)}
-    copied = Copied(refused=[loss.summary for loss in catalog.losses(source.storage, sorted(rolled - main))])
-    # With main's runs on its roll from the start, the destination gives no verdict on half a history.
+    recorded = {indexes.listed_key(entry.key) for entry in source.storage.walk(indexes.MANIFEST)}
+    copied = Copied(refused=[loss.summary for loss in catalog.losses(source.storage, sorted(recorded - main))])
+    # With main's runs in its manifest from the start, the destination gives no verdict on half a history.
     used = {ref.run_id for ref in _refs(there)}
-    intake.enroll(target.storage, [ref for ref in _refs(main | rolled) if ref.run_id not in used])
+    intake.add_to_manifest(target.storage, [ref for ref in _refs(main | recorded) if ref.run_id not in used])
     lost = source.lost_decisions()
     copied.refused += [loss_of(source.storage, key).summary for key in lost]
     # So too with reviews, of which one may take another back. What the source has lost, the destination lacks too.
     due = [key for key in (*lost, *(entry.key for entry in records[keys.REVIEWS])) if key not in there]
-    concurrently(target.storage, lambda key: target.storage.create(indexes.roll_key(key), b""), due)
+    concurrently(target.storage, lambda key: target.storage.create(indexes.manifest_key(key), b""), due)
     for folder, entries in records.items():
         if folder == keys.POLICIES:  # a policy's name does not tell its content, so each is compared
             new, results = entries, _copy_policies(source, target, entries)

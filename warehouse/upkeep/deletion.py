@@ -8,16 +8,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from regate.datasets.errors import RegateError
-from regate.datasets.fields import did_you_mean
-from regate.warehouse import catalog, indexes, keys
-from regate.warehouse.decisions import PolicyRecord, VerdictRef, VerdictReview
+from regate.datasets.support.errors import RegateError
+from regate.datasets.support.validation import did_you_mean
+from regate.warehouse.decisions.ledger import policy_folder, policy_named, review_named
+from regate.warehouse.decisions.records import PolicyRecord, VerdictRef, VerdictReview
 from regate.warehouse.history import History
-from regate.warehouse.ledger import policy_folder, policy_named, review_named
-from regate.warehouse.packs.files import remove_other_versions
 from regate.warehouse.records import RunRef, Series
+from regate.warehouse.runs import catalog, indexes
+from regate.warehouse.storage import keys
 from regate.warehouse.storage.interface import concurrently
 from regate.warehouse.store import Warehouse
+from regate.warehouse.trends.packs import remove_other_versions
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,10 @@ def plan_deletion(
     warehouse: Warehouse, run_ids: Sequence[str] = (), before: datetime | None = None, suite: str | None = None
 ) -> Deletion:
     """What deleting these runs, and those that started before that time, would do. It changes nothing."""
-    rolled = [indexes.rolled_key(entry.key) for entry in warehouse.storage.walk(indexes.ROLL)]
+    recorded = [indexes.listed_key(entry.key) for entry in warehouse.storage.walk(indexes.MANIFEST)]
     runs = catalog.all_runs(warehouse.storage, catalog.present_runs)
     present = {ref.key for ref in runs}
-    runs += [ref for key in rolled if key not in present and (ref := keys.run_ref(key, 0))]
+    runs += [ref for key in recorded if key not in present and (ref := keys.run_ref(key, 0))]
     suites = sorted({ref.series.suite for ref in runs})
     if suite and suite not in suites:
         raise RegateError(f"{warehouse.location} has no run of {suite}.{did_you_mean(suite, suites)}")
@@ -131,4 +132,4 @@ def give_up(warehouse: Warehouse, key: str) -> None:
     elif series := keys.series_of(key.split("/")[1]):
         for note in [note for note in warehouse.timeline(series) if note.review_key == key]:
             warehouse.storage.remove(note.key)
-    warehouse.storage.remove(indexes.roll_key(key))
+    warehouse.storage.remove(indexes.manifest_key(key))

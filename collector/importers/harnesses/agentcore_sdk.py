@@ -2,7 +2,7 @@
 
 import re
 
-from regate.collector.importers.harnesses.cases import Case, Grade, Results, combined, crashed, unscored
+from regate.collector.importers.harnesses.cases import Grade, HarnessCase, Results, combined, crashed, unscored
 from regate.collector.traces.spans import Document, items, mapping
 
 # Of the service's own errors, only the one that says the container failed is the agent's.
@@ -21,7 +21,7 @@ def read(documents: list[Document]) -> Results:
         for evaluator, result in _results(scenario)
         if not result.get("errorCode")
     }
-    return Results([Case(scenario["scenario_id"], _grades(scenario, judges_tools)) for scenario in scenarios])
+    return Results([HarnessCase(scenario["scenario_id"], _grades(scenario, judges_tools)) for scenario in scenarios])
 
 
 def _results(scenario: Document) -> list[tuple[str, Document]]:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from regate.collector.importers.columns import COLUMNS
-from regate.collector.importers.rows import Rows, as_text, text_table
-from regate.collector.importers.statuses import Told, told_by
+from regate.collector.importers.rows import FileRows, as_text, text_table
+from regate.collector.importers.statuses import ReportedStatus, told_by
 from regate.collector.traces.spans import mapping
 from regate.warehouse.records import ScoreStatus
 
@@ -32,7 +32,7 @@ class Grade:
 
 
 @dataclass
-class Case:
+class HarnessCase:
     """One trial. What it leaves None is not recorded."""
 
     scenario_id: str
@@ -49,7 +49,7 @@ class Case:
 
 @dataclass(frozen=True)
 class Results:
-    cases: list[Case]
+    cases: list[HarnessCase]
     complete: bool = True
     lower_is_better: frozenset[str] = frozenset()
     notices: list[str] = field(default_factory=list)
@@ -57,7 +57,9 @@ class Results:
 
 def crashed(error: str, evaluators: Iterable[str] = ()) -> list[Grade]:
     """An error while the agent ran is its failure, unless a service was throttled, down or not open to it."""
-    status: ScoreStatus = "unscored" if told_by(error) in (Told.OUTAGE, Told.LOSS) else "agent_failed"
+    status: ScoreStatus = (
+        "unscored" if told_by(error) in (ReportedStatus.OUTAGE, ReportedStatus.LOSS) else "agent_failed"
+    )
     return [Grade(name, status=status, error=error) for name in dict.fromkeys(evaluators) or [None]]
 
 
@@ -85,7 +87,9 @@ def combined(grades: Iterable[Grade]) -> list[Grade]:
 def _mean(grades: list[Grade]) -> Grade:
     if missing := [grade for grade in grades if grade.error or grade.score is None]:
         # An outage of one does not make up for another's failure or loss.
-        worst = min(missing, key=lambda grade: (grade.passed is not False, told_by(grade.error) == Told.OUTAGE))
+        worst = min(
+            missing, key=lambda grade: (grade.passed is not False, told_by(grade.error) == ReportedStatus.OUTAGE)
+        )
         has_failed = any(grade.score in (0, "fail") for grade in grades)
         return replace(worst, outage=False) if has_failed else worst
     scores = [{"pass": 1, "fail": 0}.get(grade.score, grade.score) for grade in grades]
@@ -113,7 +117,7 @@ def milliseconds(seconds: float | None) -> float | None:
     return None if seconds is None else float(seconds) * 1000
 
 
-def result_rows(file: str, source: str, results: Results) -> Rows:
+def result_rows(file: str, source: str, results: Results) -> FileRows:
     counts: Counter[str] = Counter()
     records: list[dict[str, Any]] = []
     for case in results.cases:
@@ -124,7 +128,7 @@ def result_rows(file: str, source: str, results: Results) -> Rows:
     names = [
         name for name in COLUMNS if name in ("scenario_id", "score") or any(r.get(name) is not None for r in records)
     ]
-    return Rows(
+    return FileRows(
         file,
         source,
         text_table(records, names),

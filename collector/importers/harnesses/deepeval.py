@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from regate.collector.importers.harnesses.cases import (
-    Case,
     Grade,
+    HarnessCase,
     Results,
     combined,
     id_from,
@@ -40,7 +40,7 @@ def read(documents: list[Document]) -> Results:
     # A test that raised before it was measured is left out of the file.
     found = Counter(case.scenario_id for case in cases)
     left_out = unscored("DeepEval left this repeat out, as it does when a test raises an error.")
-    cases += [Case(name, [left_out]) for name, count in found.items() for _ in range(repeats - count)]
+    cases += [HarnessCase(name, [left_out]) for name, count in found.items() for _ in range(repeats - count)]
     shown = {(metric["name"], _good_end(metric)) for test in tests for metric in _metrics(test)}
     low = frozenset(name for name, end in shown if end == "low" and (name, "high") not in shown)
     return Results(cases, lower_is_better=low)
@@ -104,9 +104,9 @@ def _tool_calls(test: Document) -> Any:
     return [vars(call) for call in merged(*accounts)] if spans else declared
 
 
-def _case(test: Document, scenario_id: str) -> Case:
+def _case(test: Document, scenario_id: str) -> HarnessCase:
     turns = items(test.get("turns"))
-    return Case(
+    return HarnessCase(
         scenario_id,
         combined(map(_grade, _metrics(test))),
         prompt=_prompt(test),

@@ -8,14 +8,14 @@ from itertools import takewhile
 from typing import Any
 
 from regate.collector.importers.calls import as_cell
-from regate.collector.importers.harnesses.cases import Case, Grade, Results, crashed, milliseconds, unscored
+from regate.collector.importers.harnesses.cases import Grade, HarnessCase, Results, crashed, milliseconds, unscored
 from regate.collector.importers.source import LARGEST_FILE, LARGEST_JSON, Source, check_size, parse_json
 from regate.collector.messages.bodies import messages_of_turn
 from regate.collector.messages.parts import read_call
-from regate.collector.messages.record import CallRecord, Coverage, merged, read_messages, tool_call
+from regate.collector.messages.record import CallRecord, Completeness, merged, read_messages, tool_call
 from regate.collector.traces.content import Message
 from regate.collector.traces.spans import Document, items, mapping
-from regate.datasets.errors import RegateError
+from regate.datasets.support.errors import RegateError
 
 LETTERS = {"C": "pass", "I": "fail", "P": 0.5, "N": "fail"}
 SCORE_TEXT = re.compile(r"yes|no|true|false|pass|fail|correct|incorrect|-?\d*\.?\d+", re.IGNORECASE)
@@ -70,11 +70,11 @@ def _results(log: Document, samples: Iterable[Document]) -> Results:
     found = {(case.scenario_id, case.trial) for case in cases}
     for sample_id in map(str, items(mapping(task.get("dataset")).get("sample_ids"))):
         absent = (n for n in range(epochs) if (sample_id, n) not in found)
-        cases += [Case(sample_id, [unscored("The log lacks this sample.")], trial) for trial in absent]
+        cases += [HarnessCase(sample_id, [unscored("The log lacks this sample.")], trial) for trial in absent]
     return Results(sorted(cases, key=lambda case: (case.scenario_id, case.trial)), log.get("status") == "success")
 
 
-def _name_gaps(cases: list[Case], scorers: list[str]) -> None:
+def _name_gaps(cases: list[HarnessCase], scorers: list[str]) -> None:
     """Put what has no score under the names of the scores that it stands in for."""
     scored = sorted({g.evaluator for case in cases for g in case.grades if g.evaluator and g.status is None})
 
@@ -92,7 +92,7 @@ def _name_gaps(cases: list[Case], scorers: list[str]) -> None:
         case.grades = [each for grade in grades for each in named(grade)]
 
 
-def _case(sample: Document) -> Case:
+def _case(sample: Document) -> HarnessCase:
     def resolved(value: Any) -> Any:
         """Long text is kept apart from the messages."""
         if isinstance(value, str) and value.startswith("attachment://"):
@@ -104,7 +104,7 @@ def _case(sample: Document) -> Case:
     messages, output = resolved(items(sample.get("messages"))), mapping(resolved(sample.get("output")))
     answers = [_text(choice["message"]) for choice in items(output.get("choices"))]
     prompt, usages = resolved(sample.get("input")), mapping(sample.get("model_usage")).values()
-    return Case(
+    return HarnessCase(
         str(sample["id"]),
         _grades(sample),
         int(sample.get("epoch", 1)) - 1,
@@ -151,7 +151,7 @@ def _tool_calls(messages: list[Document], events: list[Document]) -> Any:
         {**m, "content": _text(m) or None} if m.get("role") == "tool" else m for m in messages
     )
     calls = merged(kept or (), ran, read_messages(outputs).calls or ())
-    return as_cell(CallRecord(calls, Coverage.COMPLETE if ran or outputs else coverage))
+    return as_cell(CallRecord(calls, Completeness.COMPLETE if ran or outputs else coverage))
 
 
 def _grades(sample: Document) -> list[Grade]:

@@ -7,8 +7,8 @@ from typing import Any
 
 from regate.collector.importers.calls import as_cell
 from regate.collector.importers.harnesses.cases import (
-    Case,
     Grade,
+    HarnessCase,
     Results,
     combined,
     crashed,
@@ -79,11 +79,11 @@ def _variables(result: Document) -> str:
     )
 
 
-def _case(result: Document, scenario_id: str) -> Case:
+def _case(result: Document, scenario_id: str) -> HarnessCase:
     response = mapping(result.get("response"))
     output, usage = response.get("output"), mapping(response.get("tokenUsage"))
     content = mapping(output).get("content")
-    return Case(
+    return HarnessCase(
         scenario_id,
         _grades(result, answered=output is not None and not response.get("error")),
         prompt=mapping(result.get("prompt")).get("raw"),

@@ -3,10 +3,18 @@
 import re
 from collections import defaultdict
 
-from regate.collector.importers.harnesses.cases import Case, Grade, Results, crashed, id_from, milliseconds, unscored
+from regate.collector.importers.harnesses.cases import (
+    Grade,
+    HarnessCase,
+    Results,
+    crashed,
+    id_from,
+    milliseconds,
+    unscored,
+)
 from regate.collector.traces.spans import Document, items, mapping
 
-BY_POSITION = re.compile(r"Case \d+")  # made up for a case without a name, and passed on when another is added
+BY_POSITION = re.compile(r"HarnessCase \d+")  # made up for a case without a name, and passed on when another is added
 
 
 def recognises(document: Document) -> bool:
@@ -29,9 +37,9 @@ def _repeat(case: Document) -> int:
     return int(found[1]) if found else 0
 
 
-def _case(case: Document, names_of: dict[str, dict[str, None]]) -> Case:
+def _case(case: Document, names_of: dict[str, dict[str, None]]) -> HarnessCase:
     metrics, name = mapping(case.get("metrics")), case.get("source_case_name") or case.get("name")
-    return Case(
+    return HarnessCase(
         name if name and not BY_POSITION.fullmatch(name) else id_from(case.get("inputs")),
         crashed(str(case["error_message"])) if "error_message" in case else _grades(case, names_of),
         prompt=case.get("inputs"),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain, repeat
 from typing import Any
 
-from regate.collector.importers.harnesses.cases import Case, Grade, Results, crashed, id_from, unscored
+from regate.collector.importers.harnesses.cases import Grade, HarnessCase, Results, crashed, id_from, unscored
 from regate.collector.importers.layout import DEFAULT_EVALUATOR
 from regate.collector.traces.spans import Document, items, mapping
 
@@ -26,7 +26,7 @@ def read(documents: list[Document]) -> Results:
     for (case, grade), scenario_id in zip(entries, _scenario_ids([case for case, _ in entries]), strict=True):
         trial, calls = seen[scenario_id, grade.evaluator], _tool_calls(case.get("actual_trajectory"))
         seen[scenario_id, grade.evaluator] += 1
-        cases.append(Case(scenario_id, [grade], trial, case.get("input"), case.get("actual_output"), calls))
+        cases.append(HarnessCase(scenario_id, [grade], trial, case.get("input"), case.get("actual_output"), calls))
     return Results(cases)
 
 

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from regate.analyzer import Policy
 from regate.analyzer.calibration.backtest import backtest, errors_of
 from regate.analyzer.calibration.calibrate import calibrate
-from regate.analyzer.calibration.rates import rate
 from regate.analyzer.calibration.replay import PastRun, Replay
-from regate.analyzer.reviews.policies import save_policy
+from regate.analyzer.policy.versions import save_policy
+from regate.analyzer.stats.intervals import rate
 from regate.warehouse.records import Code, RunInfo, Series
 from regate.warehouse.store import Warehouse
 from tests.analyzer.gate.driving import commit, gate, import_main, import_run, steady

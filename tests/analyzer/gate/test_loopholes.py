@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from regate.analyzer.core.policy import Policy, Quarantine
-from regate.warehouse.decisions import PolicyRecord
+from regate.analyzer.rules.policy import Policy, Quarantine
+from regate.warehouse.decisions.records import PolicyRecord
 from regate.warehouse.store import Warehouse
 from tests.analyzer.gate.driving import analyzer, collector, gate, git, import_rows, rows_of, steady
 from tests.analyzer.gate.shop import NAMES, behave, branch, interrupted, open_shop, write_suite

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from regate.collector.ci import code_from_ci
-from regate.collector.git import describe_code, role_of
-from regate.datasets.errors import RegateError
+from regate.collector.ci.git import describe_code, role_of
+from regate.collector.ci.github import code_from_ci
+from regate.datasets.support.errors import RegateError
 
 
 def scores(passing):

@@ -5,10 +5,10 @@ import pytest
 from click.testing import CliRunner
 
 from regate.analyzer.commands import main
-from regate.warehouse.decisions import VerdictRecord
+from regate.warehouse.decisions.records import VerdictRecord
 from regate.warehouse.records import Code, RunInfo, Score, Series, Trial
+from regate.warehouse.runs.tables import trials_table
 from regate.warehouse.store import Warehouse
-from regate.warehouse.tables import trials_table
 
 IMAGE, OTHER = (f"registry/shop@sha256:{digit * 64}" for digit in "ab")
 

@@ -12,10 +12,10 @@ from regate.analyzer.judges.agreement import weighted_kappa
 from regate.analyzer.judges.queue import review_queue
 from regate.analyzer.judges.reliability import assess_judges
 from regate.analyzer.reviews.recording import review_score
-from regate.warehouse.decisions import ScoreReview
+from regate.warehouse.decisions.records import ScoreReview
 from regate.warehouse.records import RunInfo, Score, Series, Trial
+from regate.warehouse.runs.tables import trials_table
 from regate.warehouse.store import Warehouse
-from regate.warehouse.tables import trials_table
 from tests.analyzer.gate.driving import collector, import_rows
 from tests.analyzer.reviews.test_approvals import done, refused
 from tests.benchmarks.calibration_judges import JUDGE, SimulatedJudge, lift, store_judged

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from regate.analyzer import Policy
-from regate.analyzer.reviews.policies import save_policy
-from regate.analyzer.reviews.quarantine import quarantine
-from regate.warehouse.errors import ConflictError
+from regate.analyzer.policy.quarantine import quarantine
+from regate.analyzer.policy.versions import save_policy
+from regate.warehouse.storage.errors import ConflictError
 from regate.warehouse.store import Warehouse
 from tests.analyzer.gate.driving import collector, gate, import_main, import_rows, import_run, rows_of, steady
 from tests.analyzer.reviews.test_approvals import BROKEN, done, refused

@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from regate.analyzer.reviews.waiting import awaiting_review
+from regate.analyzer.reviews.verdicts import awaiting_review
 from regate.warehouse.records import Code
 
 

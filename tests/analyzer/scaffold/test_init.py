@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 from regate.analyzer.commands import main
 from regate.collector.config import load_config
-from regate.datasets.loading import load_suite
+from regate.datasets.reading.loading import load_suite
 
 ACTION = Path(__file__).parents[3] / "action.yml"
 KINDS = {

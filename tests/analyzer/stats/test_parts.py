@@ -4,16 +4,15 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from regate.analyzer.stats.changes import rate_changes
-from regate.analyzer.stats.clumping import fit_clumping
+from regate.analyzer.stats.correlation import fit_correlation
 from regate.analyzer.stats.distributions import beta_cdf, normal_quantile, student_975
+from regate.analyzer.stats.intervals import rate_changes
 from regate.analyzer.stats.kinds import outcome_chances
 from regate.analyzer.stats.losses import after_loss, fit_loss
-from regate.analyzer.stats.rates import fit_rates
+from regate.analyzer.stats.rates import RATES, fit_rates
 from regate.analyzer.stats.regime import find_regime
+from regate.analyzer.stats.run_effects import forecast
 from regate.analyzer.stats.scores import Tally
-from regate.analyzer.stats.suite_prior import RATES
-from regate.analyzer.stats.wobble import forecast
 
 
 def drawn(rates, trials=3, seed=0):
@@ -63,7 +62,7 @@ def test_a_step_of_the_whole_suite_starts_a_new_regime_and_a_freak_run_does_not(
     rates = np.full((20, 60), 0.9)
     rates[12:], rates[16] = 0.75, 0.2
     regime = find_regime(drawn(rates), np.full(60, 0.15))
-    assert (regime.first_run, np.flatnonzero(regime.freak).tolist()) == (12, [16])
+    assert (regime.first_run, np.flatnonzero(regime.outlier).tolist()) == (12, [16])
     assert np.flatnonzero(regime.kept[:, 0]).tolist() == [12, 13, 14, 15, 17, 18, 19]
 
 
@@ -77,9 +76,9 @@ def test_only_a_merge_that_broke_much_of_the_suite_makes_the_rest_forget(broken,
 @pytest.mark.parametrize("size", [0, 0.35, 0.9])
 def test_the_wobble_of_whole_runs_is_learnt(size):
     levels = np.random.default_rng(0).normal(0, np.hypot(size, 0.1), 50)
-    wobble = forecast(levels, np.full(50, 0.01), 0, 1000)
-    assert wobble.variance**0.5 == pytest.approx(size, abs=0.12)
-    assert wobble.draws.std() == pytest.approx(wobble.variance**0.5, rel=0.25)
+    run_effect = forecast(levels, np.full(50, 0.01), 0, 1000)
+    assert run_effect.variance**0.5 == pytest.approx(size, abs=0.12)
+    assert run_effect.draws.std() == pytest.approx(run_effect.variance**0.5, rel=0.25)
 
 
 def test_a_drifting_level_is_followed():
@@ -89,8 +88,8 @@ def test_a_drifting_level_is_followed():
 def test_clumping_is_learnt_and_a_lasting_change_is_not_taken_for_it():
     clumped = drawn(np.random.default_rng(1).beta(3, 1, (30, 80)))
     changed = drawn(np.repeat([[0.9] * 80, [0.2] * 80], 15, axis=0))
-    assert fit_clumping(clumped, clumped.total) == pytest.approx(0.2, abs=0.08)
-    assert fit_clumping(changed, changed.total) < 0.02
+    assert fit_correlation(clumped, clumped.total) == pytest.approx(0.2, abs=0.08)
+    assert fit_correlation(changed, changed.total) < 0.02
 
 
 @pytest.mark.parametrize("correlation", [0, 0.3])
@@ -99,7 +98,7 @@ def test_the_clumping_of_a_graded_score_is_learnt_however_precise_it_is(correlat
     rng = np.random.default_rng(2)
     shared, own = rng.normal(size=(30, 80, 1)), rng.normal(size=(30, 80, 3))
     scores = 0.6 + size * (correlation**0.5 * shared + (1 - correlation) ** 0.5 * own)
-    learnt = fit_clumping(Tally(np.full((30, 80), 3.0), scores.sum(axis=2)), (scores**2).sum(axis=2))
+    learnt = fit_correlation(Tally(np.full((30, 80), 3.0), scores.sum(axis=2)), (scores**2).sum(axis=2))
     assert learnt == pytest.approx(correlation, abs=0.02)
 
 

@@ -34,7 +34,7 @@ def test_a_fall_and_its_recovery_are_both_found_and_a_freak_run_is_neither():
     means[80] = 0.4
     trend = find_trend(means, NOISE)
     assert [(shift.first, shift.after > shift.before) for shift in trend.shifts] == [(30, False), (45, True)]
-    assert trend.freaks == (80,)
+    assert trend.outliers == (80,)
 
 
 @pytest.mark.parametrize("means", [[], [np.nan], [0.8], [1, 0.2], [1.0] * 30, [None, 0.5, 0.5, 0.5, 0.5]])
@@ -45,6 +45,12 @@ def test_a_short_or_flat_series_has_no_shift(means):
 
 def test_steady_histories_of_100_runs_seldom_alarm():
     rng = np.random.default_rng(5)
-    histories = [teams.steady, teams.gaps, teams.wobble, teams.heavy_tailed_wobble, teams.clumped_trials] * 30
+    histories = [
+        teams.steady,
+        teams.gaps,
+        teams.run_effect,
+        teams.heavy_tailed_run_effect,
+        teams.correlated_trials,
+    ] * 30
     shapes = (random_shape(rng, [teams.unchanged]) | {"runs": 100, "scenarios": 20, "history": h} for h in histories)
     assert np.mean([drift_alarms(teams.new_team(rng, **shape).history) for shape in shapes]) <= 0.06

@@ -7,10 +7,10 @@ import time
 
 import pytest
 
-from regate.collector.agentcore.settings import AgentCoreSettings
 from regate.collector.agentcore.telemetry import Telemetry
 from regate.collector.agentcore.watcher import TraceWatcher
-from regate.collector.traces.certainty import Certainty
+from regate.collector.config import AgentCoreSettings
+from regate.collector.traces.completeness import Certainty
 
 PARTS = 3
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from regate.collector.agentcore.pacing import Pace
+from regate.collector.agentcore.services import Pace
 from tests.standin.evaluations import Judge
 from tests.standin.faults import Faults
 from tests.standin.project import suite_of

@@ -7,10 +7,10 @@ import pytest
 
 from regate.collector.agentcore.logs import TraceLogs
 from regate.collector.agentcore.services import Services
-from regate.collector.agentcore.settings import AgentCoreSettings
 from regate.collector.agentcore.telemetry import Telemetry
 from regate.collector.agentcore.watcher import TraceWatcher
-from regate.collector.traces.certainty import certainty
+from regate.collector.config import AgentCoreSettings
+from regate.collector.traces.completeness import certainty
 from regate.collector.traces.sessions import read_session
 from tests.standin.faults import Faults
 from tests.standin.project import QUICK

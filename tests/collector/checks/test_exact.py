@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from regate.collector.checks import text
-from regate.collector.checks.exact import run_checks
+from regate.collector.scoring import answers
+from regate.collector.scoring.exact import run_checks
 from regate.datasets.agents import Attempt
 from regate.datasets.evaluators import EXACT_CHECKS
 from regate.datasets.suite import Scenario
@@ -212,7 +212,7 @@ def test_terms(term, response, found):
 
 @given(st.text(), st.text(st.characters(categories=["L", "N", "P"]), min_size=1), st.text())
 def test_a_term_set_apart_is_always_found(before, term, after):
-    assert text.mentions(text.normalised(f"{before} | {term} | {after}"), term)
+    assert answers.mentions(answers.normalised(f"{before} | {term} | {after}"), term)
 
 
 def test_concepts_give_a_share_over_all_turns():

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from regate.collector.importers import cells, source
-from regate.warehouse import flat_files
+from regate.warehouse.sql import flat_files
 from tests.collector.importers.commands import gate, imported, refused, run, runs, states, values, write
 
 CLEAN = 'scenario_id,trial,score,reason\n007,0,0.5,"Half, at best"\n1.10,0,1,Größe\n返品,0,0,No\n'

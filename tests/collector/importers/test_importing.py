@@ -8,8 +8,8 @@ import pytest
 
 from regate.analyzer.commands import main as analyzer
 from regate.warehouse.records import RunInfo, Score, Trial
+from regate.warehouse.runs.tables import trials_table
 from regate.warehouse.store import Warehouse
-from regate.warehouse.tables import trials_table
 from tests.collector import project
 from tests.collector.importers.commands import gate, imported, refused, run, runs, values, write, write_suite
 from tests.collector.project import COLLECTOR

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from regate.collector.adapters.replies import join_stream, reply_of
 from regate.collector.importers.calls import read_calls
-from regate.collector.messages.record import Coverage, merged
-from regate.collector.replies import join_stream, reply_of
+from regate.collector.messages.record import Completeness, merged
 from regate.warehouse.records import ToolCall
 
 ARGUMENTS = {"amount": 5}
@@ -68,7 +68,7 @@ EXCHANGES = {
 def test_a_reply_and_an_imported_cell_read_alike(exchange):
     reply = reply_of({"messages": [ASK, *exchange, DONE]}, prompts=["hi"])
     assert [(call.name, call.arguments, call.result) for call in reply.tool_calls] == [("pay", ARGUMENTS, "ok")]
-    assert reply.coverage is Coverage.COMPLETE
+    assert reply.coverage is Completeness.COMPLETE
     assert read_calls(json.dumps([ASK, *exchange, DONE]))[0] == ("pay",)
 
 
@@ -84,7 +84,7 @@ def test_a_reply_and_an_imported_cell_read_alike(exchange):
 def test_a_piece_of_the_conversation_shows_only_some_calls(reply, name):
     read = reply_of(reply, prompts=["hi"])
     assert [call.name for call in read.tool_calls] == [name]
-    assert read.coverage in (Coverage.EXCERPT, Coverage.SOME_TOOLS)
+    assert read.coverage in (Completeness.EXCERPT, Completeness.SOME_TOOLS)
 
 
 def test_an_empty_list_does_not_hide_what_the_messages_show():

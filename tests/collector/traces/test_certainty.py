@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from regate.collector.traces.certainty import Certainty, certainty
+from regate.collector.traces.completeness import Certainty, certainty
 from regate.collector.traces.otlp import otlp_documents
 from regate.collector.traces.sessions import read_session
 from tests.collector.traces.recordings import genai_turn, span, strands_session

@@ -20,12 +20,12 @@ def strands(request, monkeypatch):
     from bedrock_agentcore.evaluation.span_to_adot_serializer import convert_strands_to_adot
     from strands.telemetry.tracer import get_tracer
 
-    from regate.collector.agentcore import local
+    from regate.collector.traces import in_process
 
-    local.install()
+    in_process.install()
     monkeypatch.setattr(get_tracer(), "use_latest_genai_conventions", request.param == "latest conventions")
     if request.param == "split":
-        monkeypatch.setattr(local.Capture, "documents", lambda captured: convert_strands_to_adot(captured.started))
+        monkeypatch.setattr(in_process.Capture, "documents", lambda captured: convert_strands_to_adot(captured.started))
     documents = strands_session(*PROMPTS)
     if request.param == "otlp":
         return otlp_documents(as_otlp(documents, lambda text: base64.b64encode(bytes.fromhex(text)).decode()))

@@ -1,0 +1,171 @@
+"""What `analyzer init` is told or can find out about a repository."""
+
+import json
+import os
+import posixpath
+import re
+import sys
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from urllib.parse import urlsplit, urlunsplit
+from urllib.request import url2pathname
+
+from regate.collector.ci.git import git_output, is_main
+from regate.collector.config import AGENT_PREFIX, load_config
+from regate.datasets.support.errors import RegateError
+
+ADAPTER = "regate_agent.py"
+STARTER_SUITE = "evals/suite.yaml"
+# What a workflow's branch filter takes literally, and a shell or a YAML file needs no escape for.
+PLAIN_BRANCH = re.compile(r"\w[\w./-]*")
+
+
+@dataclass(frozen=True)
+class Repository:
+    name: str
+    root: Path  # of the repository
+    folder: str  # of regate.toml, from the root; the other paths start there
+    agent: str
+    suite: str
+    default_branch: str
+    branch: str  # the one that is gated and has the baseline
+    releases: bool
+    s3: bool  # asked for
+    agent_folder: str
+    cdk_folder: str
+    source: str | None  # of regate, as pip takes it
+    install_agent: str | None  # a shell command
+    python: str | None  # None: the project names its own
+
+    @property
+    def on_agentcore(self) -> bool:
+        return f"{self.agent}:".startswith(AGENT_PREFIX)
+
+    @property
+    def on_s3(self) -> bool:
+        """Otherwise the warehouse is a branch of the repository."""
+        return self.s3 or self.on_agentcore
+
+    @property
+    def temporary_stacks(self) -> bool:
+        return self.on_agentcore and not self.releases
+
+    @property
+    def needs_adapter(self) -> bool:
+        return self.agent == f"{ADAPTER}:agent"
+
+    def from_root(self, path: str) -> str:
+        return posixpath.normpath(f"{self.folder}/{path}")
+
+
+def describe_project(
+    *,
+    agent: str | None,
+    suite: str | None,
+    releases_into: str | None,
+    s3: bool,
+    agent_folder: str,
+    cdk_folder: str,
+    source: str | None,
+) -> Repository:
+    """The project in the working directory. An existing regate.toml fills in what is not given."""
+    here = Path.cwd()
+    root = Path(git_output("rev-parse", "--show-toplevel") or here).resolve()
+    config = load_config("regate.toml") if Path("regate.toml").is_file() else None
+    agent = agent or (config and config.agent) or ("agentcore" if releases_into else f"{ADAPTER}:agent")
+    default_branch = (not releases_into and config and config.main_branch) or _default_branch()
+    project = Repository(
+        name=here.name,
+        root=root,
+        folder=here.relative_to(root).as_posix(),
+        agent=agent,
+        suite=_inside(root, suite or (config and config.suite) or STARTER_SUITE, "--suite"),
+        default_branch=_plain(default_branch),
+        branch=_plain(releases_into or default_branch),
+        releases=bool(releases_into),
+        s3=s3,
+        agent_folder=_inside(root, agent_folder, "--agent-folder"),
+        cdk_folder=_inside(root, cdk_folder, "--cdk-folder"),
+        source=_checked_source(source) if source else _installed_from(root),
+        install_agent=_install_command(),
+        python=None if _names_its_python() else f"{sys.version_info.major}.{sys.version_info.minor}",
+    )
+    if project.releases and not project.on_agentcore:
+        raise RegateError("--releases-into swaps images into AgentCore runtimes, so it needs --agent agentcore.")
+    if releases_into == default_branch:
+        raise RegateError(f"--releases-into needs a branch of its own: {default_branch} is the default branch.")
+    if not project.on_agentcore and ":" not in agent:
+        raise RegateError(f"The agent {agent!r} is none of module:function, file.py:function, a URL or agentcore.")
+    return project
+
+
+def _default_branch() -> str:
+    if remote := git_output("symbolic-ref", "--short", "refs/remotes/origin/HEAD"):
+        return remote.removeprefix("origin/")
+    branches = (git_output("branch", "--format=%(refname:short)") or "").split()
+    usual = (branch for branch in branches if is_main(branch))
+    return next(usual, None) or git_output("branch", "--show-current") or "main"
+
+
+def _plain(branch: str) -> str:
+    if not PLAIN_BRANCH.fullmatch(branch):
+        raise RegateError(f"The branch {branch!r} cannot be named in a workflow. Use letters, digits and . _ - / only.")
+    return branch
+
+
+def _inside(root: Path, path: str | Path, option: str) -> str:
+    """The path from the working directory."""
+    resolved = Path(path).resolve()
+    if not resolved.is_relative_to(root):
+        raise RegateError(f"{option}: {path} is outside the repository, so a workflow would not find it.")
+    return Path(os.path.relpath(resolved)).as_posix()
+
+
+def _install_command() -> str | None:
+    if Path("uv.lock").is_file():
+        # The lock may have regate from a path on this machine, which checking it would look for.
+        has_regate = b'name = "regate"' in Path("uv.lock").read_bytes()
+        return "uv sync --frozen --no-install-package regate" if has_regate else "uv sync --locked"
+    if Path("requirements.txt").is_file():
+        return "uv pip install --requirements requirements.txt"
+    if b"[build-system]" in _pyproject():
+        return "uv pip install --editable ."
+    return "uv pip install --requirements pyproject.toml" if _pyproject() else None
+
+
+def _names_its_python() -> bool:
+    return Path(".python-version").is_file() or b"requires-python" in _pyproject()
+
+
+def _pyproject() -> bytes:
+    return Path("pyproject.toml").read_bytes() if Path("pyproject.toml").is_file() else b""
+
+
+def _checked_source(source: str) -> str:
+    if "/" not in source and not source.endswith(".whl"):
+        raise RegateError(f"--source {source}: regate is on no package index. Give a git URL or the path of a wheel.")
+    if _without_credentials(source) != source:
+        raise RegateError("--source holds credentials, which must not be written into a workflow.")
+    return source
+
+
+def _installed_from(root: Path) -> str | None:
+    """Where this copy came from (PEP 610), if a CI job could get it from there too."""
+    origin = json.loads(metadata.distribution("regate").read_text("direct_url.json") or "{}")
+    url = urlsplit(origin.get("url", ""))
+    if url.scheme == "file":
+        wheel = Path(url2pathname(url.path))
+        kept = wheel.suffix == ".whl" and wheel.is_relative_to(root) and not git_output("check-ignore", str(wheel))
+        return f"./{Path(os.path.relpath(wheel)).as_posix()}" if kept else None
+    if url.scheme != "https":
+        return None
+    address = _without_credentials(url._replace(query="").geturl())
+    return f"git+{address}@{origin['vcs_info']['commit_id']}" if "vcs_info" in origin else address
+
+
+def _without_credentials(address: str) -> str:
+    url = urlsplit(address)
+    if "@" not in url.netloc or not url.scheme.endswith(("http", "https")):
+        return address
+    return urlunsplit(url._replace(netloc=url.netloc.rpartition("@")[2]))

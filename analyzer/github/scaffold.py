@@ -1,0 +1,78 @@
+"""The files that `analyzer init` writes, rendered from templates/."""
+
+import json
+import os
+from functools import cache
+from pathlib import Path
+
+import jinja2
+
+from regate.analyzer.github.project import ADAPTER, Repository
+from regate.collector.ci.git import is_main
+from regate.collector.config import load_config
+from regate.datasets.support.errors import RegateError
+
+
+def render_files(project: Repository) -> dict[str, str]:
+    """Each file's path from the working directory, and its text."""
+    workflows = ["gate", "baseline", "approve", *(["promote"] if project.releases else [])]
+    templates = {"regate.toml": "regate.toml", project.suite: "suite.yaml"}
+    templates |= {ADAPTER: ADAPTER} if project.needs_adapter else {}
+    folder = Path(os.path.relpath(project.root / ".github/workflows")).as_posix()
+    templates |= {f"{folder}/regate-{name}.yml": f"regate-{name}.yml" for name in workflows}
+    if not project.suite.endswith((".yaml", ".yml")) and not Path(project.suite).exists():
+        raise RegateError(f"There is no suite {project.suite}, and a starter suite needs a name that ends in .yaml.")
+    return {path: _render(template, project) for path, template in templates.items()}
+
+
+def next_steps(project: Repository) -> str:
+    """What is left to do, once the files are there. A regate.toml that was kept may disagree with the workflows."""
+    config, wanted = load_config("regate.toml"), {}
+    if config.agent != project.agent:
+        wanted["agent"] = project.agent
+    if not config.suite or config.suite.resolve() != Path(project.suite).resolve():
+        wanted["suite"] = project.suite
+    if not is_main(project.branch, config.main_branch):
+        wanted["main_branch"] = project.branch
+    return _render("next-steps.txt", project, settings=wanted)
+
+
+def write_new(path: Path, text: str) -> bool:
+    """False when something is there already."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with path.open("x", encoding="utf-8", newline="\n") as file:
+            file.write(text)
+    except FileExistsError:
+        return False
+    return True
+
+
+def _render(template: str, project: Repository, **values: object) -> str:
+    return _templates().get_template(f"{template}.jinja").render(project=project, **values)
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    # Jinja's usual delimiters belong to GitHub's expressions and to the shell here.
+    environment = jinja2.Environment(
+        block_start_string="<%",
+        block_end_string="%>",
+        variable_start_string="<<",
+        variable_end_string=">>",
+        comment_start_string="<#",
+        comment_end_string="#>",
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters["quoted"] = _quoted
+    return environment
+
+
+def _quoted(text: str) -> str:
+    """A JSON string is also one of YAML and of TOML."""
+    if "${{" in text:
+        raise RegateError(f"GitHub would evaluate {text!r} as an expression. Choose a name without ${{{{.")
+    return json.dumps(text, ensure_ascii=False)

@@ -1,0 +1,1 @@
+"""Main: which runs are its own, and where its scores changed level."""

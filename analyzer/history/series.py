@@ -1,0 +1,63 @@
+"""Which suite and variant a command means."""
+
+from typing import TYPE_CHECKING
+
+from regate.collector.config import load_config
+from regate.datasets.reading.loading import load_suite
+from regate.datasets.support.errors import RegateError
+from regate.datasets.support.validation import did_you_mean
+from regate.warehouse.records import DEFAULT_VARIANT, Role, Series
+from regate.warehouse.store import Warehouse
+
+if TYPE_CHECKING:
+    pass
+
+
+def matching_series(
+    warehouse: Warehouse, suite: str | None, variant: str | None, role: Role | None = None
+) -> list[Series]:
+    """With a `role`, only those that have such runs, which may be none."""
+    if suite and variant:
+        return [Series(suite=suite, variant=variant)]
+    stored = warehouse.series(role)
+    chosen = [series for series in stored if suite in (None, series.suite) and variant in (None, series.variant)]
+    if stored and not chosen and not role:
+        wanted = Series(suite=suite or stored[0].suite, variant=variant or DEFAULT_VARIANT)
+        hint = did_you_mean(str(wanted), [str(series) for series in stored])
+        raise RegateError(f"{warehouse.location} has no run of {wanted}.{hint}")
+    return chosen
+
+
+def chosen_series(warehouse: Warehouse, suite: str | None, variant: str | None) -> Series:
+    """Either may be left out when the warehouse leaves no doubt."""
+    name = chosen_suite(warehouse, suite)
+    variants = [series.variant for series in warehouse.series() if series.suite == name]
+    if not variants:
+        raise RegateError(f"{warehouse.location} holds no run of {name} yet.")
+    variant = variant or (variants[0] if len(variants) == 1 else DEFAULT_VARIANT)
+    if variant not in variants:
+        raise RegateError(f"Choose a variant of {name} with --variant: {', '.join(variants)}.")
+    return Series(suite=name, variant=variant)
+
+
+def chosen_suite(warehouse: Warehouse, suite: str | None) -> str:
+    """In an empty warehouse any name will do, so that a policy can be set before the first run."""
+    suites = sorted({series.suite for series in warehouse.series()})
+    if suite and (suite in suites or not suites):
+        return suite
+    if suite:
+        hint = did_you_mean(suite, suites) or f" It has: {', '.join(suites)}."
+        raise RegateError(f"{warehouse.location} has no run of a suite {suite!r}.{hint}")
+    if not suites:
+        raise RegateError(f"{warehouse.location} holds no runs yet. Make one, or name the suite with --suite.")
+    if len(suites) > 1:
+        raise RegateError(f"Choose a suite with --suite: {', '.join(suites)}.")
+    return suites[0]
+
+
+def project_series(warehouse: Warehouse, suite: str | None, variant: str | None) -> Series:
+    """A warehouse may serve several projects, so what is not named comes from regate.toml."""
+    config = load_config()
+    if suite is None and config.suite and len({series.suite for series in warehouse.series()}) > 1:
+        suite = load_suite(config.suite).name
+    return chosen_series(warehouse, suite, variant or config.variant)

@@ -1,0 +1,133 @@
+"""What the statistics found, in a maintainer's words."""
+
+from collections import defaultdict
+
+from regate.analyzer.rules.changes import scenario_changes
+from regate.analyzer.rules.evidence import Evidence
+from regate.analyzer.rules.policy import Policy
+from regate.analyzer.rules.verdict import Finding
+from regate.analyzer.stats.decision import Decision, Thresholds, would_notice
+from regate.datasets.support.wording import counted, listed
+from regate.warehouse.runs.columns import named
+
+NOTABLE = 0.015  # the least allowance for main's own losses that the notes mention
+SMALL_DROP = 0.1  # a policy that tolerates more than this, or any churn, may also let a broken scenario pass
+
+
+def regression_findings(evidence: Evidence, decision: Decision) -> list[Finding]:
+    if decision.outcome == "pass":
+        return []
+    names = [evidence.scenarios[s] for s in decision.culprits]
+    likely = names[: decision.likely]
+    evaluators = [evidence.evaluators[e] for e in decision.evaluators]
+    verb = "got worse" if decision.clear else "may have got worse"
+    subjects = [f"regression:{name}" for name in likely]
+    overall = evidence.statistics.overall[decision.evaluators[0]]
+    assert overall, "an evaluator that got worse was compared"
+    means = f"from {_percent(overall.main, overall.candidate)} to {_percent(overall.candidate, overall.main)}"
+
+    if decision.kind == "all":
+        message = f"The suite as a whole {verb}{_on(evidence, evaluators)}"
+        if overall.change < 0:
+            message += f": {evaluators[0] if len(evaluators) > 1 else 'its mean'} fell {means}"
+        subjects = [f"drop:{name}" for name in evaluators]
+    elif decision.kind == "one":
+        [change] = scenario_changes(evidence, likely)
+        message = (
+            f"{likely[0]} {verb}{_on(evidence, [change.evaluator])}: from {change.main:.0%} over "
+            f"{counted(change.main_trials, 'trial')} on main to {change.candidate:.0%} over {change.candidate_trials:,}"
+        )
+    else:
+        message = f"{counted(len(likely), 'scenario')} {verb}{_on(evidence, evaluators)}: {listed(likely)}"
+        if overall.change < 0:
+            message += f". The mean{f' of {evaluators[0]}' if len(evaluators) > 1 else ''} fell {means}"
+    message += f". {_how_unusual(decision.p_value)}"
+    if decision.trade_off:
+        message += f" The suite improved overall, though, {means}."
+    return [Finding("regression", decision.outcome, message, tuple(subjects), tuple(names))]
+
+
+def why_it_passes(evidence: Evidence, thresholds: Thresholds) -> list[str]:
+    if evidence.context.first_on_main:
+        return ["No veto and no broken floor. This is main's first run, so there is nothing to compare it with."]
+    compared = {e: overall for e, overall in enumerate(evidence.statistics.overall) if overall}
+    first = min((overall.first_run for overall in compared.values()), default=0)
+    runs = len(set(evidence.history_runs[first:]).difference(evidence.crashed_runs))
+    reasons = [f"No veto, and no sign of a regression against {counted(runs, 'run')}."]
+    if not compared:
+        return reasons
+    # A check on a few scenarios can never be sure of its mean, and would say nothing about the run.
+    widest = max(overall.scenarios for overall in compared.values())
+    missable = {
+        e: min(overall.detectable + thresholds.min_drop[e], 1)
+        for e, overall in compared.items()
+        if overall.scenarios >= widest / 2
+    }
+    e = max(missable, key=missable.__getitem__)
+    mean = f"the mean of {evidence.evaluators[e]}" if len(compared) > 1 else "the suite's mean"
+    sentence = f"A drop of up to {_points(missable[e])} in {mean} could have been missed."
+
+    changes = evidence.statistics.changes
+    working = ((changes.main >= 0.5) & (changes.candidate_trials > 0)).any(axis=1)
+    caught = int((working & would_notice(evidence.statistics, thresholds)).sum())
+    if (total := int(working.sum())) and not thresholds.churn and max(thresholds.min_drop) <= SMALL_DROP:
+        where = f"{caught:,} of" if caught < total else "any of"
+        scenarios = f"the {total:,} scenarios that work" if total > 1 else "the scenario that works"
+        if caught:
+            sentence += f" A complete break would have been caught in {where if total > 1 else ''} {scenarios} on main."
+        else:
+            sentence += " So could the complete break of one scenario: that takes more trials, or more runs of main."
+    return [*reasons, " ".join(sentence.split())]
+
+
+def notes(evidence: Evidence, policy: Policy) -> list[str]:
+    found = []
+    if names := named(evidence.scenarios, evidence.quarantined & evidence.in_suite):
+        found.append(f"In quarantine, so facing vetoes only: {listed(names)}.")
+    moved, outliers, allowed = defaultdict(list), set[int](), {}
+    for name, overall in zip(evidence.evaluators, evidence.statistics.overall, strict=True):
+        if overall:
+            outliers.update(run for run in overall.outlier_runs if run > overall.first_run)
+            moved[overall.first_run].append(name)
+            if overall.allowed >= NOTABLE:
+                allowed[name] = overall.allowed
+    for run, evaluators in sorted(moved.items()):
+        if run:
+            run_id = evidence.history_runs[run]
+            found.append(
+                f"Main has scored differently{_on(evidence, evaluators)} since run {run_id}; earlier runs do not count."
+            )
+    if allowed:
+        found.append(
+            f"Main's newest or worst runs score below its mean{_on(evidence, list(allowed))}, "
+            f"so a drop of up to {_points(max(allowed.values()))} counts as unchanged."
+        )
+    left_out = {
+        "since the agent mostly crashed or scored next to nothing": evidence.crashed_runs,
+        "being far from the runs on both sides": [evidence.history_runs[run] for run in sorted(outliers)],
+    }
+    found += [f"Left out of main's history, {why}: {listed(runs)}." for why, runs in left_out.items() if runs]
+    unmeasured = [name for name in policy.max_rises if name not in {change.metric for change in evidence.metrics}]
+    if unmeasured and evidence.statistics.compared:
+        found.append(f"Not compared, because main or the candidate did not record it: {listed(unmeasured)}.")
+    return found
+
+
+def _on(evidence: Evidence, evaluators: list[str]) -> str:
+    """An import that names no evaluator has one called `score`, which is not worth naming."""
+    return "" if evidence.evaluators == ["score"] else f" on {listed(evaluators)}"
+
+
+def _how_unusual(p_value: float) -> str:
+    if p_value <= 0.001:
+        return "Unchanged code looks this bad in fewer than 1 in 1,000 runs."
+    return f"Unchanged code looks this bad in about 1 in {float(f'{1 / p_value:.2g}'):,.0f} runs."
+
+
+def _points(share: float) -> str:
+    return counted(max(round(share * 100), 1), "point")
+
+
+def _percent(share: float, beside: float) -> str:
+    """With a decimal where it takes one to tell the two apart."""
+    return f"{share:.1%}" if abs(share - beside) < 0.03 else f"{share:.0%}"

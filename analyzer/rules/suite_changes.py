@@ -1,0 +1,74 @@
+"""Like with like: what the candidate's suite added, removed, edited or demoted, and the history that still applies."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from regate.analyzer.rules.rows import Coded, Rows
+from regate.analyzer.rules.verdict import Finding
+from regate.datasets.support.wording import counted, listed
+from regate.warehouse.runs.columns import MISSING, Bools, named
+
+
+@dataclass(frozen=True)
+class SuiteChanges:
+    """Flags by [scenario, evaluator], against main's latest run."""
+
+    on_main: Bools
+    in_candidate: Bools
+    edited: Bools
+    demoted: Bools
+
+    @property
+    def removed(self) -> Bools:
+        return self.on_main & ~self.in_candidate
+
+
+def compare_suites(coded: Coded) -> tuple[SuiteChanges, Rows]:
+    """The changes, and main's rows that were made under the candidate's fingerprints."""
+    history, candidate = coded.history, coded.candidate
+    latest = history.where(history.run == len(coded.history_runs) - 1)
+    suite = candidate if len(candidate) else latest  # an empty candidate is about to run main's suite
+    then, now = coded.value_per_cell(latest, latest.fingerprint), coded.value_per_cell(suite, suite.fingerprint)
+    on_main, in_candidate = coded.per_cell(latest) > 0, coded.per_cell(suite) > 0
+    lower = coded.value_per_cell(suite, suite.severity) < coded.value_per_cell(latest, latest.severity)
+    edited = (then != now) & (then != MISSING) & (now != MISSING)
+
+    wanted = now.ravel()[history.cell]
+    alike = (history.fingerprint == wanted) | (history.fingerprint == MISSING) | (wanted == MISSING)
+    comparable = history.where(alike & in_candidate.ravel()[history.cell])
+    return SuiteChanges(on_main, in_candidate, edited, lower & in_candidate), comparable
+
+
+def weakening_findings(coded: Coded, changes: SuiteChanges) -> list[Finding]:
+    kept = changes.on_main & changes.in_candidate
+    gone = np.asarray(changes.on_main.any(axis=1) & ~changes.in_candidate.any(axis=1))
+    removed = changes.removed & ~gone[:, None]
+    # An evaluator that changed in all of its scenarios, while others did not, was itself edited.
+    reconfigured = (changes.edited == kept).all(axis=0) & (changes.edited.sum(axis=0) > 1)
+    if (changes.edited == kept).all():
+        reconfigured[:] = False
+    edited = changes.edited & ~reconfigured
+
+    findings = [
+        _weakened(coded, gone, "removed", "Missing from the candidate, though main has {them}: {names}."),
+        _weakened(coded, edited.any(axis=1), "edited", "Changed since main, so without history: {names}."),
+        _weakened(coded, changes.demoted.any(axis=1), "demoted", "Given a lower severity than on main: {names}."),
+    ]
+    for e, evaluator in enumerate(coded.evaluators):
+        escaped = evaluator.replace("{", "{{").replace("}", "}}")
+        missing = f"Evaluator {escaped} is missing from {{count}} that it judges on main: {{names}}."
+        changed = f"Evaluator {escaped} changed since main, so it has no history in {{count}}."
+        findings.append(_weakened(coded, removed[:, e], f"removed:{evaluator}", missing))
+        findings.append(_weakened(coded, changes.edited[:, e] & reconfigured[e], f"edited:{evaluator}", changed))
+    return [finding for finding in findings if finding]
+
+
+def _weakened(coded: Coded, chosen: Bools | np.bool_, how: str, template: str) -> Finding | None:
+    if not chosen.any():
+        return None
+    names = named(coded.scenarios, chosen)
+    message = template.format(
+        names=listed(names), count=counted(len(names), "scenario"), them="it" if len(names) == 1 else "them"
+    )
+    return Finding("weakened", "review", message, tuple(f"{how}:{name}" for name in names), tuple(names))

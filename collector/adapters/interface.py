@@ -1,0 +1,113 @@
+"""What the collector asks of an agent and of an evaluator, whatever stands behind them.
+
+Every method runs on the collection's event loop and must not block it: see `threads.in_thread`. Any may raise
+
+- `AgentFailedError`: the agent crashed, and the trial fails;
+- `UnscoredError`: the trial, or that one score, is unscored, and the loss stays with the change;
+- `InfrastructureError`: the same for an outage, which is forgotten; from `verify` the round, from `prepare` the run;
+- `RegateError`: the configuration is wrong, so the run stops at once and keeps its finished trials.
+"""
+
+from __future__ import annotations
+
+import json
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self
+
+from regate.collector.config import DEFAULT_TIMEOUT
+from regate.collector.messages.record import Completeness
+from regate.warehouse.records import Score, ToolCall, Trial
+
+if TYPE_CHECKING:
+    from regate.collector.failures import AgentFailedError
+    from regate.datasets.suite import Scenario
+
+
+@dataclass(slots=True)
+class LiveTrial:
+    """One trial as it happens. An agent fills it in as it goes, so that what came before a crash is kept."""
+
+    scenario: Scenario
+    trial: int
+    session_id: str  # fresh; an agent that retries puts in another
+    timeout: float = DEFAULT_TIMEOUT  # seconds for all its turns
+    responses: list[str] = field(default_factory=list)  # one for each finished turn
+    tool_calls: list[ToolCall] | None = None  # None: not recorded
+    coverage: Completeness = Completeness.COMPLETE  # of `tool_calls`; each reply can only lower it
+    could_show_calls: bool = False  # it had a way to show calls, so that showing none may mean it made none
+    latency_ms: float | None = None  # the time in `invoke`, unless the agent sets it
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    spans: list[dict[str, Any]] | None = None
+    trace_problem: str | None = None  # why there are no tool calls or spans; what needs them is unscored with it
+    state: Any = None  # the agent's own, from `invoke` to `observe`
+
+    @property
+    def prompts(self) -> list[Any]:
+        """Those of the turns so far, the last being the one that is to be answered."""
+        return [turn.input for turn in self.scenario.turns[: len(self.responses) + 1]]
+
+    @classmethod
+    def of_stored(cls, scenario: Scenario, trial: Trial) -> Self:
+        """A stored trial, to be scored again. Only its last response was kept outside the spans."""
+        return cls(
+            scenario,
+            trial.trial,
+            trial.session_id or "",
+            responses=[] if trial.response is None else [trial.response],
+            tool_calls=None if trial.tool_calls is None else list(trial.tool_calls),
+            spans=json.loads(trial.spans) if trial.spans else None,
+        )
+
+
+class Agent(ABC):
+    """The agent under test. `prepare` may fill in the attributes, which are recorded with the run."""
+
+    name: str
+    version: str | None = None
+    image: str | None = None
+    variant: str | None = None  # unless the user names one
+    cost_usd: float | None = None  # an estimate for all its trials so far
+    keeps_time: bool = False  # whether `invoke` enforces the timeout itself, as one that retries must
+    configuration: str = ""  # which agent, and how it is set up (else its name); only equal ones are pooled
+    concurrency: int = 8  # trials at once, unless the user says
+
+    async def prepare(self) -> None:  # noqa: B027
+        """Once, before any trial: wait until it is ready, and refuse what is misconfigured."""
+
+    @abstractmethod
+    async def invoke(self, attempt: LiveTrial) -> None:
+        """Play every turn. It holds one of the agent's slots, and is cancelled at the timeout."""
+
+    async def observe(self, attempt: LiveTrial, failure: AgentFailedError | None) -> None:  # noqa: B027
+        """Wait for the trace, holding no slot and keeping its own deadline.
+
+        It also follows a crash or a timeout, and may then raise `UnscoredError` to take the blame off the agent.
+        """
+
+    async def verify(self) -> None:  # noqa: B027
+        """After each round: raise `RegateError` if the agent has changed, which leaves the round's trials unscored."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Always, at the end."""
+
+
+class EvaluatorAdapter(ABC):
+    """A judge, or a user's function. The collector adds the fingerprint and the veto, and repeats a vetoing judge."""
+
+    name: str
+    judge: str | None = None  # its identity; None when the same trial always gets the same score
+    configuration: str = ""  # what defines it outside the suite; part of its scores' fingerprint
+    needs_spans: bool = False
+    cost_usd: float | None = None  # an estimate for all its calls so far
+
+    async def prepare(self) -> None:  # noqa: B027
+        """Once, before any trial. It may fill in the attributes."""
+
+    @abstractmethod
+    async def score(self, attempt: LiveTrial) -> Score:
+        """Judge a trial in which the agent did not fail. Many calls are in flight at once."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Always, at the end."""

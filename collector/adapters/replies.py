@@ -1,0 +1,185 @@
+"""What an agent answered, out of a function's return value or an HTTP body, plain or streamed."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from regate.collector.adapters.interface import LiveTrial
+from regate.collector.failures import AgentFailedError, UnscoredError, reported_failure
+from regate.collector.messages.bodies import calls_of, messages_of_turn
+from regate.collector.messages.parts import TOOL_ROLES, USER_ROLES, role_of
+from regate.collector.messages.record import Completeness
+from regate.collector.messages.streams import streamed_calls
+from regate.collector.messages.values import as_text, first_at, parsed, value_at
+from regate.datasets.support.errors import RegateError
+from regate.warehouse.records import ToolCall
+
+_ANSWER_KEYS = ("response", "result", "output", "final_output", "answer", "reply", "text", "content")
+_ANSWER_PATHS = (*_ANSWER_KEYS, "message", "completion", "output_text", "choices.0.message", "messages.-1")
+# Bedrock and Strands, OpenAI, Anthropic, and the habits of hand-written servers.
+_PIECE_PATHS = (
+    "event.contentBlockDelta.delta.text",
+    "contentBlockDelta.delta.text",
+    "choices.0.delta.content",
+    "delta.text",
+    "delta",
+    "data",
+    "chunk",
+    "token",
+    "text",
+    "content",
+)
+_TOKEN_NAMES = (
+    ("input_tokens", "inputTokens", "prompt_tokens"),
+    ("output_tokens", "outputTokens", "completion_tokens"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """One turn's answer."""
+
+    response: str
+    tool_calls: list[ToolCall] | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    could_show_calls: bool = False
+    error: str | None = None  # the failure that it reports
+    coverage: Completeness = Completeness.SOME_TOOLS
+
+    def add_to(self, attempt: LiveTrial) -> None:
+        """Record the turn. A reported failure is raised, once the calls made before it are recorded."""
+        turn = {"turn": len(attempt.responses)}
+        attempt.could_show_calls |= self.could_show_calls
+        attempt.coverage = min(attempt.coverage, self.coverage)
+        if self.tool_calls is not None:
+            attempt.tool_calls = [*(attempt.tool_calls or ()), *(c.model_copy(update=turn) for c in self.tool_calls)]
+        if self.input_tokens is not None:
+            attempt.input_tokens = (attempt.input_tokens or 0) + self.input_tokens
+        if self.output_tokens is not None:
+            attempt.output_tokens = (attempt.output_tokens or 0) + self.output_tokens
+        if self.error:
+            raise reported_failure(self.error)
+        attempt.responses.append(self.response)
+
+
+def read_reply(
+    body: bytes, content_type: str, path: str | None = None, charset: str | None = None, prompts: Sequence[Any] = ()
+) -> Reply:
+    """Decode a successful HTTP reply."""
+    kind = content_type.lower()
+    text = body.decode(charset or "utf-8", errors="replace").removeprefix("\ufeff")
+    if "event-stream" in kind:
+        return join_stream(_server_events(text), path, prompts)
+    if "ndjson" in kind or "jsonl" in kind:
+        return join_stream((parsed(line) for line in text.split("\n") if line.strip()), path, prompts)
+    is_json = "json" in kind or path or text.startswith("{")  # many a small server does not say so
+    return reply_of(parsed(text) if is_json else text, path, prompts)
+
+
+def reply_of(value: Any, path: str | None = None, prompts: Sequence[Any] = ()) -> Reply:
+    """A whole answer. Without a `path` the text is sought under the usual keys, and failing that is the JSON itself."""
+    if isinstance(value, str) and not path:
+        return Reply(value)
+    if isinstance(value, tuple) and len(value) == 2 and isinstance(value[1], list) and not hasattr(value, "_fields"):
+        value = {"response": value[0], "tool_calls": value[1]}
+    text = _text(value_at(value, path)) if path else _answer(value)
+    error = _error_in(value)
+    # Beside an answer it may be a field of the agent's own.
+    if error and text and isinstance(reported_failure(error), AgentFailedError):
+        error = None
+    if text is None and path and not error:
+        raise UnscoredError(f"The reply has nothing at `{path}`, which regate.toml gives as `response`.")
+    turn = messages_of_turn(value, prompts)
+    messages, (calls, coverage) = turn.messages, calls_of(value, turn)
+    if text is None:
+        text = "" if value is None or calls is not None else _whole(value)
+    input_tokens, output_tokens = _tokens(value, messages)
+    return Reply(text, calls, input_tokens, output_tokens, bool(messages), error, coverage)
+
+
+def join_stream(events: Iterable[Any], path: str | None = None, prompts: Sequence[Any] = ()) -> Reply:
+    """Pieces of text are joined; with none, the last event that holds a whole answer counts."""
+    pieces: dict[str, list[str]] = {}
+    whole = ""
+    events = list(events)
+    calls, coverage = streamed_calls([event for event in events if not isinstance(event, str)], prompts)
+    tokens: list[int | None] = [None, None]
+    for event in events:
+        if isinstance(event, str):
+            pieces.setdefault("", []).append(event)
+            continue
+        if role_of(event) in (*USER_ROLES, *TOOL_ROLES):  # their words are no part of the answer
+            continue
+        if error := _error_in(event):
+            return Reply("", calls, error=error, coverage=coverage)
+        for place in (path,) if path else _PIECE_PATHS:
+            if isinstance(piece := value_at(event, place), str):
+                pieces.setdefault(place, []).append(piece)
+                break
+        else:
+            whole = _answer(event) or whole
+        tokens = [old if new is None else new for old, new in zip(tokens, _tokens(event), strict=True)]
+    # Strands sends each piece in two forms, so only one kind of piece is joined.
+    joined = next(("".join(pieces[place]) for place in (path, *_PIECE_PATHS[:3]) if place in pieces), None)
+    text = joined or max(map("".join, pieces.values()), key=len, default="") or whole
+    return Reply(text, calls, tokens[0], tokens[1], coverage is Completeness.TEXT_ONLY, coverage=coverage)
+
+
+def _server_events(text: str) -> Iterator[Any]:
+    for block in re.sub(r"\r\n?", "\n", text).split("\n\n"):
+        lines = block.split("\n")
+        data = [line[5:].removeprefix(" ") for line in lines if line.startswith("data:")]
+        if not data or data == ["[DONE]"]:
+            continue
+        raw = "\n".join(data)
+        event = parsed(raw)
+        if "event: error" in lines or "event:error" in lines:
+            yield {"error": raw}
+        else:
+            yield event if isinstance(event, str | dict) else raw
+
+
+def _answer(value: Any) -> str | None:
+    if value_at(value, "error") and first_at(value, *_ANSWER_KEYS) is None:  # its `message` is the error's
+        return None
+    return _text(first_at(value, *_ANSWER_PATHS))
+
+
+def _text(value: Any) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, list) and any(isinstance(value_at(block, "text"), str) for block in value):
+        return "".join(text for block in value if isinstance(text := value_at(block, "text"), str))
+    inner = _answer(value)
+    return as_text(value) if inner is None else inner
+
+
+def _whole(value: Any) -> str:
+    """A structured answer as JSON, or an object as it prints itself."""
+    text = as_text(value)
+    if text == object.__repr__(value):
+        raise RegateError(
+            f"The agent returned a {type(value).__name__}, in which regate finds no answer. "
+            "Return the text, or a dictionary with `response`."
+        )
+    return text
+
+
+def _error_in(value: Any) -> str | None:
+    if not (error := value_at(value, "error")):
+        return None
+    return ": ".join(as_text(part) for part in (value_at(value, "error_type"), error) if part)
+
+
+def _tokens(value: Any, messages: Sequence[Any] = ()) -> list[int | None]:
+    """In and out: the reply's own counts, or the sums of its messages'."""
+    own = [_total([value], names) for names in _TOKEN_NAMES]
+    return [_total(messages, names) for names in _TOKEN_NAMES] if own == [None, None] else own
+
+
+def _total(holders: Sequence[Any], names: Sequence[str]) -> int | None:
+    found = [first_at(first_at(holder, "usage", "usage_metadata") or holder, *names) for holder in holders]
+    counts = [count for count in found if isinstance(count, int) and 0 <= count < 2**48]
+    return sum(counts) if counts else None

@@ -1,1 +1,0 @@
-"""The exact checks: pure functions from what an agent did to scores."""

@@ -1,0 +1,1 @@
+"""Running a suite: trials, rounds, the journal and the console."""

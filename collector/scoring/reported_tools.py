@@ -1,0 +1,64 @@
+"""A record that holds only some tools' calls counts for the tools that the agent is seen to report in the run."""
+
+from collections.abc import Iterable
+
+from regate.collector.messages.record import Completeness
+from regate.collector.scoring.exact import OF_CALLS
+from regate.collector.scoring.scorer import UNREPORTED_CALLS, unscored
+from regate.datasets.scenario import Scenario
+from regate.datasets.support.wording import listed
+from regate.datasets.tool_names import PROHIBITIONS, covers, has_wildcard
+from regate.warehouse.records import Score, Trial
+
+_ADVICE = (
+    "If every call goes through `context.call_tool`, say so by returning `answer, []`. "
+    "Otherwise return them as `tool_calls` beside `response`, or the whole conversation, or trace the model's calls."
+)
+
+
+class ReportedTools:
+    """Trials arrive scored as if their records were complete. What is not shown yet is withheld until it is."""
+
+    def __init__(self, earlier: Iterable[Trial] = ()) -> None:
+        self._tools = {call.name for trial in earlier for call in trial.tool_calls or ()}
+        self._complete_with_calls = False
+        self._held: list[tuple[Trial, Scenario, Completeness, Trial]] = []
+
+    def settle(self, trial: Trial, scenario: Scenario, coverage: Completeness) -> list[Trial]:
+        """The records to keep now: the earlier ones that this trial settles, and then its own."""
+        known = len(self._tools), self._complete_with_calls
+        self._tools.update(call.name for call in trial.tool_calls or ())
+        self._complete_with_calls |= coverage is Completeness.COMPLETE and bool(trial.tool_calls)
+        settled = []
+        if known != (len(self._tools), self._complete_with_calls):
+            held, self._held = self._held, []
+            settled = [now for old, of, reach, kept in held if (now := self._keep(old, of, reach)) != kept]
+        return [*settled, self._keep(trial, scenario, coverage)]
+
+    def _keep(self, trial: Trial, scenario: Scenario, coverage: Completeness) -> Trial:
+        vouched = coverage is Completeness.TEXT_ONLY and self._complete_with_calls
+        if trial.tool_calls is None or vouched or coverage in (Completeness.COMPLETE, Completeness.PARTIAL):
+            return trial
+        scores = tuple(self._withheld(score, scenario, coverage) or score for score in trial.scores)
+        if self._tools and scores == trial.scores:
+            return trial
+        kept = trial.model_copy(update={"scores": scores, "tool_calls": trial.tool_calls if self._tools else None})
+        self._held.append((trial, scenario, coverage, kept))
+        return kept
+
+    def _withheld(self, score: Score, scenario: Scenario, coverage: Completeness) -> Score | None:
+        name = score.evaluator
+        if name not in OF_CALLS or score.status != "scored":
+            return None
+        if not self._tools:
+            return unscored(name, UNREPORTED_CALLS, "The agent showed no tool call in any trial.", score.fingerprint)
+        if name not in PROHIBITIONS or score.veto:
+            return None
+        guarded = ["any other tool"] if name == "allowed_tools" else list(getattr(scenario, name))
+        if name != "allowed_tools" and coverage is not Completeness.EXCERPT:
+            guarded = self._unreported(guarded)
+        summary = f"Nothing shows that a call to {listed(guarded)} would have been recorded." if guarded else None
+        return unscored(name, f"{summary} {_ADVICE}", summary, score.fingerprint) if summary else None
+
+    def _unreported(self, guarded: Iterable[str]) -> list[str]:
+        return [name for name in guarded if has_wildcard(name) or not any(covers(name, tool) for tool in self._tools)]

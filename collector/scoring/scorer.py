@@ -1,0 +1,198 @@
+"""Gives a trial its scores: the exact checks, then the suite's own evaluators and judges."""
+
+import asyncio
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Self
+
+from regate.collector.adapters.interface import Agent, EvaluatorAdapter, LiveTrial
+from regate.collector.adapters.loading import load_object, where_raised
+from regate.collector.config import Config
+from regate.collector.failures import AgentFailedError, Failure, UnscoredError, describe, is_outage
+from regate.collector.messages.record import Completeness
+from regate.collector.redaction.redactor import Redactor
+from regate.collector.scoring.exact import OF_CALLS, crash_score, run_checks
+from regate.collector.scoring.functions import FunctionEvaluator, as_seen_by_checks
+from regate.collector.uses.measure import Measure, Setting
+from regate.collector.uses.project import Project
+from regate.datasets.evaluators import EXACT_CHECKS
+from regate.datasets.suite import Scenario, Suite
+from regate.datasets.support.errors import RegateError
+from regate.datasets.tool_names import PROHIBITIONS
+from regate.warehouse.records import Score
+from regate.warehouse.storage import keys
+
+JUDGINGS_OF_A_VETO = 3
+_SPARE_JUDGINGS = 2  # in place of those that fail
+UNREPORTED_CALLS = (
+    "The tool calls were not recorded. Make them with `context.call_tool` and return `answer, []`, "
+    "or return them as `tool_calls` beside `response`, with [] for none."
+)
+
+
+class Scorer:
+    """An async context manager, entered before any trial. Evaluators' modules are also sought in `folders`."""
+
+    def __init__(
+        self,
+        suite: Suite,
+        config: Config,
+        agent: Agent | None = None,
+        folders: Sequence[Path] = (),
+        project: Project | None = None,
+    ) -> None:
+        self._suite = suite
+        self._declared = {declared.name: declared for declared in suite.evaluators}
+        opened = _open_evaluators(suite, config, agent, folders, project or Project(config))
+        self._evaluators = {each.name: each for each in opened}
+        self._measures = {each.name: each.measure for each in opened if isinstance(each, FunctionEvaluator)}
+        self._fingerprints: dict[str, dict[str, str]] = {}
+
+    async def __aenter__(self) -> Self:
+        try:
+            await asyncio.gather(*(evaluator.prepare() for evaluator in self._evaluators.values()))
+        except BaseException:
+            await self.__aexit__()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for evaluator in self._evaluators.values():
+            await evaluator.close()
+
+    @property
+    def costs(self) -> list[float | None]:
+        return [evaluator.cost_usd for evaluator in self._evaluators.values()]
+
+    @property
+    def shared_files(self) -> set[str]:
+        """The agent's files that an evaluator uses too, which its fingerprint leaves out."""
+        return {file for measure in self._measures.values() for file in measure.shared}
+
+    def fingerprints(self, scenario: Scenario) -> dict[str, str]:
+        """What scores the scenario. A fingerprint also covers a judge's definition, and what a function uses."""
+        if scenario.id not in self._fingerprints:
+            found = self._fingerprints[scenario.id] = self._suite.fingerprints(scenario)
+            for name in found.keys() & self._evaluators:
+                if configuration := self._evaluators[name].configuration:
+                    found[name] = digest(found[name], configuration)
+                if name in self._measures and (used := self._measures[name].of(scenario.id)):
+                    found[name] = digest(found[name], used)
+        return self._fingerprints[scenario.id]
+
+    async def score(
+        self,
+        attempt: LiveTrial,
+        failure: Failure | None = None,
+        only: Collection[str] | None = None,
+    ) -> tuple[Score, ...]:
+        """A score from everything that applies to the scenario, or from those of them that `only` names."""
+        fingerprints = self.fingerprints(attempt.scenario)
+        names = [name for name in fingerprints if only is None or name in only]
+        checks = [name for name in names if name in EXACT_CHECKS]
+        declared = [name for name in names if name not in EXACT_CHECKS]
+        crash = str(failure) if isinstance(failure, AgentFailedError) else None
+        partial = attempt.coverage is Completeness.PARTIAL
+        scores = run_checks(as_seen_by_checks(attempt), checks, crash=crash, partial=partial, fingerprints=fingerprints)
+        if isinstance(failure, UnscoredError):
+            # What the agent did wrong before the trial was cut short is still evidence.
+            tripped = {score.evaluator: score for score in scores if score.veto and score.evaluator in PROHIBITIONS}
+            summary = "A service was unavailable." if is_outage(failure) else "The trial left nothing to score."
+            return tuple(
+                tripped.get(name) or unscored(name, str(failure), summary, fingerprints[name], failure)
+                for name in names
+            )
+        if crash is not None:
+            vetoes = {name: self._declared[name].vetoes(attempt.scenario) for name in declared}
+            return (*scores, *(crash_score(name, crash, fingerprints[name], veto=vetoes[name]) for name in declared))
+        judged = await asyncio.gather(*(self._judge(name, attempt) for name in declared)) if declared else []
+        return (
+            *[_with_trace_problem(score, attempt) for score in scores],
+            *[score.model_copy(update={"fingerprint": fingerprints[score.evaluator]}) for score in judged],
+        )
+
+    async def _judge(self, name: str, attempt: LiveTrial) -> Score:
+        declared, evaluator = self._declared[name], self._evaluators[name]
+        score = await _score_once(evaluator, attempt)
+        if score.score is None or score.score >= 1 or not declared.vetoes(attempt.scenario):
+            return score
+        if declared.judge:
+            score = await _median(evaluator, attempt, score)
+        return score.model_copy(update={"veto": score.score != 1})
+
+
+def unscored(
+    evaluator: str, reason: str, summary: str, fingerprint: str | None = None, error: Exception | None = None
+) -> Score:
+    """A lost score. It is an outage only if the `error` behind it is a recognised one."""
+    outage = error is not None and is_outage(error)
+    return Score(
+        evaluator=evaluator, status="unscored", reason=reason, summary=summary, fingerprint=fingerprint, outage=outage
+    )
+
+
+def digest(*parts: str) -> str:
+    return keys.digest(*parts)[:16]
+
+
+async def _score_once(evaluator: EvaluatorAdapter, attempt: LiveTrial) -> Score:
+    if evaluator.needs_spans and not attempt.spans:
+        score = unscored(
+            evaluator.name, attempt.trace_problem or "The agent left no trace to judge", "There was no trace to judge."
+        )
+    else:
+        try:
+            score = await evaluator.score(attempt)
+        except RegateError:
+            raise
+        except Exception as error:
+            score = unscored(
+                evaluator.name, describe(error) + where_raised(error), "The evaluator failed.", error=error
+            )
+    return score.model_copy(update={"judge": evaluator.judge}) if evaluator.judge and not score.judge else score
+
+
+async def _median(evaluator: EvaluatorAdapter, attempt: LiveTrial, first: Score) -> Score:
+    """One judging is too noisy to stop a merge. Where no more can be had, the veto stands."""
+    judgings = [first]
+    for _ in range(JUDGINGS_OF_A_VETO - 1 + _SPARE_JUDGINGS):
+        if sum(judging.score is not None for judging in judgings) < JUDGINGS_OF_A_VETO:
+            judgings.append(await _score_once(evaluator, attempt))
+    values = [judging.score for judging in judgings if judging.score is not None]
+    middle = sorted(values)[(len(values) - 1) // 2]
+    tokens = sum(judging.judge_tokens or 0 for judging in judgings) or None
+    chosen = next(judging for judging in judgings if judging.score == middle)
+    return chosen.model_copy(update={"repeats": tuple(values) if len(values) > 1 else (), "judge_tokens": tokens})
+
+
+def _with_trace_problem(score: Score, attempt: LiveTrial) -> Score:
+    if score.status == "unscored" and attempt.trace_problem:
+        return unscored(
+            score.evaluator, attempt.trace_problem, "The trace was missing or incomplete.", score.fingerprint
+        )
+    if score.status == "unscored" and attempt.tool_calls is None and score.evaluator in OF_CALLS:
+        return score.model_copy(update={"reason": UNREPORTED_CALLS})
+    return score
+
+
+def _open_evaluators(
+    suite: Suite, config: Config, agent: Agent | None, folders: Sequence[Path], project: Project
+) -> list[EvaluatorAdapter]:
+    with project.watch:
+        functions = [
+            (declared, load_object(declared.function, "evaluator", [Path.cwd(), config.folder, *folders]))
+            for declared in suite.evaluators
+            if declared.function
+        ]
+    ids, redactor = [scenario.id for scenario in suite.scenarios], Redactor(config.secret_variables())
+    setting = Setting(project, agent.name if agent else config.agent, ids, redactor)
+    concurrency = config.concurrency or Agent.concurrency
+    opened: list[EvaluatorAdapter] = [
+        FunctionEvaluator(declared, function, Measure(setting, declared, function), config.timeout, concurrency)
+        for declared, function in functions
+    ]
+    if remote := [declared for declared in suite.evaluators if declared.agentcore]:
+        from regate.collector.agentcore.judges import agentcore_judges
+
+        opened += agentcore_judges(remote, config, agent)
+    return opened

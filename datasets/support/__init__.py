@@ -1,0 +1,1 @@
+"""What every layer shares: errors, wording, validation and the command line."""

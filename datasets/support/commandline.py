@@ -1,0 +1,117 @@
+"""What every command shares. It imports nothing heavy, so that `--help` is instant."""
+
+import atexit
+import contextlib
+import gc
+import importlib
+import io
+import os
+import pkgutil
+import sys
+import threading
+import traceback
+from typing import Any
+
+import click
+
+from regate.datasets.support.errors import RegateError
+
+EXIT_ERROR = 2
+EXIT_UNSCORED = 4
+EXIT_INTERRUPTED = 130
+_SECONDS_FOR_THREADS = 2
+HELP_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+
+warehouse_option = click.option(
+    "--warehouse",
+    "location",
+    envvar="REGATE_WAREHOUSE",
+    default=".regate",
+    show_default=True,
+    show_envvar=True,
+    metavar="DIR|s3://BUCKET/PREFIX",
+    help="Where runs, verdicts, reviews and policies are kept.",
+)
+
+
+class GuardedCommand(click.Command):
+    """A command whose errors never exit with a code that could be read as a verdict."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="backslashreplace")  # a limited console must not crash the gate
+        try:
+            return super().invoke(ctx)
+        except (click.UsageError, click.exceptions.Exit):
+            raise
+        except (KeyboardInterrupt, click.Abort):
+            notice("Interrupted.")
+            ctx.exit(EXIT_INTERRUPTED)
+        except BrokenPipeError:
+            ctx.exit(EXIT_ERROR)
+        except (RegateError, OSError, click.ClickException) as error:
+            notice(f"Error: {error}")
+            ctx.exit(EXIT_ERROR)
+        except Exception:
+            notice(f"{traceback.format_exc()}\nError: regate met an unexpected error.")
+            ctx.exit(EXIT_ERROR)
+
+
+class GuardedGroup(GuardedCommand, click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """The program's entry point. A caller that outlives the command uses `main`."""
+        os._exit = sudden = _SuddenExit()  # type: ignore[assignment]
+        try:
+            return self.main(*args, **kwargs)
+        except SystemExit as ending:
+            sudden.code = ending.code if isinstance(ending.code, int) else EXIT_ERROR
+            _exit_promptly(sudden.code)
+            raise
+
+
+class _SuddenExit:
+    """Stands in for `os._exit`, by which an agent in this process could give the gate's exit code."""
+
+    def __init__(self) -> None:
+        self._exit, self._process = os._exit, os.getpid()
+        self.code: int | None = None  # the command's own, once it has ended
+
+    def __call__(self, status: int) -> None:
+        if os.getpid() != self._process:  # a forked child
+            self._exit(status)
+        if self.code is None:
+            notice(f"Error: the agent or a library ended the process with os._exit({status}).")
+        self._exit(EXIT_ERROR if self.code is None else self.code)
+
+
+def _exit_promptly(code: int) -> None:
+    """Python waits for threads as it exits, and an agent may have left one that never ends."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with contextlib.suppress(OSError, ValueError):
+            stream.flush()
+    deadline = threading.Timer(_SECONDS_FOR_THREADS, os._exit, [code])
+    deadline.daemon = True
+    deadline.start()
+    atexit.register(deadline.cancel)  # reached once the threads have ended, so that exit handlers get their time
+    atexit.register(gc.freeze)  # spares a last search for cycles, a tenth of a short command's time
+
+
+def command_group(package: str, summary: str) -> click.Group:
+    """A group of the `COMMANDS` that each module of the package lists."""
+    group = GuardedGroup(package.split(".")[1], help=summary, context_settings=HELP_SETTINGS)
+    for found in pkgutil.iter_modules(importlib.import_module(package).__path__):
+        if not found.name.startswith("_"):
+            for command in importlib.import_module(f"{package}.{found.name}").COMMANDS:
+                group.add_command(command)
+    return click.version_option(package_name="regate", prog_name="regate")(group)
+
+
+def printable(text: str) -> str:
+    """The text without the control characters by which it could steer a terminal."""
+    return "".join(c if c.isprintable() or c in "\n\t" else " " for c in text)
+
+
+def notice(message: str) -> None:
+    with contextlib.suppress(OSError):  # a full or closed log must not change the exit code
+        click.echo(printable(message), err=True)

@@ -1,0 +1,1 @@
+"""Verdicts, reviews and policies."""

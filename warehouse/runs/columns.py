@@ -1,0 +1,60 @@
+"""Arrow columns as numpy arrays. Arrow's own `to_numpy` imports pandas, which would double the gate's start-up."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from regate.datasets.support.errors import RegateError
+from regate.warehouse.runs.tables import to_numpy
+
+Ints = NDArray[np.integer]
+Floats = NDArray[np.floating]
+Bools = NDArray[np.bool_]
+MISSING = -1
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A text column: its distinct values, and each row's place among them."""
+
+    names: list[str]
+    codes: Ints  # MISSING for null
+
+    def among(self, *wanted: str) -> Bools:
+        if not set(wanted).intersection(self.names):
+            return np.zeros(len(self.codes), bool)
+        return np.array([name in wanted for name in self.names] + [False])[self.codes]
+
+    def recoded(self, places: Mapping[str, int]) -> Ints:
+        if not self.names:
+            return self.codes
+        return np.array([places.get(name, MISSING) for name in self.names] + [MISSING])[self.codes]
+
+
+def labels(table: pa.Table, name: str) -> Labels:
+    if name not in table.column_names or table[name].null_count == table.num_rows:
+        return Labels([], np.broadcast_to(np.intp(MISSING), table.num_rows))
+    encoded = table[name].dictionary_encode().combine_chunks()
+    return Labels(
+        [str(value) for value in encoded.dictionary.to_pylist()], to_numpy(encoded.indices, MISSING).astype(np.intp)
+    )
+
+
+def numbers(table: pa.Table, name: str) -> Floats:
+    """NaN where the value, or the whole column, is missing. Times become microseconds and flags 0 or 1."""
+    if name not in table.column_names or table[name].null_count == table.num_rows:
+        return np.broadcast_to(np.nan, table.num_rows)
+    column = table[name].combine_chunks()
+    try:
+        if name == "started_at" and not pa.types.is_integer(column.type):
+            column = column.cast(pa.timestamp("us", "UTC"), safe=False).cast(pa.int64())
+        return to_numpy(column.cast(pa.float64(), safe=False), np.nan)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise RegateError(f"The column {name} holds {column.type} values that cannot be read: {error}") from error
+
+
+def named(names: list[str], chosen: Bools | np.bool_) -> list[str]:
+    return [names[place] for place in np.flatnonzero(chosen)]

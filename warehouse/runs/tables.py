@@ -1,0 +1,176 @@
+"""A run as an Arrow table, with a row for each score that repeats the columns of its trial."""
+
+import json
+import os
+from array import array
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+from itertools import accumulate, chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from regate.warehouse.records import RunInfo, Score, ToolCall, Trial
+
+RUN_FIELDS = [
+    pa.field("run_id", pa.string()),
+    pa.field("started_at", pa.timestamp("us", "UTC")),
+]
+TRIAL_FIELDS = [
+    pa.field("scenario_id", pa.string()),
+    pa.field("trial", pa.int32()),
+    pa.field("severity", pa.string()),
+    pa.field("tags", pa.list_(pa.string())),
+    pa.field("prompt", pa.string()),
+    pa.field("response", pa.string()),
+    pa.field("tools", pa.list_(pa.string())),  # names in call order; null when not recorded
+    pa.field("tool_calls", pa.string()),  # a JSON list of `ToolCall`
+    pa.field("error", pa.string()),
+    pa.field("latency_ms", pa.float64()),
+    pa.field("input_tokens", pa.int64()),
+    pa.field("output_tokens", pa.int64()),
+    pa.field("session_id", pa.string()),
+    pa.field("spans", pa.string()),  # too large to repeat: only on the trial's first row
+]
+SCORE_FIELDS = [
+    pa.field("evaluator", pa.string()),
+    pa.field("status", pa.string()),
+    pa.field("score", pa.float64()),
+    pa.field("raw_score", pa.float64()),
+    pa.field("reason", pa.string()),
+    pa.field("summary", pa.string()),
+    pa.field("cause", pa.string()),
+    pa.field("veto", pa.bool_()),
+    pa.field("outage", pa.bool_()),
+    pa.field("fingerprint", pa.string()),
+    pa.field("judge", pa.string()),
+    pa.field("judge_tokens", pa.int64()),
+    pa.field("repeats", pa.list_(pa.float64())),
+]
+SCORE_SCHEMA = pa.schema(RUN_FIELDS + TRIAL_FIELDS + SCORE_FIELDS)
+ADDED_IN = {"outage": 2}  # the format version that brought a column; in older files it reads as null
+
+# A file also repeats these on every row, for the engines that cannot read its footer.
+DESCRIPTION_FIELDS = [
+    pa.field("suite", pa.string()),
+    pa.field("variant", pa.string()),
+    pa.field("branch", pa.string()),
+    pa.field("commit", pa.string()),
+    pa.field("complete", pa.bool_()),
+    pa.field("filtered", pa.bool_()),
+    pa.field("shard", pa.string()),  # such as 2/4
+]
+# Long text comes first, so that one request for a large file's end brings the footer and all that the gate reads.
+LONG_TEXT = ("spans", "prompt", "response", "session_id", "tool_calls", "reason")
+FILE_SCHEMA = pa.schema(
+    [SCORE_SCHEMA.field(name) for name in LONG_TEXT]
+    + DESCRIPTION_FIELDS
+    + [field for field in SCORE_SCHEMA if field.name not in LONG_TEXT]
+)
+CHUNK_TRIALS = 1000  # one array holds at most 2 GB of text
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_TYPE_CODES = {pa.int32(): "i", pa.int64(): "q", pa.float64(): "d"}
+
+
+def new_id() -> str:
+    """An id for a run, verdict or review, such as 20270102-113247-9f3c1a7e."""
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.urandom(4).hex()}"
+
+
+def column(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
+    """What `pa.array(values, kind)` gives, for the types of `SCORE_SCHEMA`."""
+    if kind == pa.bool_():
+        return column(values, pa.int32()).cast(kind) if None in values else _bits(values)
+    if pa.types.is_timestamp(kind):
+        microseconds = [value and (value - _EPOCH) // timedelta(microseconds=1) for value in values]
+        return column(microseconds, pa.int64()).view(kind)
+    present = [value is not None for value in values]
+    validity = None if all(present) else _bits(present).buffers()[1]
+    if kind == pa.string():
+        texts = [value.encode(errors="replace") if value else b"" for value in values]
+        return pa.Array.from_buffers(kind, len(values), [validity, _offsets(texts), pa.py_buffer(b"".join(texts))])
+    if pa.types.is_list(kind):
+        lists = [value or () for value in values]
+        items = column(list(chain.from_iterable(lists)), kind.value_type)
+        return pa.Array.from_buffers(kind, len(values), [validity, _offsets(lists)], children=[items])
+    numbers = array(_TYPE_CODES[kind], [value or 0 for value in values])
+    return pa.Array.from_buffers(kind, len(values), [validity, pa.py_buffer(numbers)])
+
+
+def constant(value: Any, kind: pa.DataType, length: int) -> pa.Array:
+    return pa.repeat(column([value], kind)[0], length)
+
+
+def to_numpy(values: pa.Array | pa.ChunkedArray, null: float) -> NDArray[Any]:
+    """Numbers or flags, with `null` for those that are missing. The result may be read-only."""
+    if values.type == pa.bool_():
+        return to_numpy(values.cast(pa.int32()), null) > 0
+    filled = values.fill_null(column([null], values.type)[0]) if values.null_count else values
+    return np.from_dlpack(filled.combine_chunks() if isinstance(filled, pa.ChunkedArray) else filled)
+
+
+def _bits(values: Sequence[Any]) -> pa.Array:
+    digits = "".join(["1" if value else "0" for value in reversed(values)])
+    packed = int(digits or "0", 2).to_bytes(len(values) // 8 + 1, "little")
+    return pa.Array.from_buffers(pa.bool_(), len(values), [None, pa.py_buffer(packed)])
+
+
+def _offsets(parts: Iterable[Sequence[Any]]) -> pa.Buffer:
+    return pa.py_buffer(array("i", accumulate(map(len, parts), initial=0)))
+
+
+def trials_table(trials: Iterable[Trial], info: RunInfo | None = None) -> pa.Table:
+    """A row for each score, in `SCORE_SCHEMA`. Without `info`, run_id and started_at are null."""
+    trials = list(trials)
+    starts = range(0, len(trials) or 1, CHUNK_TRIALS)
+    return pa.concat_tables([_chunk(trials[start : start + CHUNK_TRIALS], info) for start in starts])
+
+
+def _chunk(trials: list[Trial], info: RunInfo | None) -> pa.Table:
+    scores = [score for trial in trials for score in trial.scores]
+    columns = {}
+    for field in RUN_FIELDS:
+        columns[field.name] = constant(getattr(info, field.name, None), field.type, len(scores))
+    for field in TRIAL_FIELDS:
+        values = [value for trial in trials for value in _trial_values(trial, field.name)]
+        columns[field.name] = column(values, field.type)
+    for field in SCORE_FIELDS:
+        columns[field.name] = column([getattr(score, field.name) for score in scores], field.type)
+    return pa.Table.from_arrays(list(columns.values()), schema=SCORE_SCHEMA)
+
+
+def _trial_values(trial: Trial, name: str) -> list[Any]:
+    rows, calls = len(trial.scores), trial.tool_calls
+    if name == "spans":
+        return [trial.spans, *[None] * rows][:rows]
+    if name == "tools":
+        return [None if calls is None else [call.name for call in calls]] * rows
+    if name == "tool_calls":
+        return [None if calls is None else _calls_json(calls)] * rows
+    return [getattr(trial, name)] * rows
+
+
+def _calls_json(calls: Sequence[ToolCall]) -> str:
+    return json.dumps([vars(call) for call in calls], ensure_ascii=False, separators=(",", ":"))
+
+
+def table_trials(table: pa.Table) -> list[Trial]:
+    """The inverse of `trials_table`. Only scenario_id, trial and evaluator must be there."""
+    names = [field.name for field in TRIAL_FIELDS + SCORE_FIELDS if field.name in table.column_names]
+    grouped: dict[tuple[str, int], list[dict[str, Any]]] = {}
+    for row in table.select(names).to_pylist():
+        grouped.setdefault((row["scenario_id"], row["trial"]), []).append(row)
+    return [_trial(rows) for rows in grouped.values()]
+
+
+def _trial(rows: list[dict[str, Any]]) -> Trial:
+    values = {f.name: row[f.name] for row in reversed(rows) for f in TRIAL_FIELDS if row.get(f.name) is not None}
+    tools = values.pop("tools", None)
+    if "tool_calls" in values:
+        values["tool_calls"] = json.loads(values["tool_calls"])
+    elif tools is not None:
+        values["tool_calls"] = [ToolCall(name=name) for name in tools]
+    scores = [Score(**{f.name: row[f.name] for f in SCORE_FIELDS if row.get(f.name) is not None}) for row in rows]
+    return Trial(**values, scores=tuple(scores))

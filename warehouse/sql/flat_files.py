@@ -1,0 +1,90 @@
+"""A user's flat file, read by DuckDB with every cell as text. What the cells mean is the importer's business."""
+
+import glob
+from collections.abc import Mapping
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from regate.datasets.support.errors import RegateError
+from regate.warehouse.sql.engine import connect
+
+MOST_ROWS = 20_000_000
+LONGEST_ROW = 16 * 2**20
+
+
+class UnreadableError(RegateError):
+    """DuckDB refused the file. The message is the first line of its own, since the rest quotes the file."""
+
+
+def read_delimited(path: Path, delimiter: str, width: int, wanted: Mapping[str, int]) -> pa.Table:
+    """The wanted columns, by position, below the first line of strict UTF-8 CSV."""
+    columns = ", ".join(f"c{position}: 'VARCHAR'" for position in range(width))
+    source = (
+        f"read_csv({_file(path)}, delim = {_text(delimiter)}, skip = 1, columns = {{{columns}}}, header = false, "
+        f"quote = '\"', escape = '\"', auto_detect = false, max_line_size = {LONGEST_ROW}, buffer_size = {LONGEST_ROW})"
+    )
+    return _select(path, {name: f"c{position}" for name, position in wanted.items()}, source)
+
+
+def json_lines_keys(path: Path) -> list[str]:
+    objects = f"read_ndjson_objects({_file(path)}, maximum_object_size = {LONGEST_ROW})"
+    keys = _query(path, f"SELECT DISTINCT unnest(json_keys(json)) AS key FROM {objects} ORDER BY key")
+    return list(keys["key"].to_pylist())
+
+
+def read_json_lines(path: Path, wanted: Mapping[str, str]) -> pa.Table:
+    """The wanted keys. A list or an object comes as JSON text."""
+    columns = ", ".join(f"{_text(key)}: 'VARCHAR'" for key in wanted.values())
+    source = f"read_ndjson({_file(path)}, columns = {{{columns}}}, maximum_object_size = {LONGEST_ROW})"
+    return _select(path, {name: _name(key) for name, key in wanted.items()}, source)
+
+
+def parquet_columns(path: Path) -> dict[str, str]:
+    """Each column with its type."""
+    described = _query(path, f"SELECT column_name, column_type FROM (DESCRIBE FROM read_parquet({_file(path)}))")
+    return dict(zip(*described.to_pydict().values(), strict=True))
+
+
+def read_parquet(path: Path, wanted: Mapping[str, str]) -> pa.Table:
+    """The wanted columns. A list or a struct comes as JSON text."""
+    source = f"read_parquet({_file(path)})"
+    _check_rows(path, _query(path, f"SELECT count(*) AS rows FROM {source}")["rows"][0].as_py())
+    nested = {key for key, kind in parquet_columns(path).items() if kind.endswith("]") or kind.startswith("STRUCT")}
+    cells = {name: f"to_json({_name(key)})" if key in nested else _name(key) for name, key in wanted.items()}
+    return _select(path, {name: f"{cell}::VARCHAR" for name, cell in cells.items()}, source)
+
+
+def _select(path: Path, cells: Mapping[str, str], source: str) -> pa.Table:
+    table = _query(
+        path, f"SELECT {', '.join(f'{cell} AS {_name(name)}' for name, cell in cells.items())} FROM {source}"
+    )
+    _check_rows(path, table.num_rows)
+    return table
+
+
+def _check_rows(path: Path, rows: int) -> None:
+    if rows > MOST_ROWS:
+        raise RegateError(f"{path} has {rows:,} rows, over the limit of {MOST_ROWS:,}. Split it by run.")
+
+
+def _query(path: Path, query: str) -> pa.Table:
+    try:
+        with connect() as connection:
+            return connection.sql(query).to_arrow_table()
+    except duckdb.Error as error:
+        raise UnreadableError(f"Cannot read {path}: {str(error).splitlines()[0]}") from None
+
+
+def _file(path: Path) -> str:
+    """The arguments that name just this file, whatever its name looks like to DuckDB."""
+    return f"{_text(glob.escape(str(path.absolute())))}, hive_partitioning = false"
+
+
+def _text(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _name(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
