@@ -1,18 +1,22 @@
 """Statistics, policy, verdicts, calibration and reports."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from regate.datasets.support.exports import lazily
 
 if TYPE_CHECKING:
+    from regate.analyzer.gate.report import Report
+    from regate.analyzer.gate.running import run_gate
     from regate.analyzer.rules.compare import compare
     from regate.analyzer.rules.policy import Policy
     from regate.analyzer.rules.verdict import Verdict
 
-__all__ = ["Policy", "Verdict", "compare"]
-
-
-def __getattr__(name: str) -> Any:
-    """Imports on first use, so that `analyzer --help` does not wait for numpy."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.rules.{name.lower()}"), name)
+__all__ = ["Policy", "Report", "Verdict", "compare", "run_gate"]
+__getattr__ = lazily(
+    __name__,
+    compare="rules.compare",
+    Policy="rules.policy",
+    Verdict="rules.verdict",
+    Report="gate.report",
+    run_gate="gate.running",
+)

@@ -9,7 +9,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, Self
 
-from regate.datasets.constraints import differing_arguments
+from regate.datasets.arguments import differing_arguments
 from regate.datasets.scenario import Fixture, Prompt, Scenario
 from regate.datasets.support.errors import RegateError
 

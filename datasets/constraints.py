@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -135,29 +135,3 @@ def _fault_in_references(schema: dict[str, Any], parts: list[dict[str, Any]]) ->
             except RecursionError:
                 return f"The $ref {part['$ref']!r} leads in a circle"
     return None
-
-
-def decoded(arguments: Any) -> Any:
-    """A call's arguments as a value. Many frameworks record them as a string of JSON."""
-    if not isinstance(arguments, str):
-        return arguments
-    try:
-        return json.loads(arguments or "{}")
-    except (ValueError, RecursionError):
-        return arguments
-
-
-def same_value(left: Any, right: Any) -> bool:
-    """Key order does not matter and 1 is 1.0. List order does, and true is not 1."""
-    if isinstance(left, dict) and isinstance(right, dict):
-        return left.keys() == right.keys() and all(same_value(value, right[key]) for key, value in left.items())
-    if isinstance(left, list | tuple) and isinstance(right, list | tuple):
-        return len(left) == len(right) and all(map(same_value, left, right))
-    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
-
-
-def differing_arguments(expected: Mapping[str, Any], actual: Any) -> list[str]:
-    """The names of the expected arguments that a call lacks, or has with another value."""
-    if not isinstance(actual, dict):
-        return list(expected)
-    return [name for name, value in expected.items() if name not in actual or not same_value(value, actual[name])]

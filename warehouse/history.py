@@ -12,10 +12,10 @@ from regate.warehouse.records import Role, RunInfo, Series
 from regate.warehouse.storage import keys
 from regate.warehouse.storage.errors import Unreadable
 from regate.warehouse.store import Warehouse
-from regate.warehouse.trends.scenarios import PathTaken, flakiness, tool_paths
 from regate.warehouse.trends.sources import PackedFolder, PackSource, RunSource, VerdictSource
 from regate.warehouse.trends.summaries import RunSummary, VerdictSummary
 from regate.warehouse.trends.timeline import Timeline, where
+from regate.warehouse.trends.tool_paths import PathTaken, tool_paths
 
 Item = TypeVar("Item")
 
@@ -31,7 +31,7 @@ class Page(Generic[Item]):
 class History:
     """Keep one for as long as the process lives. Threads may share it, and every answer is up to date.
 
-    Tables run from the oldest run to the newest, over main's finished and unfiltered runs, with the shards of a commit
+    Tables run from the oldest run to the newest, over those that are fit to be a baseline, with a commit's shards
     joined. `last` keeps that many of the newest. An evaluator or a tag of None stands for all of them together.
     """
 
@@ -127,19 +127,10 @@ class History:
         main = self.run_timeline(series, "baseline")
         return where(main.cells(main.points[:last]), "scenario_id", scenario_ids)
 
-    def flakiness(self, series: Series, last: int | None = 30) -> pa.Table:
-        """Each scenario on each evaluator, flakiest first."""
-        main = self.run_timeline(series, "baseline")
-        return flakiness(main.cells(main.points[:last]))
-
     def tool_paths(self, series: Series, scenario_ids: Sequence[str], last: int = 10) -> list[PathTaken]:
         """The tool sequences that a scenario took, commonest first. This one reads the runs themselves."""
         main = self.run_timeline(series, "baseline")
-        files = [
-            main.table(["key", "size"]).slice(row, 1).to_pylist()[0] for point in main.points[:last] for row in point
-        ]
-        refs = [keys.run_ref(file["key"], file["size"]) for file in files]
-        return tool_paths(self.warehouse, [ref for ref in refs if ref], scenario_ids)
+        return tool_paths(self.warehouse, main.refs(main.points[:last]), scenario_ids)
 
     def problems(self, series: Series | None = None) -> list[Unreadable]:
         """The files that the answers so far had to leave out. Whoever shows an answer must show these with it."""

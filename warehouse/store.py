@@ -1,10 +1,12 @@
 """The warehouse: runs, verdicts, reviews and policies, in a folder or on S3."""
 
+import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
 
+from regate.datasets.support.locations import DEFAULT_WAREHOUSE, WAREHOUSE_VARIABLE
 from regate.warehouse.decisions.ledger import Ledger
 from regate.warehouse.records import Code, Outline, Role, RunInfo, RunRef, Series, Trial
 from regate.warehouse.runs import catalog, intake
@@ -104,3 +106,10 @@ class Warehouse(Ledger):
     ) -> list[Trial]:
         columns = [field.name for field in TRIAL_FIELDS + SCORE_FIELDS if spans or field.name != "spans"]
         return table_trials(read_run(self.storage, ref, columns, scenario_ids).scores)
+
+
+def named_warehouse(given: str | os.PathLike[str] | Warehouse | None) -> Warehouse:
+    """By default the one that the commands would use."""
+    if isinstance(given, Warehouse):
+        return given
+    return Warehouse(os.fspath(given or os.environ.get(WAREHOUSE_VARIABLE) or DEFAULT_WAREHOUSE))

@@ -73,7 +73,7 @@ def errors_of(runs: Sequence[PastRun], stopped: Bools) -> Errors:
 
 
 def _review_weights(runs: Sequence[PastRun]) -> Floats | None:
-    """A reviewed stop also stands for unreviewed ones with its outcome (Horvitz and Thompson 1952).
+    """A reviewed stop also stands for unreviewed ones with its outcome.
 
     None when there are stops and none is reviewed.
     """

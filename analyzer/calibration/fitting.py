@@ -1,7 +1,7 @@
 """Choosing thresholds, floors and the grey zone from some of the past runs.
 
-Stops are what gets reviewed, so a review is missing at random given the strength of the evidence (Rubin 1976). A
-logistic curve in that strength, fitted to labels that err at a known rate (Magder and Hughes 1997), fills in the rest.
+Stops are what gets reviewed, so a review is missing at random given the strength of the evidence. A
+logistic curve in that strength, fitted to labels that err at a known rate, fills in the rest.
 """
 
 from collections.abc import Sequence

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from threading import RLock
 
-from regate.analyzer.calibration.weighing import Subject, Weighed, past_cases, weigh_case, with_broken_scenario
+from regate.analyzer.calibration.weighing import PastCandidate, Weighed, past_cases, weigh_case, with_broken_scenario
 from regate.analyzer.gate.report import Report, report_of
 from regate.analyzer.policy.versions import stored_policy
 from regate.analyzer.rules.evidence import Evidence
@@ -47,7 +47,7 @@ class Replay:
             self.policy, self.version = stored_policy(self.warehouse, self.series.suite)
             refs = [*self.warehouse.runs(self.series, "candidate"), *self.warehouse.runs(self.series, "baseline")]
             self._refs = {ref.run_id: ref for ref in sorted(refs, key=lambda ref: ref.started_at, reverse=True)}
-            self._subjects = self._subjects_of(list(self._refs.values())[: self._last])
+            self._candidates = self._candidates_of(list(self._refs.values())[: self._last])
             self._reviews = {r.run_id: r for r in reversed(self.warehouse.verdict_reviews(self.series))}
             self._views: dict[object, list[tuple[PastRun, Weighed]]] = {}
 
@@ -57,32 +57,32 @@ class Replay:
             if (key := _weighing(policy)) not in self._views:
                 in_force, weighed = self._weigh(self.policy), self._weigh(policy)
                 self._views[key] = [
-                    (self._past(subject, then), now)
-                    for subject in self._subjects
-                    if (then := in_force[subject.key]) and (now := weighed[subject.key])
+                    (self._past(candidate, then), now)
+                    for candidate in self._candidates
+                    if (then := in_force[candidate.key]) and (now := weighed[candidate.key])
                 ]
             return self._views[key]
 
     def planted(self, run_ids: Collection[str]) -> list[Evidence]:
         """Those runs, each with one scenario broken on purpose."""
-        subjects = [subject for subject in self._subjects if subject.ref.run_id in run_ids]
-        cases = past_cases(self.warehouse, subjects, self._refs, self.policy)
+        candidates = [candidate for candidate in self._candidates if candidate.ref.run_id in run_ids]
+        cases = past_cases(self.warehouse, candidates, self._refs, self.policy)
         return [with_broken_scenario(case).evidence() for _, case, _ in cases]
 
     def _weigh(self, policy: Policy) -> dict[object, Weighed | None]:
         known = self._weighed.pop(_weighing(policy), {})
-        weighed: dict[object, Weighed | None] = {s.key: known[s.key] for s in self._subjects if s.key in known}
-        new = [subject for subject in self._subjects if subject.key not in weighed]
-        weighed |= dict.fromkeys(subject.key for subject in new)
-        for subject, case, releases in past_cases(self.warehouse, new, self._refs, policy):
-            weighed[subject.key] = weigh_case(case, releases)
+        weighed: dict[object, Weighed | None] = {s.key: known[s.key] for s in self._candidates if s.key in known}
+        new = [candidate for candidate in self._candidates if candidate.key not in weighed]
+        weighed |= dict.fromkeys(candidate.key for candidate in new)
+        for candidate, case, releases in past_cases(self.warehouse, new, self._refs, policy):
+            weighed[candidate.key] = weigh_case(case, releases)
         self._weighed[_weighing(policy)] = weighed
         for key in list(self._weighed)[:-KEPT_WEIGHINGS]:
             del self._weighed[key]
             self._views.pop(key, None)
         return weighed
 
-    def _subjects_of(self, recent: list[RunRef]) -> list[Subject]:
+    def _candidates_of(self, recent: list[RunRef]) -> list[PastCandidate]:
         wanted = {ref.run_id for ref in recent}
         last: dict[str, VerdictRef] = {}
         for verdict in self.warehouse.verdicts(self.series):
@@ -97,11 +97,13 @@ class Replay:
                 gated[report.run_id] = report
                 pooled.update(report.candidate_runs)
         return [
-            Subject(ref, gated.get(ref.run_id)) for ref in recent if ref.run_id in gated or ref.run_id not in pooled
+            PastCandidate(ref, gated.get(ref.run_id))
+            for ref in recent
+            if ref.run_id in gated or ref.run_id not in pooled
         ]
 
-    def _past(self, subject: Subject, weighed: Weighed) -> PastRun:
-        report, info = subject.report, weighed.info
+    def _past(self, candidate: PastCandidate, weighed: Weighed) -> PastRun:
+        report, info = candidate.report, weighed.info
         pool = [info.run_id, *(report.candidate_runs if report else ())]
         reviews: list[VerdictReview] = [self._reviews[run_id] for run_id in pool if run_id in self._reviews]
         return PastRun(

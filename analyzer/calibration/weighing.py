@@ -26,7 +26,7 @@ BATCH_RUNS = 250
 
 
 @dataclass(frozen=True)
-class Subject:
+class PastCandidate:
     """A run to weigh, with the verdict that it was last given."""
 
     ref: RunRef
@@ -52,16 +52,16 @@ class Weighed:
 
 
 def past_cases(
-    warehouse: Warehouse, subjects: Sequence[Subject], refs: Mapping[str, RunRef], policy: Policy
-) -> Iterator[tuple[Subject, Case, list[MainRun]]]:
-    """`subjects` and `refs`, the series' runs by id, are newest first. Each case comes with the pinned releases.
+    warehouse: Warehouse, candidates: Sequence[PastCandidate], refs: Mapping[str, RunRef], policy: Policy
+) -> Iterator[tuple[PastCandidate, Case, list[MainRun]]]:
+    """`candidates` and `refs`, the series' runs by id, are newest first. Each case comes with the pinned releases.
 
     A part of a run that was never gated is left out.
     """
     main = [ref for ref in refs.values() if ref.role == "baseline"]
     pinned = [refs[run_id] for run_id in policy.pinned_runs if run_id in refs]
     columns = list(dict.fromkeys([*columns_for(policy), "tags"]))  # so that a tag's floor can be tried at once
-    for batch in _batches(subjects):
+    for batch in _batches(candidates):
         reader = _Reader(warehouse, refs, columns)
         releases = list(whole_runs(reader.read(pinned)))
         recorded = [run_id for s in batch if s.report for run_id in (*s.report.candidate_runs, *s.report.baseline.runs)]
@@ -72,9 +72,9 @@ def past_cases(
         before = [ref for ref in main if ref.started_at < batch[0].ref.started_at]
         usable = reader.usable(before, sum(ref.started_at >= oldest for ref in before), policy.baseline_runs)
         by_id = {run.info.run_id: shards for shards in whole_runs(reader.runs.values()) for run in shards}
-        for subject in batch:
-            if case := _case(subject, reader, usable, by_id, policy):
-                yield subject, case, releases
+        for candidate in batch:
+            if case := _case(candidate, reader, usable, by_id, policy):
+                yield candidate, case, releases
 
 
 class _Reader:
@@ -100,12 +100,12 @@ class _Reader:
         return list(whole_runs(self.read(main[:end])))
 
 
-def _batches(subjects: Sequence[Subject]) -> Iterator[list[Subject]]:
-    batch: list[Subject] = []
+def _batches(candidates: Sequence[PastCandidate]) -> Iterator[list[PastCandidate]]:
+    batch: list[PastCandidate] = []
     size = 0
-    for subject in subjects:
-        batch.append(subject)
-        size += subject.ref.size
+    for candidate in candidates:
+        batch.append(candidate)
+        size += candidate.ref.size
         if len(batch) == BATCH_RUNS or size > BATCH_BYTES:
             yield batch
             batch, size = [], 0
@@ -114,9 +114,9 @@ def _batches(subjects: Sequence[Subject]) -> Iterator[list[Subject]]:
 
 
 def _case(
-    subject: Subject, reader: _Reader, main: list[MainRun], by_id: Mapping[str, MainRun], policy: Policy
+    candidate: PastCandidate, reader: _Reader, main: list[MainRun], by_id: Mapping[str, MainRun], policy: Policy
 ) -> Case | None:
-    run, report, size = reader.runs[subject.ref.run_id], subject.report, policy.baseline_runs
+    run, report, size = reader.runs[candidate.ref.run_id], candidate.report, policy.baseline_runs
     if report is None:
         if run.info.shard or run.info.filtered or not run.info.complete:
             return None

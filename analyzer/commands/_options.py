@@ -25,6 +25,9 @@ def report_options(function: Function) -> Function:
     return suite_option(variant_option(json_option(warehouse_option(function))))
 
 
+UNLIMITED = 10**6  # columns of text
+
+
 def opened(location: str) -> "Warehouse":
     from regate.warehouse.store import Warehouse
 
@@ -50,8 +53,14 @@ def print_json(value: Any) -> None:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Plain columns that never cut an id short. The last one may be long."""
-    cells = [list(header), *([" ".join(printable(str(cell)).split()) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for number, row in enumerate(cells):
-        line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
-        click.secho(line, bold=number == 0 or None)
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    table = Table(*(Column(Text(name)) for name in header), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(" ".join(printable(str(cell)).split())) for cell in row))
+    console = Console(width=UNLIMITED)
+    with console.capture() as captured:
+        console.print(table)
+    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))

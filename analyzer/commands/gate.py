@@ -136,10 +136,10 @@ def _print(report: "Report", as_json: bool, quote: bool, dashboard_url: str | No
         return
     from regate.analyzer.github.publish import plain_log
     from regate.analyzer.reports.terminal import print_report
-    from regate.collector.ci.github import in_github_actions
+    from regate.collector.ci.systems import log_is_shared
 
     with plain_log():
-        print_report(report, quote=quote or not in_github_actions(), dashboard_url=dashboard_url)
+        print_report(report, quote=quote or not log_is_shared(), dashboard_url=dashboard_url)
 
 
 def _write(path: Path, content: str) -> None:

@@ -8,8 +8,9 @@ from regate.analyzer.commands import _options as options
 from regate.datasets.support.commandline import GuardedCommand, printable, warehouse_option
 
 if TYPE_CHECKING:
-    from regate.analyzer.health.drift import Decline, DriftReport
+    from regate.analyzer.health.drift import DriftReport
     from regate.analyzer.health.power import PowerReport
+    from regate.analyzer.history.changes import LevelChange
 
 MOST_SHOWN = 15
 MOST_VETOES = 20
@@ -17,16 +18,9 @@ SHORT_HISTORY = 10  # runs
 
 
 @click.command("drift", cls=GuardedCommand)
-@click.option(
-    "--last",
-    type=click.IntRange(4, 2000),
-    default=100,
-    show_default=True,
-    metavar="N",
-    help="Read main's newest N runs.",
-)
+@click.option("--last", type=click.IntRange(4), metavar="N", help="Read only main's newest N runs. [default: all]")
 @options.report_options
-def drift_command(last: int, suite: str | None, variant: str | None, as_json: bool, location: str) -> None:
+def drift_command(last: int | None, suite: str | None, variant: str | None, as_json: bool, location: str) -> None:
     """Find where main itself got worse, by a step or a slow slide.
 
     It names the last good and the first bad commit, and exits 1 while main has not recovered.
@@ -49,7 +43,7 @@ def drift_command(last: int, suite: str | None, variant: str | None, as_json: bo
 
 
 def _print(report: "DriftReport") -> None:
-    from regate.analyzer.health.drift import LEAST_RUNS
+    from regate.analyzer.history.model import LEAST_RUNS
     from regate.datasets.support.wording import counted, listed
 
     runs = f"main's {counted(report.runs, 'run')} of {report.series}"
@@ -61,16 +55,19 @@ def _print(report: "DriftReport") -> None:
         options.say(f"Main has recovered from what fell in {runs}:" if report.declines else f"No drift in {runs}.")
     for decline in report.declines[:MOST_SHOWN]:
         options.say("", _sentence(decline), f"  last good  {decline.last_good}", f"  first bad  {decline.first_bad}")
+        if decline.is_uncertain:
+            options.say(f"  or any run from {decline.earliest} to {decline.latest}")
     if len(report.declines) > MOST_SHOWN:
         options.say("", f"And {len(report.declines) - MOST_SHOWN:,} more: see --json.")
     if report.outlier_runs:
         options.say("", f"Left out, being far from the runs on both sides: {listed(report.outlier_runs)}.")
 
 
-def _sentence(decline: "Decline") -> str:
+def _sentence(decline: "LevelChange") -> str:
     from regate.analyzer.reports.phrases import points
 
     who = f"{decline.scenario_id} on {decline.evaluator}" if decline.scenario_id else f"The mean of {decline.evaluator}"
+    who += f" in the tag {decline.tag}" if decline.tag else ""
     sentence = (
         f"{who} {'slid' if decline.shape == 'slide' else 'fell'} from {decline.before:.0%} to {decline.after:.0%}"
     )
@@ -183,7 +180,8 @@ def stale_command(suite: str | None, variant: str | None, runs: int, as_json: bo
     Example:
       analyzer stale --suite suite.yaml --runs 10
     """
-    from regate.analyzer.health.stale import find_stale, latest_series, staleness_text
+    from regate.analyzer.health.stale import find_stale, staleness_text
+    from regate.analyzer.history.series import latest_series
     from regate.collector.config import load_config
     from regate.collector.importers.suites import find_suite
     from regate.warehouse.store import Warehouse

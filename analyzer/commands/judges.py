@@ -17,7 +17,7 @@ last_option = click.option(
     "--last", type=click.IntRange(1), default=30, show_default=True, metavar="N", help="Read N runs of each role."
 )
 pass_mark_option = click.option(
-    "--pass-mark", type=click.FloatRange(0, 1), default=0.75, show_default=True, help="The least score that passes."
+    "--pass-mark", type=click.FloatRange(0, 1), help="The least score that passes. [default: each judge's own]"
 )
 
 
@@ -26,7 +26,7 @@ pass_mark_option = click.option(
 @pass_mark_option
 @options.report_options
 def judges_command(
-    last: int, pass_mark: float, suite: str | None, variant: str | None, as_json: bool, location: str
+    last: int, pass_mark: float | None, suite: str | None, variant: str | None, as_json: bool, location: str
 ) -> None:
     """Show how far each judge can be trusted.
 
@@ -48,14 +48,14 @@ def judges_command(
         return options.print_json(assessment)
     if not assessment.judges:
         return options.say(f"No judge has scored the recent runs of {series}.")
-    options.say(f"Judges of {series}, over {counted(assessment.runs, 'run')}, with a pass mark of {pass_mark:g}")
+    options.say(f"Judges of {series}, over {counted(assessment.runs, 'run')}")
     for judge in assessment.judges:
         _print_judge(judge)
     return None
 
 
 def _print_judge(judge: "JudgeReport") -> None:
-    options.say("", f"{judge.name}: {judge.standing}", judge.summary)
+    options.say("", f"{judge.name}: {judge.standing}, with a pass mark of {judge.pass_mark:g}", judge.summary)
     options.say(*(f"Notice, from run {notice.run_id}: {notice.message}" for notice in judge.notices), "")
     rows: list[tuple[str, object, str]] = []
     if repeats := judge.repeats:

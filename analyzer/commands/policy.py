@@ -286,8 +286,8 @@ def list_command(suite: str | None, variant: str | None, as_json: bool, location
     Example:
       analyzer quarantine list
     """
+    from regate.analyzer.health.flaky import suggestions
     from regate.analyzer.history.series import chosen_series
-    from regate.analyzer.policy.quarantine import suggestions
     from regate.analyzer.policy.versions import stored_policy
     from regate.warehouse.history import History
 

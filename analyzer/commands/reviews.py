@@ -104,7 +104,7 @@ def score_command(
 @pass_mark_option
 @options.report_options
 def queue_command(
-    limit: int, last: int, pass_mark: float, suite: str | None, variant: str | None, as_json: bool, location: str
+    limit: int, last: int, pass_mark: float | None, suite: str | None, variant: str | None, as_json: bool, location: str
 ) -> None:
     """List the judges' scores that are most worth a review.
 

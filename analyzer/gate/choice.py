@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from regate.analyzer.history.series import matching_series
 from regate.collector.ci.git import checkout_digest, describe_code, is_main
-from regate.collector.ci.github import in_ci
+from regate.collector.ci.systems import in_ci
 from regate.collector.config import Config
 from regate.collector.uses import as_they_are_now, changed_between
 from regate.datasets.evaluators import EXACT_CHECKS

@@ -186,7 +186,7 @@ def release_findings(warehouse: Warehouse, case: Case) -> list[Finding]:
                 found,
                 outcome="review",
                 message=f"Against the pinned release {run_id}: {found.message}",
-                subjects=tuple(f"release:{subject}" for subject in found.subjects),
+                subjects=tuple(subject.against_release() for subject in found.subjects),
             )
             for found in against_release.findings
             if found.rule == "regression" and found.outcome == "fail"

@@ -12,6 +12,7 @@ from regate.analyzer.gate.stops import Stops, same_agent
 from regate.analyzer.history.tables import as_run, flags, joined
 from regate.analyzer.rules.verdict import Finding
 from regate.datasets.support.wording import listed
+from regate.warehouse.decisions.subjects import Subject
 from regate.warehouse.records import Outline, RunInfo, RunRef, Score, Trial
 from regate.warehouse.runs.baselines import mostly_crashed
 from regate.warehouse.runs.columns import labels, numbers
@@ -60,7 +61,7 @@ class Pool:
                 apart = self.info.role == "candidate" and (self.info.code.dirty or not self.info.code.commit)
                 why = " Shards come together only on a commit with no uncommitted changes." if apart else ""
                 messages.append(f"No run has arrived for shard {listed(missing)}.{why}")
-        return [Finding("coverage", "unscored", message, ("coverage",)) for message in messages]
+        return [Finding("coverage", "unscored", message, (Subject("coverage"),)) for message in messages]
 
 
 def load_pool(
@@ -85,7 +86,10 @@ def load_pool(
         shards = _other_shards(info, read(_runs_of_commit(warehouse, info))) if info.shard else []
         stopped = [ref for ref in stops.runs if ref.started_at < info.started_at]
         others = read(stopped, *(run.info.run_id for run in shards))
-    alike = [run for run in others if same_agent(run, info, outline) and not is_void(run)]
+    line = {info.run_id}  # and the runs that finish it, which hold its trials
+    for run in sorted(others, key=lambda run: run.info.started_at):
+        line |= {run.info.run_id} if run.info.derived_from in line else set()
+    alike = [run for run in others if (run.info.run_id in line or same_agent(run, info, outline)) and not is_void(run)]
     runs = _without_resumed([*gated, *shards, *alike])
     outline = outline or next((run.outline for run in runs if run.outline), None)
     void = {run.info.run_id for run in others if is_void(run)}

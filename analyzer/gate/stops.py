@@ -13,6 +13,7 @@ from regate.analyzer.rules.policy import Policy
 from regate.collector.ci.git import files_between, is_named_in
 from regate.collector.uses import changed_between
 from regate.warehouse.decisions.records import VerdictRecord
+from regate.warehouse.decisions.subjects import Subject
 from regate.warehouse.records import Outline, RunInfo, RunRef
 from regate.warehouse.runs.columns import labels, numbers
 from regate.warehouse.store import StoredRun, Warehouse
@@ -122,8 +123,8 @@ def _trials_to_clear(report: Report) -> Iterator[tuple[str, int]]:
     subjects = {subject for finding in report.findings for subject in finding.subjects}
     for change in report.scenarios:
         name, trials = change.scenario_id, change.candidate_trials
-        vetoed = f"veto:{name}" in subjects
-        if not (vetoed or f"regression:{name}" in subjects):
+        vetoed = Subject("veto", name) in subjects
+        if not (vetoed or Subject("regression", name) in subjects):
             continue
         kept = min(change.candidate / ((1.0 if vetoed else change.main) or 1.0), 1.0)
         needed = math.ceil(math.log(LUCK) / math.log((kept * trials + 0.5) / (trials + 1)))

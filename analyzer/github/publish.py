@@ -7,16 +7,19 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
 from regate.analyzer.gate.report import Report
 from regate.analyzer.rules.approvals import acceptable
-from regate.collector.ci.github import GitHub, GitHubError, code_from_ci, github_event, in_github_actions, is_from_fork
+from regate.collector.ci.github import code_of_event, github_event, in_github_actions, is_from_fork
 from regate.datasets.support.commandline import notice
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import Series
+
+if TYPE_CHECKING:
+    from regate.collector.ci.github_api import GitHub
 
 COMMENT_LIMIT = 65_536  # characters
 MARKER_ROOM = 100
@@ -74,10 +77,10 @@ def _outputs(report: Report) -> dict[str, str]:
 
 
 def _comment(report: Report, text: str) -> None:
-    job = code_from_ci()
+    job = code_of_event()
     if not job or not job.pull_request:
         return
-    from regate.collector.ci.github import GitHubError
+    from regate.collector.ci.github_api import GitHubError
 
     try:
         keep_comment(job.pull_request, report.series, text)
@@ -140,6 +143,8 @@ def marker(series: Series) -> str:
 def keep_comment(pull_request: int, series: Series, text: str) -> None:
     start, path = marker(series), f"issues/{pull_request}/comments"
     body = {"body": start + text}
+    from regate.collector.ci.github_api import GitHub  # httpx is slow to import
+
     with GitHub() as github:
         for comment in github.items(path):
             if (comment["body"] or "").startswith(start.strip()) and _is_ours(github, comment):
@@ -148,8 +153,10 @@ def keep_comment(pull_request: int, series: Series, text: str) -> None:
         github.send("POST", path, body)
 
 
-def _is_ours(github: GitHub, comment: dict[str, Any]) -> bool:
+def _is_ours(github: "GitHub", comment: dict[str, Any]) -> bool:
     """A person who pastes the marker must not be handed a verdict that they can edit afterwards."""
+    from regate.collector.ci.github_api import GitHubError
+
     author = comment["user"] or {}
     if author.get("type") == "Bot":
         return True

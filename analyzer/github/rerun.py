@@ -3,7 +3,7 @@
 import time
 from urllib.parse import quote
 
-from regate.collector.ci.github import GitHub
+from regate.collector.ci.github_api import GitHub
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.decisions.records import VerdictRecord
 

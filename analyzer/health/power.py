@@ -30,7 +30,7 @@ _COLUMNS = [name for name in (*REQUIRED_COLUMNS, *OPTIONAL_COLUMNS) if name != "
 
 
 @dataclass(frozen=True)
-class MainRuns:
+class GateBaseline:
     policy: Policy
     runs: list[RunInfo]  # oldest first
     coded: Coded
@@ -72,7 +72,7 @@ class PowerReport(Record):
 
 
 def power_report(warehouse: Warehouse, series: Series, trials: Sequence[int] = ()) -> PowerReport:
-    main = read_main_runs(warehouse, series)
+    main = _gate_baseline(warehouse, series)
     if main is None or not len((scores := main.scores()).score):
         raise RegateError(f"Main has no finished run of {series} to learn from. Record one with `collector run`.")
     coded, policy = main.coded, main.policy
@@ -101,7 +101,7 @@ def power_report(warehouse: Warehouse, series: Series, trials: Sequence[int] = (
     )
 
 
-def _veto_risks(main: MainRuns) -> list[VetoRisk]:
+def _veto_risks(main: GateBaseline) -> list[VetoRisk]:
     rows, (scenarios, _) = main.rows.where(~np.isnan(main.rows.score) | main.rows.veto), main.coded.shape
     # A trial that trips several evaluators is one veto.
     trial = (rows.trial - rows.trial.min()) * len(main.runs) + rows.run
@@ -129,15 +129,15 @@ def _veto_risks(main: MainRuns) -> list[VetoRisk]:
     ]
 
 
-def read_main_runs(warehouse: Warehouse, series: Series, last: int | None = None) -> MainRuns | None:
-    """As many as the gate compares with, unless `last` says otherwise. None if main has no usable run."""
+def _gate_baseline(warehouse: Warehouse, series: Series) -> GateBaseline | None:
+    """What the gate would compare the next change with. None if main has no usable run."""
     policy, _ = stored_policy(warehouse, series.suite)
     if not (ref := next(warehouse.runs(series, "baseline"), None)):
         return None
     [newest] = warehouse.read_runs([ref], ["run_id"])
     # Without its commit, so that the runs are taken by time, which a shallow clone cannot cut short.
     by_time = newest.info.model_copy(update={"code": Code()})
-    history = main_history(warehouse, by_time, set(), last or policy.baseline_runs, _COLUMNS)
+    history = main_history(warehouse, by_time, set(), policy.baseline_runs, _COLUMNS)
     if not history.runs:
         return None
     infos = [shards[0].info for shards in history.runs]
@@ -149,4 +149,4 @@ def read_main_runs(warehouse: Warehouse, series: Series, last: int | None = None
     rows = since_trade_offs(coded, compare_suites(coded)[1], history.table, merged.history_since)
     names, by_id = policy.quarantined(datetime.now(UTC).date()), {info.run_id: info for info in infos}
     quarantined = np.array([name in names for name in coded.scenarios])
-    return MainRuns(policy, [by_id[run_id] for run_id in coded.history_runs], coded, rows, quarantined)
+    return GateBaseline(policy, [by_id[run_id] for run_id in coded.history_runs], coded, rows, quarantined)

@@ -9,20 +9,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regate.analyzer.history.series import matching_series
 from regate.analyzer.history.tables import joined
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.wording import counted, listed
+from regate.warehouse.history import History
 from regate.warehouse.records import Outline, Record, Series
-from regate.warehouse.runs.columns import labels, numbers
+from regate.warehouse.runs.columns import MISSING, labels, numbers
+from regate.warehouse.runs.pass_marks import pass_mark
 from regate.warehouse.store import Warehouse
 
 if TYPE_CHECKING:
     from regate.datasets.suite import Suite
 
-COLUMNS = ("run_id", "scenario_id", "trial", "evaluator", "score", "tools")
+COLUMNS = ("run_id", "scenario_id", "trial", "evaluator", "score", "judge", "tools")
 USUAL_RUNS = 30
-PASS_MARK = 0.5
 FEWEST_TRIALS = 3
 
 
@@ -52,20 +52,12 @@ class Staleness(Record):
         return bool(self.uncovered_tools or self.uncalled_tools or self.always_failing)
 
 
-def latest_series(warehouse: Warehouse, suite: str | None, variant: str | None) -> Series:
-    latest = filter(None, map(warehouse.latest_run, matching_series(warehouse, suite, variant)))
-    if (ref := max(latest, key=lambda ref: ref.started_at, default=None)) is None:
-        raise RegateError(
-            f"There is no run in {warehouse.location}. Make one with `collector run` or `collector import`."
-        )
-    return ref.series
-
-
 def find_stale(warehouse: Warehouse, series: Series, suite: "Suite | None" = None, runs: int = USUAL_RUNS) -> Staleness:
     """From main's latest runs or, while it has none, the latest candidate. Without `suite`, the runs' own outline."""
-    refs = list(islice(warehouse.runs(series, "baseline"), runs)) or list(
-        islice(warehouse.runs(series, "candidate"), 1)
-    )
+    history = History(warehouse, share=False)
+    main = history.run_timeline(series, "baseline")
+    history.require_readable()
+    refs = main.refs(main.points[:runs]) or list(islice(warehouse.runs(series, "candidate"), 1))
     if not refs:
         raise RegateError(f"{warehouse.location} has no run of {series}.")
     stored = warehouse.read_runs(refs, COLUMNS, dictionary=True)
@@ -85,7 +77,7 @@ def find_stale(warehouse: Warehouse, series: Series, suite: "Suite | None" = Non
             uncalled[tool].append(scenario)
     return Staleness(
         series=series,
-        runs=len(refs),
+        runs=len(main.points[:runs]) or 1,
         of_main=refs[0].role == "baseline",
         uncovered_tools=_by_tool(uncovered),
         uncalled_tools=_by_tool(uncalled),
@@ -134,7 +126,8 @@ def _never_passing(table: pa.Table) -> Iterator[NeverPassing]:
     trials, best = np.zeros(shape, int), np.zeros(shape)
     np.add.at(trials, cells, 1)
     np.maximum.at(best, cells, scores[scored])
-    found = np.argwhere((trials >= FEWEST_TRIALS) & (best < PASS_MARK)).tolist()
+    judged = np.bincount(evaluators.codes, labels(table, "judge").codes != MISSING, shape[1])
+    found = np.argwhere((trials >= FEWEST_TRIALS) & (best < [pass_mark(judged=bool(each)) for each in judged])).tolist()
     for s, e in sorted(found, key=lambda cell: (scenarios.names[cell[0]], evaluators.names[cell[1]])):
         yield NeverPassing(
             scenario_id=scenarios.names[s], evaluator=evaluators.names[e], trials=int(trials[s, e]), best=best[s, e]

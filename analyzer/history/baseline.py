@@ -1,6 +1,5 @@
 """The baseline: main's finished, unfiltered runs that were not outages, and that the tested code contains."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,10 +11,11 @@ from regate.analyzer.history.tables import as_run, joined
 from regate.analyzer.rules.verdict import Finding
 from regate.collector.ci import git
 from regate.datasets.support.errors import RegateError
+from regate.warehouse.decisions.subjects import Subject
 from regate.warehouse.records import Record, RunInfo, RunRef
-from regate.warehouse.runs.baselines import LEAST_SCORED_SHARE, why_no_baseline
+from regate.warehouse.runs.baselines import why_left_out, why_no_baseline, with_shards_joined, without_unconfirmed_cut
 from regate.warehouse.runs.columns import labels
-from regate.warehouse.runs.scales import rescaled
+from regate.warehouse.scales import rescaled
 from regate.warehouse.store import StoredRun, Warehouse
 
 MainRun = list[StoredRun]  # one run, or all the shards of one
@@ -64,7 +64,7 @@ class Baseline:
         return [run for shards in self.runs for run in shards]
 
     def findings(self) -> list[Finding]:
-        return [Finding("baseline", "unscored", self.problem, ("baseline",))] if self.problem else []
+        return [Finding("baseline", "unscored", self.problem, (Subject("baseline"),))] if self.problem else []
 
     def refuse_other_scales(self, judged: Sequence[StoredRun]) -> None:
         for run, main in product(judged, self.stored):
@@ -123,18 +123,8 @@ def main_history(warehouse: Warehouse, tested: RunInfo, own: set[str], size: int
 
 def whole_runs(runs: Iterable[StoredRun]) -> Iterator[MainRun]:
     """Those fit to be a baseline, newest first, with the shards of one commit together."""
-    partial: dict[object, dict[int, StoredRun]] = defaultdict(dict)
-    for run in sorted(runs, key=lambda run: run.info.started_at, reverse=True):
-        info = run.info
-        if why_no_baseline(run.info, run.scores):
-            continue
-        if info.shard is None:
-            yield [run]
-            continue
-        key = (info.code.commit, info.configuration, info.shard.count)
-        partial[key].setdefault(info.shard.index, run)
-        if len(partial[key]) == info.shard.count:
-            yield list(partial.pop(key).values())
+    fit = (run for run in runs if not why_no_baseline(run.info, run.scores))
+    return with_shards_joined(sorted(fit, key=lambda run: run.info.started_at, reverse=True))
 
 
 def _before(warehouse: Warehouse, tested: RunInfo, refs: Iterator[RunRef]) -> Iterator[RunRef]:
@@ -160,13 +150,14 @@ def _newest_usable(
     usable: list[MainRun] = []
     while len(usable) < size and (batch := list(islice(refs, size - len(usable)))):
         read += warehouse.read_runs(batch, columns, dictionary=True)
-        usable = _without_unconfirmed_cut(list(whole_runs(read)))
+        usable = without_unconfirmed_cut(list(whole_runs(read)), lambda run: labels(run.scores, "scenario_id").names)
     return usable[:size], read
 
 
 def _unfit(run: StoredRun) -> str:
-    otherwise = "its other shards are missing" if run.info.shard else "it lacks much of the run before it"
-    return f"Run {run.info.run_id} cannot be a baseline: {why_no_baseline(run.info, run.scores) or otherwise}."
+    return (
+        f"Run {run.info.run_id} cannot be a baseline: {why_left_out(run.info, why_no_baseline(run.info, run.scores))}."
+    )
 
 
 def _newest_left_out(read: list[StoredRun], runs: list[MainRun]) -> str | None:
@@ -174,16 +165,6 @@ def _newest_left_out(read: list[StoredRun], runs: list[MainRun]) -> str | None:
     if not runs or any(run is read[0] for shards in runs for run in shards):
         return None
     return f"Main's newest run is left out. {_unfit(read[0])}"
-
-
-def _without_unconfirmed_cut(runs: list[MainRun]) -> list[MainRun]:
-    """An import does not say that it was filtered. One that lacks much of the run before it waits for a second."""
-    if len(runs) < 2 or runs[0][0].info.source == "collector":
-        return runs
-    newest, before = (
-        {name for run in shards for name in labels(run.scores, "scenario_id").names} for shards in runs[:2]
-    )
-    return runs[1:] if newest < before and len(newest) < LEAST_SCORED_SHARE * len(before) else runs
 
 
 class Lineage:

@@ -61,3 +61,12 @@ def project_series(warehouse: Warehouse, suite: str | None, variant: str | None)
     if suite is None and config.suite and len({series.suite for series in warehouse.series()}) > 1:
         suite = load_suite(config.suite).name
     return chosen_series(warehouse, suite, variant or config.variant)
+
+
+def latest_series(warehouse: Warehouse, suite: str | None, variant: str | None) -> Series:
+    latest = filter(None, map(warehouse.latest_run, matching_series(warehouse, suite, variant)))
+    if (ref := max(latest, key=lambda ref: ref.started_at, default=None)) is None:
+        raise RegateError(
+            f"There is no run in {warehouse.location}. Make one with `collector run` or `collector import`."
+        )
+    return ref.series

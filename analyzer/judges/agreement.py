@@ -19,7 +19,7 @@ class Agreement:
     reviews: int
     representative: bool  # if so, `exact` and `kappa` are weighted to speak for all of the judge's scores
     exact: Rate  # marked as right
-    kappa: float | None  # Cohen's (1968), with quadratic weights; None when every score is the same
+    kappa: float | None  # Cohen's, with quadratic weights; None when every score is the same
     levels: list[float]
     confusion: list[list[int]]  # reviews, by [the right score's level][the judge's level]
 
@@ -32,11 +32,11 @@ class Disagreement:
     strict: int  # the judge failed what every check passed
 
 
-def measure_agreement(judged: Judged, pass_mark: float) -> Agreement | None:
+def measure_agreement(judged: Judged) -> Agreement | None:
     reviewed = ~np.isnan(judged.right_score) & judged.current
     if not reviewed.any():
         return None
-    weights = _weights(judged, reviewed, pass_mark)
+    weights = _weights(judged, reviewed)
     right, given = judged.right_score[reviewed], judged.score[reviewed]
     exact = rate(right == given, weights)
     scores = np.stack([right, given]).round(2)
@@ -57,17 +57,17 @@ def weighted_kappa(first: Floats, second: Floats, weights: Floats | None = None)
     return 1 - mean((first - second) ** 2) / by_chance if by_chance > 1e-12 else None
 
 
-def measure_disagreement(judged: Judged, pass_mark: float) -> Disagreement | None:
+def measure_disagreement(judged: Judged) -> Disagreement | None:
     both = judged.current & (judged.checks != NO_OPINION)
-    by_judge, by_checks = judged.score[both] >= pass_mark, judged.checks[both] == PASSES
+    by_judge, by_checks = judged.score[both] >= judged.pass_mark, judged.checks[both] == PASSES
     lenient, strict = int((by_judge & ~by_checks).sum()), int((~by_judge & by_checks).sum())
     found = rate(by_judge != by_checks)
     return Disagreement(len(by_judge), found, lenient, strict) if found else None
 
 
-def _weights(judged: Judged, reviewed: Bools, pass_mark: float) -> Floats | None:
+def _weights(judged: Judged, reviewed: Bools) -> Floats | None:
     """Doubtful scores get most of the reviews, so each review stands only for scores as doubtful as its own."""
-    chance = doubts(judged, pass_mark, learn=False).chance
+    chance = doubts(judged, learn=False).chance
     doubtful = (chance > np.quantile(chance[judged.current], 1 - DOUBTFUL_SHARE)).astype(np.intp)
     scores, reviews = (np.bincount(doubtful[chosen], minlength=2) for chosen in (judged.current, reviewed))
     if reviews[0] < LEAST_ORDINARY:

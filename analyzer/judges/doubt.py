@@ -1,6 +1,6 @@
 """The chance that a judge's score is wrong, from all else that is known of the trial.
 
-A trial truly passes or fails, and the judge errs at some rate (Dawid and Skene 1979). What usually happens in the same
+A trial truly passes or fails, and the judge errs at some rate. What usually happens in the same
 scenario, when the exact checks and the other judges say the same, is the prior; repeated judgings are more votes.
 """
 
@@ -27,9 +27,9 @@ class Doubts(NamedTuple):
     dissents: Ints  # judgings on the other side of it
 
 
-def doubts(judged: Judged, pass_mark: float, *, learn: bool = True) -> Doubts:
+def doubts(judged: Judged, *, learn: bool = True) -> Doubts:
     """With `learn`, reviews move the rate of error of the judge and of each scenario."""
-    passes, size = judged.score >= pass_mark, len(judged.score)
+    passes, size = judged.score >= judged.pass_mark, len(judged.score)
     scenario = np.unique(judged.scenario * (len(judged.identities) + 1) + judged.identity, return_inverse=True)[1]
     context = judged.checks * 3 + judged.peers
     overall = _others(np.zeros(size, np.intp), passes, 0.5, 1)
@@ -40,7 +40,7 @@ def doubts(judged: Judged, pass_mark: float, *, learn: bool = True) -> Doubts:
     truly = ((alike - USUAL_ERROR / 2) / (1 - USUAL_ERROR)).clip(0.01, 0.99)
 
     judgings = np.bincount(judged.item, minlength=size)
-    dissents = np.bincount(judged.item, (judged.value >= pass_mark) != passes[judged.item], size).astype(np.intp)
+    dissents = np.bincount(judged.item, (judged.value >= judged.pass_mark) != passes[judged.item], size).astype(np.intp)
     votes = np.sqrt(np.maximum(judgings - 2 * dissents, 0))  # a judge repeats its mistakes, so votes count for less
     error = _error_rates(judged, scenario) if learn else USUAL_ERROR
     odds = _odds(np.asarray(error)) ** votes / _odds(truly)

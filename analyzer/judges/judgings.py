@@ -15,10 +15,10 @@ from regate.datasets.evaluators import EXACT_CHECKS
 from regate.warehouse.decisions.records import ScoreReview
 from regate.warehouse.records import RunInfo, Series
 from regate.warehouse.runs.columns import MISSING, Bools, Floats, Ints, Labels, labels, numbers
+from regate.warehouse.runs.pass_marks import pass_mark
 from regate.warehouse.store import StoredRun, Warehouse
 
 USUAL_RUNS = 30
-PASS_MARK = 0.75  # 4 on a scale of 1 to 5
 MOST_REVIEWED_RUNS = 60  # older runs that are read for the sake of their reviews
 COLUMNS = ("scenario_id", "trial", "evaluator", "score", "status", "judge", "severity", "veto", "repeats")
 NO_OPINION, FAILS, PASSES = 0, 1, 2
@@ -29,6 +29,7 @@ class Judged:
     """One judge's scores. An item is a trial as one identity of the judge saw it, in however many runs."""
 
     name: str
+    pass_mark: float
     runs: list[RunInfo]  # oldest first
     scenarios: list[str]
     identities: list[str]
@@ -63,17 +64,20 @@ class Judged:
         return None if self.identity[item] == MISSING else self.identities[self.identity[item]]
 
 
-def load_judges(warehouse: Warehouse, series: Series, last: int, pass_mark: float) -> tuple[list[Judged], int]:
-    """Each judge of the newest `last` runs of each role, and how many score reviews there are."""
+def load_judges(warehouse: Warehouse, series: Series, last: int, mark: float | None) -> tuple[list[Judged], int]:
+    """Each judge of the newest `last` runs of each role, and how many score reviews there are.
+
+    A `mark` takes the place of the judges' own pass marks.
+    """
     reviews = list(latest_score_reviews(warehouse.score_reviews(series)).values())[::-1]
     runs, recent = _read(warehouse, series, last, reviews)
     if not runs:
         return [], len(reviews)
-    rows = _Rows(runs, reviews)
+    rows = _Rows(runs, reviews, mark)
     judges = rows.judges()
     is_judge = rows.evaluator.among(*judges)
     failed_checks, checks = (rows.per_trial(~is_judge & chosen) for chosen in (rows.score < 1, True))
-    passes = rows.score >= pass_mark
+    passes = rows.score >= rows.pass_marks[rows.evaluator.codes]
     own = is_judge & (rows.run == rows.origin)
     votes = rows.per_trial(own & passes) - rows.per_trial(own & ~passes) - np.where(passes, 1, -1) * own
     by_checks = np.select([checks == 0, failed_checks > 0], [NO_OPINION, FAILS], PASSES)
@@ -100,7 +104,7 @@ def _read(
 class _Rows:
     """The scored rows of some runs."""
 
-    def __init__(self, runs: list[StoredRun], reviews: Iterable[ScoreReview]) -> None:
+    def __init__(self, runs: list[StoredRun], reviews: Iterable[ScoreReview], mark: float | None) -> None:
         self.infos = [run.info for run in runs]
         table = joined((run.scores for run in runs), COLUMNS)
         run = np.repeat(np.arange(len(runs)), [each.scores.num_rows for each in runs])
@@ -111,6 +115,8 @@ class _Rows:
             Labels(column.names, column.codes[kept])
             for column in (labels(table, name) for name in ("scenario_id", "evaluator", "judge"))
         )
+        named = np.bincount(self.evaluator.codes, self.identity.codes != MISSING, len(self.evaluator.names))
+        self.pass_marks = np.array([pass_mark(judged=bool(each)) if mark is None else mark for each in named])
         self.trial, self.veto = numbers(table, "trial")[kept].astype(np.intp), numbers(table, "veto")[kept] == 1
         collected = np.array([info.source == "collector" and info.role != "judging" for info in self.infos])
         self.guarding = labels(table, "severity").among("critical")[kept] & collected[self.run]
@@ -151,6 +157,7 @@ class _Rows:
         value[repeated] = self.repeats[(self.starts[row] + turn)[repeated]]
         return Judged(
             name=name,
+            pass_mark=float(self.pass_marks[self.evaluator.names.index(name)]),
             runs=self.infos,
             scenarios=self.scenario.names,
             identities=self.identity.names,

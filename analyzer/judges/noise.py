@@ -1,6 +1,6 @@
 """A judge against itself: how often it changes its mind, and how much of a scenario's noise is its own.
 
-The split is a one-way analysis of variance with random effects (Searle, Casella and McCulloch 1992).
+The split is a one-way analysis of variance with random effects.
 """
 
 from dataclasses import dataclass
@@ -38,14 +38,14 @@ class Noise:
         return self.judge / (self.agent + self.judge) if self.agent is not None and self.agent + self.judge else None
 
 
-def measure_noise(judged: Judged, pass_mark: float) -> tuple[Repeats | None, list[Noise]]:
+def measure_noise(judged: Judged) -> tuple[Repeats | None, list[Noise]]:
     """The scenarios come with the judge's noisiest first."""
     counted = judged.current[judged.item] & ~judged.prompted
     items, item = np.unique(judged.item[counted], return_inverse=True)
     value = judged.value[counted]
     judgings, mean, squares = _moments(item, value)
     repeated = judgings > 1
-    passed = np.bincount(item, value >= pass_mark)
+    passed = np.bincount(item, value >= judged.pass_mark)
     flipped = (passed > 0) & (passed < judgings)
     differing, flips = rate(squares[repeated] > 0), rate(flipped[repeated])
     if differing is None or flips is None:

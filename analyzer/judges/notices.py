@@ -7,12 +7,13 @@ from datetime import datetime
 import numpy as np
 
 from regate.analyzer.judges.judgings import NO_OPINION, Judged
+from regate.analyzer.stats.trend import find_trend
 from regate.datasets.support.wording import counted
-from regate.warehouse.runs.columns import MISSING, Floats
+from regate.warehouse.runs.columns import MISSING
 
 LEAST_SHIFT = 0.03
 CLEAR_SHIFT = 3.5  # standard errors, for the same trials judged again
-CLEAR_STEP = 5.0  # and for the clearest of all the steps that main's runs could have taken
+FALSE_ALARMS = 0.005  # the share of steady judges that are said to have moved on main
 LEAST_TRIALS = 10
 LEAST_RUNS = 6
 
@@ -62,18 +63,12 @@ def _step_on_main(judged: Judged) -> Iterator[tuple[int, str]]:
     alike, score = (judged.scenario * 3 + judged.checks)[chosen], judged.score[chosen]
     moved = score - np.bincount(alike, score)[alike] / np.bincount(alike)[alike]
     levels, sampling = np.bincount(run, moved) / np.bincount(run), float(moved.var() / np.bincount(run).mean())
-    clearness, split = max((_clearness(levels[:at], levels[at:], sampling), at) for at in range(2, len(runs) - 1))
-    shift = float(levels[split:].mean() - levels[:split].mean())
-    if clearness >= CLEAR_STEP and abs(shift) >= LEAST_SHIFT:
-        older = judged.runs[runs[split - 1]].run_id
-        message = f"It has since scored main {_points(shift)} for the same results of the exact checks."
-        yield int(runs[split]), f"{message} `collector rejudge {older}` shows whether the judge or the agent changed."
-
-
-def _clearness(before: Floats, after: Floats, sampling: float) -> float:
-    pooled = (before.var() * len(before) + after.var() * len(after)) / (len(before) + len(after) - 2)
-    variance = max(float(pooled), sampling, 1e-12) * (1 / len(before) + 1 / len(after))
-    return float(abs(after.mean() - before.mean()) / np.sqrt(variance))
+    for change in find_trend(levels, np.full(len(runs), np.sqrt(sampling)), FALSE_ALARMS).changes:
+        if abs(shift := change.after - change.before) >= LEAST_SHIFT:
+            older = judged.runs[runs[change.previous]].run_id
+            message = f"It has since scored main {_points(shift)} for the same results of the exact checks."
+            advice = f"`collector rejudge {older}` shows whether the judge or the agent changed."
+            yield int(runs[change.first]), f"{message} {advice}"
 
 
 def _points(shift: float) -> str:

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from regate.analyzer.judges.doubt import Doubts, doubts
-from regate.analyzer.judges.judgings import FAILS, PASS_MARK, PASSES, USUAL_RUNS, Judged, load_judges
+from regate.analyzer.judges.judgings import FAILS, PASSES, USUAL_RUNS, Judged, load_judges
 from regate.warehouse.records import Series
 from regate.warehouse.runs.columns import Floats
 from regate.warehouse.store import Warehouse
@@ -30,7 +30,7 @@ class Doubt:
 
 
 def review_queue(
-    warehouse: Warehouse, series: Series, last: int = USUAL_RUNS, limit: int = 50, pass_mark: float = PASS_MARK
+    warehouse: Warehouse, series: Series, last: int = USUAL_RUNS, limit: int = 50, pass_mark: float | None = None
 ) -> list[Doubt]:
     """Unreviewed scores, the likeliest to be wrong first, and a veto sooner.
 
@@ -39,7 +39,7 @@ def review_queue(
     judges, reviews = load_judges(warehouse, series, last, pass_mark)
     if not judges:
         return []
-    found = [doubts(judged, pass_mark) for judged in judges]
+    found = [doubts(judged) for judged in judges]
     owner = np.repeat(np.arange(len(judges)), [len(judged.score) for judged in judges])
     item = np.concatenate([np.arange(len(judged.score)) for judged in judges])
     waiting = np.flatnonzero(np.concatenate([np.isnan(j.right_score) & j.recent[j.run] for j in judges]))
@@ -47,7 +47,7 @@ def review_queue(
     lots = np.concatenate([_lots(judged) for judged in judges])
     by_worth, by_lot = (waiting[key[waiting].argsort(kind="stable")[:limit]].tolist() for key in (-worth, lots))
     return [
-        _doubt(judges[owner[place]], found[owner[place]], item[place], pass_mark, spot_check)
+        _doubt(judges[owner[place]], found[owner[place]], item[place], spot_check)
         for place, spot_check in islice(_in_turn(by_worth, by_lot, reviews), limit)
     ]
 
@@ -71,8 +71,8 @@ def _lots(judged: Judged) -> Floats:
     return np.asarray(mixed / 2.0**64)
 
 
-def _doubt(judged: Judged, found: Doubts, item: int, pass_mark: float, spot_check: bool) -> Doubt:
-    passes = judged.score[item] >= pass_mark
+def _doubt(judged: Judged, found: Doubts, item: int, spot_check: bool) -> Doubt:
+    passes = judged.score[item] >= judged.pass_mark
     against, did = (FAILS, "failed") if passes else (PASSES, "passed")
     reasons = {
         "A spot check, drawn at random.": spot_check,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from regate.analyzer.judges.agreement import Agreement, Disagreement, measure_agreement, measure_disagreement
-from regate.analyzer.judges.judgings import PASS_MARK, USUAL_RUNS, Judged, load_judges
+from regate.analyzer.judges.judgings import USUAL_RUNS, Judged, load_judges
 from regate.analyzer.judges.noise import Noise, Repeats, measure_noise
 from regate.analyzer.judges.notices import Notice, notices
 from regate.datasets.support.wording import counted
@@ -14,7 +14,7 @@ from regate.warehouse.store import Warehouse
 Standing = Literal["good", "doubtful", "weak", "unknown"]
 
 LEAST_REVIEWS = 20
-WEAK_KAPPA, GOOD_KAPPA = 0.4, 0.6  # the ends of "moderate" in Landis and Koch (1977)
+WEAK_KAPPA, GOOD_KAPPA = 0.4, 0.6  # the ends of "moderate" in Landis and Koch
 NEARLY_ALWAYS = 0.9  # right this often, a judge is not held to kappa, which is low wherever nearly everything passes
 DOUBTFUL_FLIPS, WEAK_FLIPS = 0.1, 0.25
 
@@ -25,6 +25,7 @@ class JudgeReport:
 
     name: str
     identity: str | None
+    pass_mark: float
     scores: int
     standing: Standing
     summary: str
@@ -39,29 +40,29 @@ class JudgeReport:
 class Assessment:
     judges: list[JudgeReport]
     runs: int
-    pass_mark: float
 
 
 def assess_judges(
-    warehouse: Warehouse, series: Series, last: int = USUAL_RUNS, pass_mark: float = PASS_MARK
+    warehouse: Warehouse, series: Series, last: int = USUAL_RUNS, pass_mark: float | None = None
 ) -> Assessment:
     """Over the newest `last` runs of main, of changes and of judging again, and older ones with reviewed scores."""
     judges, _ = load_judges(warehouse, series, last, pass_mark)
-    return Assessment([_report(each, pass_mark) for each in judges], len(judges[0].runs) if judges else 0, pass_mark)
+    return Assessment([_report(each) for each in judges], len(judges[0].runs) if judges else 0)
 
 
-def _report(judged: Judged, pass_mark: float) -> JudgeReport:
-    repeats, scenarios = measure_noise(judged, pass_mark)
-    agreement = measure_agreement(judged, pass_mark)
+def _report(judged: Judged) -> JudgeReport:
+    repeats, scenarios = measure_noise(judged)
+    agreement = measure_agreement(judged)
     return JudgeReport(
         name=judged.name,
         identity=judged.identity_of(int(judged.current.argmax())),
+        pass_mark=judged.pass_mark,
         scores=int(judged.current.sum()),
         standing=_standing(repeats, agreement),
         summary=f"{_on_reviews(agreement)} {_on_repeats(repeats)}",
         repeats=repeats,
         agreement=agreement,
-        exact_checks=measure_disagreement(judged, pass_mark),
+        exact_checks=measure_disagreement(judged),
         notices=notices(judged),
         scenarios=scenarios,
     )

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from regate.analyzer.gate.report import Report, report_of
 from regate.analyzer.policy.signatures import checked_author, checked_reason
-from regate.analyzer.rules.approvals import ACCEPTING, LABELS, acceptable, subjects_of
+from regate.analyzer.rules.approvals import ACCEPTING, LABELS, acceptable
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.validation import did_you_mean
 from regate.warehouse.decisions.records import ScoreReview, VerdictLabel, VerdictRecord, VerdictReview
@@ -41,7 +41,7 @@ def review_verdict(
         verdict_id=verdict.verdict_id,
         run_id=verdict.run_id,
         code=verdict.code,
-        findings=tuple(dict.fromkeys(subject for finding in report.findings for subject in subjects_of(finding))),
+        findings=tuple(dict.fromkeys(subject for finding in report.findings for subject in finding.subjects)),
         patches=report.patches,
     )
     warehouse.store_review(review)

@@ -20,10 +20,6 @@ def acceptable(finding: Finding) -> bool:
     return finding.rule != "veto" and finding.outcome != "unscored"
 
 
-def subjects_of(finding: Finding) -> tuple[str, ...]:
-    return finding.subjects or (finding.rule,)
-
-
 def latest_reviews(reviews: Iterable[VerdictReview]) -> dict[str, VerdictReview]:
     """By verdict id, the review that counts: the newest."""
     return {review.verdict_id: review for review in sorted(reviews, key=lambda r: (r.created_at, r.review_id))}
@@ -45,10 +41,12 @@ def apply_approvals(
     used: dict[str, VerdictReview] = {}
     lines, remaining = [], []
     for finding in verdict.findings:
-        if not (acceptable(finding) and all(subject in by_subject for subject in subjects_of(finding))):
+        if not (
+            acceptable(finding) and finding.subjects and all(subject in by_subject for subject in finding.subjects)
+        ):
             remaining.append(finding)
             continue
-        covering = {by_subject[subject].review_id: by_subject[subject] for subject in subjects_of(finding)}
+        covering = {by_subject[subject].review_id: by_subject[subject] for subject in finding.subjects}
         lines.append(f"Accepted {' and '.join(map(_by_whom, covering.values()))}: {finding.message}")
         used |= covering
     if not remaining and used:

@@ -9,6 +9,7 @@ from regate.analyzer.rules.verdict import Finding
 from regate.analyzer.stats.missing import Excess, Losses, find_excess
 from regate.datasets.support.wording import counted, listed
 from regate.datasets.tool_names import GUARDS
+from regate.warehouse.decisions.subjects import Subject
 from regate.warehouse.runs.baselines import LEAST_SCORED_SHARE
 from regate.warehouse.runs.columns import Bools, Floats, Ints, named
 
@@ -127,7 +128,7 @@ def _loss_findings(coded: Coded, coverage: Coverage) -> list[Finding]:
 
 
 def _unscored(message: str, scenarios: list[str] | None = None) -> Finding:
-    return Finding("coverage", "unscored", message, ("coverage",), tuple(scenarios or ()))
+    return Finding("coverage", "unscored", message, (Subject("coverage"),), tuple(scenarios or ()))
 
 
 def blind_spots(coded: Coded, main: Rows, coverage: Coverage, in_suite: Bools, compared: Floats) -> list[Finding]:
@@ -142,15 +143,15 @@ def blind_spots(coded: Coded, main: Rows, coverage: Coverage, in_suite: Bools, c
     if names := named(coded.scenarios, idle_scenarios & scored.any(axis=1)):
         message = f"No evaluator had anything to judge in {listed(names)}, unlike on main. "
         message += "If that is meant, add an expectation that applies."
-        findings.append(Finding("coverage", "unscored", message, ("coverage",), tuple(names)))
+        findings.append(Finding("coverage", "unscored", message, (Subject("coverage"),), tuple(names)))
     # An evaluator that seldom applies on main may find nothing to judge by chance.
     if names := named(coded.evaluators, idle_evaluators & (2 * scored > rows).any(axis=0)):
         message = f"{listed(names)} had nothing to judge in any trial, unlike on main."
-        findings.append(Finding("coverage", "unscored", message, ("coverage",)))
+        findings.append(Finding("coverage", "unscored", message, (Subject("coverage"),)))
 
     lost_on_main = coded.per_cell(main, main.applies).any(axis=0) & ~scored.any(axis=0)
     imperfect = coded.per_cell(coded.candidate, coded.candidate.score < 1).any(axis=0)
     if scored.any() and (names := named(coded.evaluators, lost_on_main & imperfect)):
         message = f"Main's runs have no score from {listed(names)} to compare with. Record a full run on main."
-        findings.append(Finding("baseline", "unscored", message, ("baseline",)))
+        findings.append(Finding("baseline", "unscored", message, (Subject("baseline"),)))
     return findings

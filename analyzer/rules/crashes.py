@@ -5,6 +5,7 @@ import numpy as np
 from regate.analyzer.rules.rows import Coded, Rows
 from regate.analyzer.rules.verdict import Finding
 from regate.analyzer.stats.scores import ratio
+from regate.warehouse.decisions.subjects import Subject
 from regate.warehouse.runs.columns import Bools
 
 NEXT_TO_NOTHING = 0.1  # of what main's working runs score on the same scenarios
@@ -47,4 +48,4 @@ def crash_findings(candidate: Rows) -> list[Finding]:
         message = "Every score is 0, so nothing shows that the agent ran, and this run cannot pass."
     else:
         return []
-    return [Finding("crash", "unscored", message, ("crash",))]
+    return [Finding("crash", "unscored", message, (Subject("crash"),))]

@@ -18,7 +18,9 @@ from regate.analyzer.rules.verdict import Finding, MetricChange
 from regate.analyzer.rules.vetoes import veto_findings
 from regate.analyzer.stats import evidence as statistics
 from regate.analyzer.stats.scores import Scores
-from regate.warehouse.runs.columns import Bools, Floats, Ints, named, numbers
+from regate.warehouse.decisions.subjects import Subject
+from regate.warehouse.runs.columns import MISSING, Bools, Floats, Ints, labels, named, numbers
+from regate.warehouse.runs.pass_marks import pass_mark
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,10 @@ def weigh_coded(
     latest = coded.history.where(coded.history.run == len(coded.history_runs) - 1)
     quarantined = _quarantined(coded, candidate, policy)
     weighed = statistics.weigh(
-        to_scores(comparable, quarantined), to_scores(coded.candidate, quarantined), *coded.shape
+        to_scores(comparable, quarantined),
+        to_scores(coded.candidate, quarantined),
+        *coded.shape,
+        _pass_marks(coded, candidate),
     )
 
     if context.rounds_done == 1:  # however uneven its trials, nothing has had a second look
@@ -127,11 +132,16 @@ def since_trade_offs(coded: Coded, rows: Rows, history: pa.Table, since: Mapping
     return rows.where(numbers(history, "started_at")[rows.position] >= start[rows.scenario])
 
 
+def _pass_marks(coded: Coded, candidate: pa.Table) -> Floats:
+    judged = coded.per_cell(coded.candidate, labels(candidate, "judge").codes != MISSING).any(axis=0)
+    return np.array([pass_mark(judged=bool(each)) for each in np.ravel(judged)])
+
+
 def _quarantined(coded: Coded, candidate: pa.Table, policy: Policy) -> Bools:
     """By the candidate's own date rather than the clock's, so that a verdict can be reproduced."""
     names: frozenset[str] = frozenset()
     if policy.quarantines and candidate.num_rows:
-        started = datetime.fromtimestamp(np.nanmax(numbers(candidate, "started_at")) / 1e6, UTC)
+        started = datetime.fromtimestamp(float(np.nanmax(numbers(candidate, "started_at"))) / 1e6, UTC)
         names = policy.quarantined(started.date())
     return np.array([name in names for name in coded.scenarios], bool)
 
@@ -143,4 +153,4 @@ def _no_baseline(crashed: Bools) -> Finding:
         message += "or name one with --baseline RUN."
     elif crashed.all():
         message = "There is no baseline to compare with: the agent mostly crashed in every run of main."
-    return Finding("baseline", "unscored", message, ("baseline",))
+    return Finding("baseline", "unscored", message, (Subject("baseline"),))

@@ -12,6 +12,7 @@ from regate.analyzer.rules.rows import Coded, Rows
 from regate.analyzer.rules.verdict import Finding
 from regate.datasets.support.validation import did_you_mean
 from regate.datasets.support.wording import listed
+from regate.warehouse.decisions.subjects import Subject
 from regate.warehouse.runs.columns import Bools, Floats, Ints, named
 from regate.warehouse.runs.tables import to_numpy
 
@@ -96,7 +97,7 @@ def idle_floors(means: Means, policy: Policy) -> list[Finding]:
             "unscored",
             f"The policy has a floor for the {kind} {name!r}, which neither main nor the candidate has."
             f"{did_you_mean(name, known)} Correct the policy.",
-            (f"unmatched:{kind}:{name}",),
+            (Subject("unmatched", name, within=kind),),
         )
         for kind, floors, known in (
             ("evaluator", policy.floors, means.evaluators),
@@ -112,15 +113,17 @@ def floor_findings(means: Means, policy: Policy) -> list[Finding]:
     for evaluator, floor in policy.floors.items():
         if (mean := means.by_evaluator.get(evaluator)) and mean.value < floor - ROUNDING:
             message = f"{evaluator} averages {mean.value:.3f}, under its floor of {floor:g}."
-            findings.append(Finding("floor", "fail", message, (f"floor:{evaluator}",), mean.lowest))
+            findings.append(Finding("floor", "fail", message, (Subject("floor", evaluator),), mean.lowest))
     for tag, floor in policy.tag_floors.items():
         for evaluator, mean in means.by_tag.get(tag, {}).items():
             if mean.value < floor - ROUNDING:
                 message = f"Scenarios tagged {tag} average {mean.value:.3f} on {evaluator}, "
                 message += f"under their floor of {floor:g}."
-                findings.append(Finding("floor", "fail", message, (f"floor:{tag}:{evaluator}",), mean.lowest))
+                findings.append(
+                    Finding("floor", "fail", message, (Subject("floor", evaluator, within=tag),), mean.lowest)
+                )
         if names := means.untagged.get(tag):
             message = f"The tag {tag}, which has a floor, was taken off {listed(names)}."
-            subjects = tuple(f"untagged:{tag}:{name}" for name in names)
+            subjects = tuple(Subject("untagged", name, within=tag) for name in names)
             findings.append(Finding("weakened", "review", message, subjects, tuple(names)))
     return findings

@@ -9,6 +9,7 @@ from regate.analyzer.rules.verdict import Finding
 from regate.analyzer.stats.decision import Decision, Thresholds
 from regate.analyzer.stats.plan import RETRIES, Limits, plan
 from regate.datasets.support.wording import counted, listed
+from regate.warehouse.decisions.subjects import Subject
 from regate.warehouse.runs.baselines import LEAST_SCORED_SHARE
 from regate.warehouse.runs.columns import Ints, named
 
@@ -77,4 +78,4 @@ def suspect_findings(evidence: Evidence) -> list[Finding]:
     message += (
         f"{counted(int(more.sum()), 'more trial')}: run those in `next_trials`, as `analyzer gate --collect` does."
     )
-    return [Finding("suspect", "unscored", message, tuple(f"suspect:{name}" for name in names), tuple(names))]
+    return [Finding("suspect", "unscored", message, tuple(Subject("suspect", name) for name in names), tuple(names))]

@@ -12,6 +12,7 @@ from regate.analyzer.rules.rows import Coded, Rows
 from regate.analyzer.rules.verdict import Finding, Interval, MetricChange
 from regate.analyzer.stats.costs import compare_costs
 from regate.analyzer.stats.scores import Scores
+from regate.warehouse.decisions.subjects import Subject
 from regate.warehouse.runs.columns import Floats, numbers
 
 COLUMNS: dict[Metric, tuple[str, ...]] = {
@@ -38,7 +39,7 @@ def measure_metrics(
     changes = []
     for metric in policy.max_rises:
         rows = comparable
-        if merged := since.get(f"metric:{metric}"):
+        if merged := since.get(Subject("metric", metric)):
             rows = rows.where(numbers(history, "started_at")[rows.position] >= merged.timestamp() * 1e6 - 1)
         sides = _per_trial(rows, history, metric), _per_trial(coded.candidate, candidate, metric)
         if cost := compare_costs(*sides, len(coded.scenarios)):
@@ -51,7 +52,7 @@ def unrecorded_metrics(history: pa.Table, candidate: pa.Table, latest: Rows, pol
     """A change must not escape a limit by no longer recording what main's `latest` run does."""
     message = "The policy limits {}, which main records and the candidate does not."
     return [
-        Finding("metric", "unscored", message.format(metric), (f"unrecorded:{metric}",))
+        Finding("metric", "unscored", message.format(metric), (Subject("unrecorded", metric),))
         for metric in policy.max_rises
         if not recorded(candidate, metric) and np.isfinite(_values(history, metric)[latest.position]).any()
     ]
@@ -70,7 +71,7 @@ def metric_findings(changes: list[MetricChange], policy: Policy) -> list[Finding
                 f"{change.metric} rose by {change.ratio.estimate - 1:.0%} (at least {change.ratio.low - 1:.0%}), "
                 f"from {change.main:,.1f} a trial to {change.candidate:,.1f}; the policy allows {limit:.0%}."
             )
-            findings.append(Finding("metric", "review", message, (f"metric:{change.metric}",)))
+            findings.append(Finding("metric", "review", message, (Subject("metric", change.metric),)))
     return findings
 
 

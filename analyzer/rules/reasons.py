@@ -8,6 +8,7 @@ from regate.analyzer.rules.policy import Policy
 from regate.analyzer.rules.verdict import Finding
 from regate.analyzer.stats.decision import Decision, Thresholds, would_notice
 from regate.datasets.support.wording import counted, listed
+from regate.warehouse.decisions.subjects import Subject
 from regate.warehouse.runs.columns import named
 
 NOTABLE = 0.015  # the least allowance for main's own losses that the notes mention
@@ -21,7 +22,7 @@ def regression_findings(evidence: Evidence, decision: Decision) -> list[Finding]
     likely = names[: decision.likely]
     evaluators = [evidence.evaluators[e] for e in decision.evaluators]
     verb = "got worse" if decision.clear else "may have got worse"
-    subjects = [f"regression:{name}" for name in likely]
+    subjects = [Subject("regression", name) for name in likely]
     overall = evidence.statistics.overall[decision.evaluators[0]]
     assert overall, "an evaluator that got worse was compared"
     means = f"from {_percent(overall.main, overall.candidate)} to {_percent(overall.candidate, overall.main)}"
@@ -30,7 +31,7 @@ def regression_findings(evidence: Evidence, decision: Decision) -> list[Finding]
         message = f"The suite as a whole {verb}{_on(evidence, evaluators)}"
         if overall.change < 0:
             message += f": {evaluators[0] if len(evaluators) > 1 else 'its mean'} fell {means}"
-        subjects = [f"drop:{name}" for name in evaluators]
+        subjects = [Subject("drop", name) for name in evaluators]
     elif decision.kind == "one":
         [change] = scenario_changes(evidence, likely)
         message = (
@@ -41,7 +42,7 @@ def regression_findings(evidence: Evidence, decision: Decision) -> list[Finding]
         message = f"{counted(len(likely), 'scenario')} {verb}{_on(evidence, evaluators)}: {listed(likely)}"
         if overall.change < 0:
             message += f". The mean{f' of {evaluators[0]}' if len(evaluators) > 1 else ''} fell {means}"
-    message += f". {_how_unusual(decision.p_value)}"
+    message += f". {_how_unusual(decision.p_value, len(evidence.statistics.simulations))}"
     if decision.trade_off:
         message += f" The suite improved overall, though, {means}."
     return [Finding("regression", decision.outcome, message, tuple(subjects), tuple(names))]
@@ -118,9 +119,9 @@ def _on(evidence: Evidence, evaluators: list[str]) -> str:
     return "" if evidence.evaluators == ["score"] else f" on {listed(evaluators)}"
 
 
-def _how_unusual(p_value: float) -> str:
-    if p_value <= 0.001:
-        return "Unchanged code looks this bad in fewer than 1 in 1,000 runs."
+def _how_unusual(p_value: float, simulations: int) -> str:
+    if p_value <= 1 / (simulations + 1):
+        return f"None of {simulations:,} simulated runs of unchanged code looks this bad."
     return f"Unchanged code looks this bad in about 1 in {float(f'{1 / p_value:.2g}'):,.0f} runs."
 
 

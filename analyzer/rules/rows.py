@@ -13,7 +13,8 @@ from regate.warehouse.records import ScoreStatus
 from regate.warehouse.runs.columns import MISSING, Bools, Floats, Ints, Labels, labels, numbers
 
 REQUIRED_COLUMNS = ("run_id", "started_at", "scenario_id", "trial", "evaluator", "score")
-OPTIONAL_COLUMNS = ("status", "outage", "veto", "severity", "fingerprint", "tags")  # and `error`, without a status
+# `error` is read too, where a table has no status.
+OPTIONAL_COLUMNS = ("status", "outage", "veto", "severity", "fingerprint", "judge", "tags")
 SEVERITY_RANKS = {"minor": 0, "normal": 1, "critical": 2}
 
 

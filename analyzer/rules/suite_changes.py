@@ -7,6 +7,7 @@ import numpy as np
 from regate.analyzer.rules.rows import Coded, Rows
 from regate.analyzer.rules.verdict import Finding
 from regate.datasets.support.wording import counted, listed
+from regate.warehouse.decisions.subjects import Kind, Subject
 from regate.warehouse.runs.columns import MISSING, Bools, named
 
 
@@ -59,16 +60,18 @@ def weakening_findings(coded: Coded, changes: SuiteChanges) -> list[Finding]:
         escaped = evaluator.replace("{", "{{").replace("}", "}}")
         missing = f"Evaluator {escaped} is missing from {{count}} that it judges on main: {{names}}."
         changed = f"Evaluator {escaped} changed since main, so it has no history in {{count}}."
-        findings.append(_weakened(coded, removed[:, e], f"removed:{evaluator}", missing))
-        findings.append(_weakened(coded, changes.edited[:, e] & reconfigured[e], f"edited:{evaluator}", changed))
+        findings.append(_weakened(coded, removed[:, e], "removed", missing, evaluator))
+        findings.append(_weakened(coded, changes.edited[:, e] & reconfigured[e], "edited", changed, evaluator))
     return [finding for finding in findings if finding]
 
 
-def _weakened(coded: Coded, chosen: Bools | np.bool_, how: str, template: str) -> Finding | None:
+def _weakened(coded: Coded, chosen: Bools | np.bool_, how: Kind, template: str, evaluator: str = "") -> Finding | None:
     if not chosen.any():
         return None
     names = named(coded.scenarios, chosen)
     message = template.format(
         names=listed(names), count=counted(len(names), "scenario"), them="it" if len(names) == 1 else "them"
     )
-    return Finding("weakened", "review", message, tuple(f"{how}:{name}" for name in names), tuple(names))
+    return Finding(
+        "weakened", "review", message, tuple(Subject(how, name, within=evaluator) for name in names), tuple(names)
+    )

@@ -6,6 +6,7 @@ from typing import Literal
 
 from regate.analyzer.rules.policy import Metric
 from regate.warehouse.decisions.records import Outcome
+from regate.warehouse.decisions.subjects import Subject
 from regate.warehouse.records import Record
 
 METHOD_VERSION = 2  # raised whenever the same scores and policy may get another verdict
@@ -20,7 +21,7 @@ class Finding:
     rule: Rule
     outcome: Outcome
     message: str
-    subjects: tuple[str, ...]  # stable names such as "regression:refund", each of which an approval must cover
+    subjects: tuple[Subject, ...]  # an approval must cover each
     scenarios: tuple[str, ...] = ()
 
 
@@ -80,6 +81,12 @@ class Verdict(Record):
     reliability_k: int | None = None
     new_scenarios: list[str] = []
     method_version: int = 1  # that of the verdicts which do not record one
+
+    def assert_passed(self) -> None:
+        """For a test. Any other outcome fails it with the reasons, `unscored` too."""
+        __tracebackhide__ = True  # so that pytest shows the caller
+        if self.outcome != "pass":
+            raise AssertionError("\n".join([f"The verdict is {self.outcome}.", *self.reasons]))
 
 
 def outcome_of(findings: Iterable[Finding]) -> Outcome:

@@ -5,6 +5,7 @@ import numpy as np
 from regate.analyzer.rules.rows import SEVERITY_RANKS, Coded, Rows
 from regate.analyzer.rules.verdict import Finding
 from regate.datasets.support.wording import counted, listed
+from regate.warehouse.decisions.subjects import Subject
 from regate.warehouse.runs.columns import named
 
 
@@ -24,5 +25,5 @@ def veto_findings(coded: Coded, history: Rows) -> list[Finding]:
         message += f" in {tripped[s, worst]:.0f} of {out_of}."
         if on_main[s, worst]:
             message += f" Main trips this veto too, in {on_main[s, worst]:.0f} of {main_trials[s, worst]:.0f}."
-        findings.append(Finding("veto", "fail", message, (f"veto:{name}",), (name,)))
+        findings.append(Finding("veto", "fail", message, (Subject("veto", name),), (name,)))
     return findings

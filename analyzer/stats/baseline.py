@@ -5,19 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from regate.analyzer.stats.correlation import fit_correlation, independent_trials
-from regate.analyzer.stats.graded import Spread, fit_spread, pass_marks, usual_scores
+from regate.analyzer.stats.graded import Spread, fit_spread, lapse_marks, usual_scores
 from regate.analyzer.stats.losses import after_loss, fit_loss
 from regate.analyzer.stats.means import MeanBaseline, fit_means
 from regate.analyzer.stats.rates import RATES, fit_rates
 from regate.analyzer.stats.regime import Regime, find_regime
 from regate.analyzer.stats.reverts import find_reverted
 from regate.analyzer.stats.run_effects import RunEffect, forecast
-from regate.analyzer.stats.scores import PASS, Cells, Scores, Tally, ratio
+from regate.analyzer.stats.scores import Cells, Scores, Tally, ratio
+from regate.analyzer.stats.tuning import BEYOND_MAIN, FULL_MARKS, FULLY_GRADED, LEAST_FAR, LUCKY_MARKS, PARTIAL_SHARE
 from regate.warehouse.runs.columns import Bools, Floats
-
-LUCKY_MARKS = 0.15  # the prior share of a graded evaluator's scenarios whose pass rate may be anything
-BEYOND_MAIN = 3  # trials that a graded scenario counts for beyond the number that main has
-FULL_MARKS = 0.975  # where main has only ever scored 0 and 1, anything short of this is a fail
 
 
 class RateBaseline(NamedTuple):
@@ -41,29 +38,37 @@ class BaselineModel(NamedTuple):
     between: float  # the share of scores that are neither 0 nor 1
     rates: tuple[RateBaseline, ...]  # one for each set of marks
     graded: MeanBaseline | None  # None when main has only ever scored 0 and 1
+    gradedness: float  # from 0 to 1: how much of its usual weight a drop in the mean gets
+
+    @property
+    def has_own_marks(self) -> bool:
+        return self.between >= PARTIAL_SHARE
 
     @property
     def allowed(self) -> float:
         """How far below the mean of `current` the next run of unchanged code is taken to be."""
         rates = self.rates[-1]
-        if self.graded:
+        if self.graded and self.has_own_marks:
             return max(-self.graded.run_effect.mean, rates.loss * float(self.graded.means.mean()))
         left = rates.posterior.mean(axis=0)
         return float(max(left @ (RATES * (rates.loss / (1 - rates.loss) - (1 - RATES) * rates.run_effect.mean)), 0))
 
 
-def fit_baseline(history: Scores, scenarios: int, simulations: int) -> BaselineModel:
-    """`history` holds one evaluator's rows, and at least one."""
+def fit_baseline(history: Scores, scenarios: int, simulations: int, pass_mark: float) -> BaselineModel:
+    """`history` holds one evaluator's rows, and at least one.
+
+    Marks and weights move by degrees with the share of partial scores, so that no one score decides how all are read.
+    """
     known = np.bincount(history.scenario, minlength=scenarios) > 0
     if not known.all():
         history = history._replace(scenario=(known.cumsum() - 1)[history.scenario])
-    between = np.count_nonzero((history.score > 0) & (history.score < 1)) / len(history.score)
-    is_graded = bool(between)
-    cells, scores, squares, spread = _summed(history, int(known.sum()), is_graded)
+    between = history.partial
+    is_graded, gradedness = between >= PARTIAL_SHARE, min(between / FULLY_GRADED, 1)
+    cells, scores, squares, spread = _summed(history, int(known.sum()))
     reverted = find_reverted(scores, squares, spread.scenarios, is_graded)
     if reverted.cells.any():
         history = history.take(~reverted.cells[history.run, history.scenario])
-        cells, scores, squares, spread = _summed(history, int(known.sum()), is_graded)
+        cells, scores, squares, spread = _summed(history, int(known.sum()))
     regime = find_regime(scores, spread.scenarios)
     kept = scores.within(regime.kept)
     correlation = fit_correlation(scores.only(~regime.outlier), squares[~regime.outlier])
@@ -72,26 +77,28 @@ def fit_baseline(history: Scores, scenarios: int, simulations: int) -> BaselineM
         usual = usual_scores(kept, spread)
         readings = [
             (cells.tally(history.score > marks.own[history.scenario]), marks.new)
-            for marks in pass_marks(kept, usual, spread)
+            for marks in lapse_marks(kept, usual, spread)
         ]
     else:
-        readings = [(scores, np.full(len(spread.scenarios), FULL_MARKS))]
+        usual = kept.scenario_means()
+        mark = float(np.interp(between, (0, PARTIAL_SHARE), (FULL_MARKS, 1 - LEAST_FAR)))
+        readings = [(cells.tally(history.score > mark) if between else scores, np.full(len(usual), mark))]
     fitted = (_fit_pass_rates(passes, marks, is_graded, regime, correlation, simulations) for passes, marks in readings)
     rates, since = zip(*fitted, strict=True)
     unchanged = np.logical_and.reduce(since)
     current = regime.kept & unchanged
     graded = (
-        fit_means(history, cells, usual, spread, regime, unchanged, correlation, simulations) if is_graded else None
+        fit_means(history, cells, usual, spread, regime, unchanged, correlation, simulations) if gradedness else None
     )
-    passing = (cells.tally(history.score >= PASS) if is_graded else scores).within(current).scenario_means()
+    passing = (cells.tally(history.score >= pass_mark) if between else scores).within(current).scenario_means()
     regime = regime._replace(outlier=regime.outlier | reverted.runs)
-    return BaselineModel(known, regime, spread, scores.within(current), passing, between, rates, graded)
+    return BaselineModel(known, regime, spread, scores.within(current), passing, between, rates, graded, gradedness)
 
 
-def _summed(history: Scores, scenarios: int, graded: bool) -> tuple[Cells, Tally, Floats, Spread]:
+def _summed(history: Scores, scenarios: int) -> tuple[Cells, Tally, Floats, Spread]:
     cells = Cells(history, scenarios)
     scores = cells.tally(history.score)
-    squares = cells.total(history.score**2) if graded else scores.total
+    squares = cells.total(history.score**2) if history.partial else scores.total
     return cells, scores, squares, fit_spread(scores, squares)
 
 

@@ -1,17 +1,16 @@
 """Whether a scenario's trials within one run are more alike than its trials in different runs.
 
-That is an intraclass correlation (Ridout, Demetrio and Firth 1999). A run's own noise is measured by the product of
+That is an intraclass correlation. A run's own noise is measured by the product of
 its differences from all the runs before it and from all those after, to which one lasting change on main adds nothing.
 """
 
 import numpy as np
 
 from regate.analyzer.stats.scores import Tally, from_each_run_on, ratio, usual_lapse
+from regate.analyzer.stats.tuning import CORRELATION_QUANTILE, CORRELATIONS
 from regate.warehouse.runs.columns import Floats
 
-PRIOR = {0.0: 0.74, 0.015: 0.11, 0.04: 0.06, 0.08: 0.04, 0.13: 0.025, 0.2: 0.015, 0.3: 0.006, 0.5: 0.003, 0.9: 0.001}
-CAUTION = 0.75  # the quantile of the posterior that is used
-LEVELS = np.array(list(PRIOR))
+LEVELS = np.array(list(CORRELATIONS))
 
 
 def fit_correlation(scores: Tally, squares: Floats) -> float:
@@ -26,12 +25,12 @@ def fit_correlation(scores: Tally, squares: Floats) -> float:
     excess = (between - within).sum(axis=0)
     # Its posterior, with the error taken over scenarios so that one scenario's bad run is not enough.
     spread = excess.sum() + (within * trials).sum()
-    weights = np.array(list(PRIOR.values()))
+    weights = np.array(list(CORRELATIONS.values()))
     if spread > 1e-9:
         lapse = usual_lapse(within * trials**2)  # 1 for a run in which one trial failed
         error = (excess @ excess + lapse**2) / spread**2 + (LEVELS / 5) ** 2 + 1e-12
         weights = weights * np.exp(-((excess.sum() / spread - LEVELS) ** 2) / (2 * error)) / np.sqrt(error) + 1e-300
-    return float(LEVELS[weights.cumsum().searchsorted(CAUTION * weights.sum())])
+    return float(LEVELS[weights.cumsum().searchsorted(CORRELATION_QUANTILE * weights.sum())])
 
 
 def cautious(correlation: float) -> float:
@@ -40,7 +39,7 @@ def cautious(correlation: float) -> float:
 
 
 def design_effect(trials: Floats, correlation: float) -> Floats:
-    """How many of a run's trials are worth one independent trial (Kish 1965)."""
+    """How many of a run's trials are worth one independent trial."""
     return np.asarray(1 + np.maximum(trials - 1, 0) * correlation)
 
 

@@ -1,6 +1,6 @@
 """Whether a cost such as latency rose, as the ratio of the candidate's total to main's over the same scenarios.
 
-The interval is a prediction interval for one more run of main (Hahn and Meeker 1991), on the logarithm of that ratio.
+The interval is a prediction interval for one more run of main, on the logarithm of that ratio.
 """
 
 from typing import NamedTuple
@@ -10,9 +10,7 @@ import numpy as np
 from regate.analyzer.stats.distributions import student_975
 from regate.analyzer.stats.regime import find_regime
 from regate.analyzer.stats.scores import Cells, Scores, ratio
-
-USUAL_RUN_EFFECT = 0.05  # of a whole run, before main's history says otherwise
-USUAL_RUN_EFFECT_WEIGHT = 2  # in runs
+from regate.analyzer.stats.tuning import COST_RUN_EFFECT, COST_RUN_EFFECT_WEIGHT
 
 
 class CostChange(NamedTuple):
@@ -43,8 +41,8 @@ def compare_costs(history: Scores, candidate: Scores, scenarios: int) -> CostCha
 
     expected = main.trials @ means
     runs = np.log(np.maximum(main.total[expected > 0] @ both / expected[expected > 0], 1e-3))
-    freedom = len(runs) - 1 + USUAL_RUN_EFFECT_WEIGHT
-    between = (((runs - runs.mean()) ** 2).sum() + USUAL_RUN_EFFECT_WEIGHT * USUAL_RUN_EFFECT**2) / freedom
+    freedom = len(runs) - 1 + COST_RUN_EFFECT_WEIGHT
+    between = (((runs - runs.mean()) ** 2).sum() + COST_RUN_EFFECT_WEIGHT * COST_RUN_EFFECT**2) / freedom
     within = (ratio(variance, new_trials) + ratio(variance, main.trials.sum(axis=0))) @ both / before**2
     reach = float(np.exp(student_975(freedom) * np.sqrt(max(between * (1 + 1 / len(runs)), within))))
     return CostChange(before / both.sum(), after / both.sum(), after / before / reach, after / before * reach)

@@ -1,6 +1,6 @@
 """The second step of a verdict: hold the evidence against a policy's thresholds.
 
-The p-value is a Monte Carlo one (Barnard 1963; Besag and Clifford 1989): the share of simulated runs of unchanged code
+The p-value is a Monte Carlo one: the share of simulated runs of unchanged code
 whose total Bayes factor is at least the candidate's.
 """
 
@@ -12,20 +12,23 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from regate.analyzer.stats.evidence import StatisticalEvidence
-from regate.analyzer.stats.kinds import BY_MIN_DROP, CHURNS, KINDS, MIN_DROPS, NEVER, VISIBLE_DROP, Reach
+from regate.analyzer.stats.kinds import BY_MIN_DROP, CHURNS, KINDS, MIN_DROPS, NEVER, Reach
+from regate.analyzer.stats.tuning import (
+    BROAD_SHARE,
+    FAIL_FACTOR,
+    FAIL_SHARE,
+    FEW_BROKEN,
+    LEAST_FACTOR,
+    LIKELY,
+    SECOND_LOOK,
+    SUSPECT,
+    VISIBLE_DROP,
+)
 from regate.warehouse.runs.columns import Bools, Floats
 
 Outcome = Literal["pass", "review", "fail"]
 
-LEAST_FACTOR = 0.4  # however unusual a run is, it passes if a regression explains it worse than this
-SECOND_LOOK = 0.6  # further trials clear most harmless runs in doubt, so the rest may use so much more of the budget
-FAIL_SHARE = 0.6  # of the fail budget is used, because a run that is still in doubt gets a second look
-FAIL_FACTOR = 0.2  # over the fail budget: the Bayes factor that a fail needs too
-BROAD_SHARE = 0.1  # of the evidence on the whole suite counts towards a fail: it may be a worse day than main has had
 TIE = 1e-3  # simulations are added up in single precision
-SUSPECT = 5.0  # the likelihood ratio at which a scenario is listed
-LIKELY = 20.0  # the odds at which it is blamed
-FEW = 0.1  # of the scenarios, or three: as many as may break in a trade-off
 
 _TOWARDS_A_FAIL = np.log([BROAD_SHARE if kind.reach == "all" else 1 for kind in KINDS])
 
@@ -124,8 +127,10 @@ def _between(values: Floats, grid: tuple[float, ...], at: float) -> Floats:
 
 def _p_value(simulations: Floats, total: float) -> float:
     as_bad = len(simulations) - int(simulations.searchsorted(total - TIE))
-    # Past the worst simulation, the tail falls at least as fast as the Bayes factor rises (Markov's inequality).
-    return (as_bad + 1) / (len(simulations) + 1) * exp(min(0, float(simulations[-1]) - total))
+    simulated = (as_bad + 1) / (len(simulations) + 1)
+    # Past the worst simulation only the model speaks. Under it a Bayes factor has mean 1, so unchanged code reaches B
+    # with a chance of at most 1 / B (Markov's inequality).
+    return simulated if as_bad else min(simulated, exp(-max(total, 0)))
 
 
 def _stops(evidence: StatisticalEvidence, p_value: float, total: float, thresholds: Thresholds) -> bool:
@@ -177,4 +182,4 @@ def _reach(evidence: StatisticalEvidence, evaluator: int, likeliest: Reach, culp
 def _is_trade_off(evidence: StatisticalEvidence, worse: list[int], culprits: int) -> bool:
     """Each evaluator that lost some scenarios must itself have gained overall."""
     overall = [evidence.overall[e] for e in worse]
-    return all(each and each.low > 0 and culprits <= max(3, FEW * each.scenarios) for each in overall)
+    return all(each and each.low > 0 and culprits <= max(3, FEW_BROKEN * each.scenarios) for each in overall)

@@ -1,6 +1,6 @@
-"""The matrices here are small, and on a busy machine BLAS threads spend most of their time waiting for each other.
+"""The first step of a verdict: weigh a candidate's scores against main's, before any threshold is applied.
 
-Evaluators' Bayes factors are averaged, which holds however they are correlated (Vovk and Wang 2021), and in which
+Evaluators' Bayes factors are averaged, which holds however they are correlated, and in which
 one evaluator's gain cannot hide another's loss.
 """
 
@@ -24,7 +24,6 @@ from regate.analyzer.stats.kinds import (
     NEVER,
     ONE,
     TOLERANCES,
-    VISIBLE_DROP,
     WEIGHTS,
     Reading,
     add_factors,
@@ -32,8 +31,10 @@ from regate.analyzer.stats.kinds import (
 from regate.analyzer.stats.means import LOG_WEIGHTS, weigh_means
 from regate.analyzer.stats.pass_fail import weigh_pass_fail
 from regate.analyzer.stats.rates import RATES
-from regate.analyzer.stats.scores import PASS, Scores
+from regate.analyzer.stats.scores import Scores
+from regate.analyzer.stats.tuning import VISIBLE_DROP
 from regate.warehouse.runs.columns import Bools, Floats
+from regate.warehouse.runs.pass_marks import CHECKS_PASS_MARK
 
 _controller = cache(ThreadpoolController)
 SIMULATIONS = 1000
@@ -43,6 +44,7 @@ LARGE = 2000
 
 @contextmanager
 def one_thread() -> Iterator[None]:
+    """The matrices are small, and on a busy machine BLAS threads spend most of their time waiting for each other."""
     with _controller().limit(limits=1, user_api="blas"):
         yield
 
@@ -67,31 +69,46 @@ class StatisticalEvidence:
         return any(self.overall)
 
 
-def weigh(history: Scores, candidate: Scores, scenarios: int, evaluators: int) -> StatisticalEvidence:
+def weigh(
+    history: Scores, candidate: Scores, scenarios: int, evaluators: int, pass_marks: Floats | float = CHECKS_PASS_MARK
+) -> StatisticalEvidence:
+    """The `pass_marks`, one for each evaluator, only count passes for the report."""
     simulations = SIMULATIONS if scenarios * evaluators <= LARGE else FEWER_SIMULATIONS
-    return weigh_against(fit_baselines(history, scenarios, evaluators, simulations), candidate, scenarios)
+    baselines = fit_baselines(history, scenarios, evaluators, simulations, pass_marks)
+    return weigh_against(baselines, candidate, scenarios, pass_marks)
 
 
 @one_thread()
 def fit_baselines(
-    history: Scores, scenarios: int, evaluators: int, simulations: int = SIMULATIONS
+    history: Scores,
+    scenarios: int,
+    evaluators: int,
+    simulations: int = SIMULATIONS,
+    pass_marks: Floats | float = CHECKS_PASS_MARK,
 ) -> list[BaselineModel | None]:
     """One per evaluator, and None for an evaluator that main has never run."""
     parts = history.by_evaluator(evaluators) if evaluators else []
-    return [fit_baseline(rows, scenarios, simulations) if len(rows.score) else None for rows in parts]
+    return [
+        fit_baseline(rows, scenarios, simulations, mark) if len(rows.score) else None
+        for rows, mark in zip(parts, np.broadcast_to(pass_marks, evaluators).tolist(), strict=True)
+    ]
 
 
 @one_thread()
-def weigh_against(baselines: list[BaselineModel | None], candidate: Scores, scenarios: int) -> StatisticalEvidence:
+def weigh_against(
+    baselines: list[BaselineModel | None],
+    candidate: Scores,
+    scenarios: int,
+    pass_marks: Floats | float = CHECKS_PASS_MARK,
+) -> StatisticalEvidence:
     evaluators = len(baselines)
     factors = np.full((evaluators, len(TOLERANCES), len(KINDS)), NEVER)
     information = np.zeros((evaluators, len(KINDS), scenarios), np.float32)
     suspects, if_broken = np.zeros((evaluators, ONE.stop, scenarios)), np.zeros((evaluators, scenarios))
     changes = _candidate_alone(candidate, scenarios, evaluators)
     passing = np.zeros((2, scenarios, evaluators))
-    passing[1] = _candidate_alone(
-        candidate._replace(score=1.0 * (candidate.score >= PASS)), *passing.shape[1:]
-    ).candidate
+    passed = candidate.score >= np.broadcast_to(pass_marks, evaluators)[candidate.evaluator]
+    passing[1] = _candidate_alone(candidate._replace(score=1.0 * passed), scenarios, evaluators).candidate
     overall: list[Overall | None] = [None] * evaluators
 
     # Ordered by their data, so that names cannot change which random numbers an evaluator gets.
@@ -110,8 +127,11 @@ def weigh_against(baselines: list[BaselineModel | None], candidate: Scores, scen
             suspects[e][:, known] += reading.suspects / len(baseline.rates)
             if_broken[e, known] += reading.if_broken * share
         overall[e] = summed = _fill_changes(baseline, Changes._make(column[:, e] for column in changes))
-        if summed and summed.change > -VISIBLE_DROP:  # then a drop in the mean is no likelier than it was
-            factors[e, :, GRADED] = np.minimum(factors[e, :, GRADED], np.log(share) + LOG_WEIGHTS)
+        if (
+            baseline.graded and summed and summed.change > -VISIBLE_DROP
+        ):  # a drop in the mean is no likelier than it was
+            prior = np.log(share * baseline.gradedness) + LOG_WEIGHTS
+            factors[e, :, GRADED] = np.minimum(factors[e, :, GRADED], prior)
         passing[0, known, e] = baseline.passing
     for levels in (BY_CHURN, BY_MIN_DROP):  # more tolerance is never more evidence
         factors[:, levels] = np.minimum.accumulate(factors[:, levels], axis=1)
@@ -155,13 +175,14 @@ def _read(baseline: BaselineModel, candidate: Scores, stream: int) -> list[Readi
         return np.bincount(scenario, values, minlength=len(baseline.spread.scenarios)).astype(float)
 
     trials, graded = total(None), baseline.graded
-    weights = (GRADED_WEIGHTS if graded else WEIGHTS) / len(baseline.rates)
+    weights = (WEIGHTS + baseline.gradedness * (GRADED_WEIGHTS - WEIGHTS)) / len(baseline.rates)
     readings = [
         weigh_pass_fail(rates, trials, total(score > rates.marks[scenario]), weights, 2 * stream + number)
         for number, rates in enumerate(baseline.rates)
     ]
     if graded:
-        readings.append(weigh_means(graded, trials, total(np.maximum(score, graded.floors[scenario])), stream))
+        raised = total(np.maximum(score, graded.floors[scenario]))
+        readings.append(weigh_means(graded, trials, raised, baseline.gradedness, stream))
     return readings
 
 
@@ -191,7 +212,7 @@ def _fill_changes(baseline: BaselineModel, into: Changes) -> Overall | None:
     """Adds main's side and the intervals to one evaluator's changes, and sums them up."""
     main, main_trials = baseline.current.scenario_means(), baseline.current.trials.sum(axis=0)
     means, trials = into.candidate[baseline.known], into.candidate_trials[baseline.known]
-    if baseline.graded:
+    if baseline.graded and baseline.has_own_marks:
         variance, run_effect = baseline.spread.scenarios, baseline.graded.run_effect.variance
         changes = mean_changes(main, means, main_trials, trials, baseline.spread)
     else:

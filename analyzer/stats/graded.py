@@ -1,6 +1,6 @@
 """A graded score as pass or fail: a trial fails if it scores far below its scenario's usual score.
 
-Scenario variances are moderated towards the suite's (Smyth 2004).
+Scenario variances are moderated towards the suite's.
 """
 
 from typing import NamedTuple
@@ -8,13 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from regate.analyzer.stats.scores import Tally, from_each_run_on, ratio
+from regate.analyzer.stats.tuning import FAR, LEAST_FAR, LEAST_SD, SUITE_WEIGHT, UNKNOWN_SD
 from regate.warehouse.runs.columns import Floats
-
-SUITE_WEIGHT = 8.0  # degrees of freedom that the suite's variance lends to each scenario
-LEAST_SD = 0.01
-UNKNOWN_SD = 0.15  # the least that is assumed when no scenario was tried twice
-FAR = 2.0  # standard deviations
-LEAST_FAR = 0.08  # in score
 
 
 class Spread(NamedTuple):
@@ -57,7 +52,7 @@ def usual_scores(history: Tally, spread: Spread) -> Floats:
     return np.asarray(np.clip(means[0], (means - margin).max(axis=0), (means + margin).min(axis=0)))
 
 
-def pass_marks(history: Tally, usual: Floats, spread: Spread) -> list[Marks]:
+def lapse_marks(history: Tally, usual: Floats, spread: Spread) -> list[Marks]:
     """Two sets: one just outside the scenario's usual range, and one at half its usual score.
 
     The first sees a modest drop in a precise score. The second sees a collapse where small slips are common.

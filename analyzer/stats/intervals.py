@@ -1,6 +1,6 @@
 """How much each scenario and each evaluator changed, with 95% intervals.
 
-A pass rate's interval is Newcombe's (1998, method 10), built from two Wilson intervals. A graded score's is Student's.
+A pass rate's interval is Newcombe's, built from two Wilson intervals. A graded score's is Student's.
 """
 
 from dataclasses import dataclass
@@ -91,7 +91,9 @@ def overall_change(changes: Changes, variance: Floats, run_effect: float, baseli
         float(variance[both] @ main_thin) / count**2,
     )
     # A pass rate that has moved away from 0 or 1 is noisier than it was: each lost trial adds variance.
-    per_drop, main_per_drop = (0.0 if baseline.graded else float(each.sum()) / count**2 for each in (thin, main_thin))
+    per_drop, main_per_drop = (
+        0.0 if baseline.has_own_marks else float(each.sum()) / count**2 for each in (thin, main_thin)
+    )
     detectable = 0.0
     for _ in range(5):
         bar = max(Z * (noise + main_noise) ** 0.5, 1.6 * per_drop)  # one lost trial is seldom enough
@@ -130,7 +132,7 @@ class Rate:
 
 
 def rate(happened: Bools, weights: Floats | None = None) -> Rate | None:
-    """Wilson's (1927) interval. With weights, the sample counts for as much as the weight of its events allows."""
+    """Wilson's interval. With weights, the sample counts for as much as the weight of its events allows."""
     weights = np.ones(len(happened)) if weights is None else weights
     total, events = float(weights.sum()), weights[happened & (weights > 0)]
     if not total:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from regate.analyzer.stats.rates import RATES
+from regate.analyzer.stats.tuning import GRADED_SHARE
 from regate.warehouse.runs.columns import Floats
 
 Reach = Literal["one", "several", "all"]
@@ -40,12 +41,9 @@ PASS_FAIL = slice(0, len(PASS_FAIL_KINDS))
 GRADED = slice(len(PASS_FAIL_KINDS), None)
 
 WEIGHTS = np.array([kind.weight for kind in PASS_FAIL_KINDS])
-# A graded evaluator gives this share of its weight to drops in its mean, which stand in for the broad pass/fail kinds.
-GRADED_SHARE = 0.65
+# For a graded evaluator, drops in its mean stand in for the broad pass/fail kinds.
 _NARROW = np.where([kind.reach == "all" for kind in PASS_FAIL_KINDS], 0.1, 1) * WEIGHTS
 GRADED_WEIGHTS = _NARROW / _NARROW.sum() * (1 - GRADED_SHARE)
-VISIBLE_DROP = 0.005  # the suite as a whole is never blamed unless its plain mean fell by this much
-USUAL_DROP = 1 / 16  # slips are weighted by how near to this they bring the suite's mean
 
 # Evidence is kept at these tolerances, so that a policy can be applied without weighing again.
 CHURNS = (0.0, 0.04, 0.08, 0.15, 0.25, 0.4)

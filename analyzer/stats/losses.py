@@ -11,12 +11,10 @@ import numpy as np
 from regate.analyzer.stats.rates import RATES
 from regate.analyzer.stats.run_effects import level_paths
 from regate.analyzer.stats.scores import Tally, ratio
+from regate.analyzer.stats.tuning import BAD_DAYS, HALF_WEIGHT_RATE, LOSS_QUANTILE
 from regate.warehouse.runs.columns import Floats
 
 LOSSES = np.array([0.01, 0.02, 0.04, 0.08, 0.16, 0.32])[:, None]  # shares of the passes, all as likely
-BAD_DAYS = 0.1  # the prior odds that each run has a loss of its own
-STEADY = 0.04  # the fail rate at which a scenario counts half
-CAUTION = 0.95  # the quantile of the next run's loss that is allowed for
 
 _DAYS = -np.log((np.arange(8) + 0.5) / 8)  # equally likely values of an exponential distribution
 
@@ -50,7 +48,7 @@ def fit_loss(runs: Tally, rates: Floats, rivals: float) -> float:
     fails, trials = failed.sum(axis=0), runs.trials.sum(axis=0)
     if len(failed) < 2 or not fails.any():
         return 0.0
-    weights = rates**2 / (STEADY + (fails + 0.5) / (trials + 1))
+    weights = rates**2 / (HALF_WEIGHT_RATE + (fails + 0.5) / (trials + 1))
     weights *= fails @ weights / (fails @ weights**2)  # so that the weighted fails vary as a count does
     pool = _Pool(failed @ weights, runs.trials @ weights, runs.trials @ (weights * ratio(fails, trials)) + 1e-9)
 
@@ -58,7 +56,7 @@ def fit_loss(runs: Tally, rates: Floats, rivals: float) -> float:
     log_odds, ahead = map(np.concatenate, zip(others, _lasting(pool), _daily(pool), strict=True))
     order = ahead.argsort()
     chances = np.exp(log_odds[order] - log_odds.max()).cumsum()
-    return max(float(ahead[order[chances.searchsorted(CAUTION * chances[-1])]]), 0)
+    return max(float(ahead[order[chances.searchsorted(LOSS_QUANTILE * chances[-1])]]), 0)
 
 
 def _lasting(pool: _Pool) -> _Explanations:

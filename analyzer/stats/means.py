@@ -1,6 +1,6 @@
 """Weigh a drop in a graded evaluator's mean, too small in any one trial to count as a fail.
 
-Scenarios are weighted by their precision (Cochran 1954), and scores are winsorised from below (Huber 1964), so that
+Scenarios are weighted by their precision, and scores are winsorised from below, so that
 one crashed trial cannot pass for a drop in every scenario.
 """
 
@@ -9,26 +9,23 @@ from typing import NamedTuple
 import numpy as np
 
 from regate.analyzer.stats.correlation import design_effect
-from regate.analyzer.stats.graded import LEAST_SD, SUITE_WEIGHT, Spread
-from regate.analyzer.stats.kinds import (
-    GRADED,
-    GRADED_KINDS,
-    GRADED_SHARE,
-    TOLERANCES,
-    Reading,
-    add_factors,
-    blank_reading,
-)
+from regate.analyzer.stats.graded import Spread
+from regate.analyzer.stats.kinds import GRADED, GRADED_KINDS, TOLERANCES, Reading, add_factors, blank_reading
 from regate.analyzer.stats.regime import Regime
 from regate.analyzer.stats.run_effects import RunEffect, forecast
 from regate.analyzer.stats.scores import Cells, Scores, ratio
+from regate.analyzer.stats.tuning import (
+    FULL_MARKS,
+    GRADED_SHARE,
+    HEAVY_TAILS,
+    LEAST_SD,
+    LEAST_SKEW,
+    MOST_WEIGHT,
+    SD_PER_LOG_ODDS,
+    SUITE_WEIGHT,
+    WINSOR,
+)
 from regate.warehouse.runs.columns import Bools, Floats
-
-WINSOR = 3.0  # standard deviations
-MOST_WEIGHT = 2.0  # of a scenario, against one with the suite's variance
-LEAST_SKEW = 0.5  # scores near a ceiling can only fall, and a short history does not show it
-HEAVY_TAILS = 2.5  # how many more trials a variance needs than if scores were normal
-SD_PER_LOG_ODDS = 0.4  # puts a graded run's effect on the scale of a pass/fail one
 
 _DROPS = np.array([kind.drop for kind in GRADED_KINDS])
 LOG_WEIGHTS = np.log([GRADED_SHARE * kind.weight for kind in GRADED_KINDS])
@@ -62,7 +59,7 @@ def fit_means(
     history, kept = cells.tally(raised).within(unchanged), regime.kept & unchanged
     trials, total, squares = (values * kept for values in (*history, cells.total(raised**2)))
     # A lucky streak near the ceiling looks both high and precise. Weighting each run by the variance of the other
-    # runs keeps that luck out of the baseline (a jackknife, Quenouille 1956).
+    # runs keeps that luck out of the baseline (a jackknife).
     others = trials.sum(axis=0) - trials
     their_mean = ratio(total.sum(axis=0) - total, others)
     their_scatter = squares.sum(axis=0) - squares - others * their_mean**2
@@ -91,7 +88,7 @@ def fit_means(
     return MeanBaseline(floors, means, worth, weight / known, variance, skew, freedom, correlation, run_effect)
 
 
-def weigh_means(main: MeanBaseline, trials: Floats, total: Floats, stream: int) -> Reading:
+def weigh_means(main: MeanBaseline, trials: Floats, total: Floats, gradedness: float, stream: int) -> Reading:
     """`total` sums the candidate's scores after raising them to the floors."""
     effect = design_effect(trials, main.correlation)
     worth = trials / effect
@@ -101,15 +98,17 @@ def weigh_means(main: MeanBaseline, trials: Floats, total: Floats, stream: int) 
     noise = main.variance / size
     variance = noise + run_effect.variance
 
+    # Where main's scores are nearly all 0 or 1, a drop that would still earn full marks is as good as none.
+    prior, excused = LOG_WEIGHTS + np.log(gradedness), (1 - gradedness) * (1 - FULL_MARKS)
     churn, min_drop = np.array(TOLERANCES).T[..., None]
     churned = variance + churn**2 * float(weight @ weight) / size**2
-    factors = _DROPS * (fall - min_drop - _DROPS / 2) / churned + LOG_WEIGHTS
+    factors = _DROPS * (fall - excused - min_drop - _DROPS / 2) / churned + prior
     rng = np.random.default_rng([2, stream])
     shape = 4 * max(size, 1) / min(main.skew, WINSOR) ** 2  # of a gamma distribution with the mean's skew
     chance = (rng.gamma(shape, size=len(run_effect.draws)) - shape) / np.sqrt(shape)
     chance /= np.sqrt(rng.chisquare(main.freedom, len(chance)) / main.freedom)
     falls = np.sqrt(noise) * chance - (run_effect.draws - run_effect.mean)
-    simulations = _DROPS * (falls[:, None] - _DROPS / 2) / variance + LOG_WEIGHTS
+    simulations = _DROPS * (falls[:, None] - excused - _DROPS / 2) / variance + prior
     information = np.outer(_DROPS**2 / (8 * main.variance), main.weights * main.trials / (main.trials + worth))
     reading = blank_reading(add_factors(simulations.T), len(trials))
     reading.factors[:, GRADED], reading.information[GRADED] = factors, information * (noise / variance / effect) ** 2

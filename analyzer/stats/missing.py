@@ -9,11 +9,8 @@ import numpy as np
 
 from regate.analyzer.stats.distributions import binomial_tail
 from regate.analyzer.stats.scores import ratio
+from regate.analyzer.stats.tuning import LOSS_ALARMS, LOSS_DOUBT, SCATTERED
 from regate.warehouse.runs.columns import Bools, Floats
-
-FALSE_ALARMS = 0.005  # of each test, shared among all that it is applied to (Bonferroni)
-SCATTERED = 0.02  # the share of its scores that an evaluator may lose here and there, whatever main does
-DOUBT = 0.05  # the chance under which a scenario's losses are worth more trials
 
 
 class Losses(NamedTuple):
@@ -51,11 +48,11 @@ def find_excess(candidate: Losses, main: Losses, newest: Losses) -> Excess:
     chance = np.ones(losing.shape)
     for s, e in np.argwhere(losing).tolist():
         chance[s, e] = binomial_tail(int(candidate.lost[s, e]), int(candidate.tried[s, e]), float(usual[s, e]))
-    sure = (candidate.lost > 1) & (chance * np.count_nonzero(candidate.tried) <= FALSE_ALARMS)
+    sure = (candidate.lost > 1) & (chance * np.count_nonzero(candidate.tried) <= LOSS_ALARMS)
 
     expected = ratio((np.maximum(main.rate(), own * (newest.lost > 1)) * candidate.tried).sum(axis=0), now.tried)
     allowed = np.max([expected, on_main.cautious_rate(), newest.by_evaluator().rate()], axis=0).clip(SCATTERED)
     for e in np.flatnonzero(losing.any(axis=0) & ~sure.any(axis=0)).tolist():
-        if binomial_tail(int(now.lost[e]), int(now.tried[e]), float(allowed[e])) * len(allowed) <= FALSE_ALARMS:
+        if binomial_tail(int(now.lost[e]), int(now.tried[e]), float(allowed[e])) * len(allowed) <= LOSS_ALARMS:
             sure[:, e] = losing[:, e]
-    return Excess(sure, (chance <= DOUBT) & ~sure)
+    return Excess(sure, (chance <= LOSS_DOUBT) & ~sure)

@@ -1,8 +1,7 @@
 """Weigh a candidate's passes and fails against main's pass rates.
 
-Each kind of regression gets a Bayes factor (Kass and Raftery 1995) from the scenarios' posterior predictive
-distributions. The same sums are taken over simulated runs of unchanged code, which tells how unusual they are
-(Good 1992, the Bayes/non-Bayes compromise).
+Each kind of regression gets a Bayes factor from the scenarios' posterior predictive
+distributions. The same sums are taken over simulated runs of unchanged code, which tells how unusual they are.
 """
 
 from functools import lru_cache
@@ -20,7 +19,6 @@ from regate.analyzer.stats.kinds import (
     PASS_FAIL,
     PASS_FAIL_KINDS,
     SEVERAL,
-    USUAL_DROP,
     WORSENED,
     Reading,
     add_factors,
@@ -28,11 +26,10 @@ from regate.analyzer.stats.kinds import (
     outcome_chances,
 )
 from regate.analyzer.stats.rates import RATES
+from regate.analyzer.stats.tuning import MANY_TRIALS, STEADINESS, USUAL_DROP
 from regate.warehouse.runs.columns import Floats, Ints
 
 MOST_TRIALS = 40  # of one scenario; a candidate with more is scaled down to this
-MANY_TRIALS = 5  # from here on, correlation that main's history is too thin to show could decide a verdict
-STEADINESS = 20  # a loss matters most in a scenario that would pass this many trials in a row
 
 _SHARES = np.array([kind.share for kind in PASS_FAIL_KINDS])
 _SLIPS = np.array([kind.slip > 0 for kind in PASS_FAIL_KINDS])

@@ -1,7 +1,7 @@
 """The third step of a verdict: which further trials are worth running.
 
-A trial is run if it is expected to settle enough of the remaining doubt (Raiffa and Schlaifer 1961). The chance that a
-regression stays hidden falls exponentially with the Bhattacharyya distance that the trials add up (Kailath 1967).
+A trial is run if it is expected to settle enough of the remaining doubt. The chance that a
+regression stays hidden falls exponentially with the Bhattacharyya distance that the trials add up.
 """
 
 from dataclasses import dataclass
@@ -12,14 +12,9 @@ from regate.analyzer.stats.decision import Thresholds, weigh_up
 from regate.analyzer.stats.evidence import StatisticalEvidence
 from regate.analyzer.stats.kinds import ONE
 from regate.analyzer.stats.scores import ratio
+from regate.analyzer.stats.tuning import EVEN_ODDS, LAST_ROUNDS, OPENING, ROUND_PRICE, SCALE, TRIAL_PRICE
 from regate.warehouse.runs.columns import Bools, Floats, Ints
 
-TRIAL_PRICE = 0.0097  # the doubt that one more trial must settle, in a suite of one scenario
-SCALE = 0.7  # a larger suite gets more trials in all, but fewer a scenario: 1 would be the same number each
-ROUND_PRICE = 0.004  # and that a round must settle on top
-OPENING = 2.5  # times the price in the first round, since what it shows may make further trials needless
-LAST_ROUNDS = {1: 0.3, 2: 0.8}  # times the price with so few rounds left, since there is less chance to follow up
-EVEN_ODDS = 1.1  # the Bayes factor at which a regression is as likely as none
 RETRIES = 2  # of a trial that is needed and gave no score
 SLICES = 4  # trials are handed out to this part of the suite at a time, as each makes the next worth less
 

@@ -1,6 +1,6 @@
 """What a suite can detect: regressions are planted in trials drawn again from main's history, and put to the gate.
 
-It is a bootstrap (Efron 1979). A regression is planted in one evaluator at a time, which is the hardest case.
+It is a bootstrap. A regression is planted in one evaluator at a time, which is the hardest case.
 """
 
 from dataclasses import replace

@@ -1,10 +1,10 @@
 """Each scenario's pass rate on main today, as a posterior over a grid of rates.
 
-A scenario may have changed once in the history, as in a product partition model (Barry and Hartigan 1992), and then
+A scenario may have changed once in the history, as in a product partition model, and then
 only its later runs count. How many scenarios changed at each run is learnt by EM, because one merge often moves many.
 
-Many shapes of suite are weighed against the records (Hoeting and others 1999, model averaging), and their average is
-refined by EM (Laird 1978). What the records leave open about the shape is a doubt that all scenarios share.
+Many shapes of suite are weighed against the records, and their average is
+refined by EM. What the records leave open about the shape is a doubt that all scenarios share.
 """
 
 from itertools import product
@@ -14,26 +14,25 @@ import numpy as np
 
 from regate.analyzer.stats.distributions import beta_cdf
 from regate.analyzer.stats.scores import Tally, from_each_run_on
+from regate.analyzer.stats.tuning import (
+    CEILINGS,
+    HIGH_SHAPES,
+    LOW_SHAPES,
+    MOST_SCENARIOS,
+    SHAPE_WEIGHT,
+    STEADY_SHARES,
+    THIN_RECORDS,
+    USUAL_HAZARD,
+    USUAL_HAZARD_WEIGHT,
+)
 from regate.warehouse.runs.columns import Floats, Ints
 
-USUAL_HAZARD = 0.002  # the chance that a merge changes a given scenario
-USUAL_HAZARD_WEIGHT = 4.0  # in scenarios
-THIN_RECORDS = 0.4  # of the prior is kept flat at one trial a scenario, which cannot show how flaky a suite is
 UNLIKELY = 0.005  # a change less probable than this is left out of the posterior
 MOST_TRIALS = 600  # of one scenario: more would underflow, and the grid could not use them
 
 _RARE = np.array([0.0003, 0.0015, 0.004, 0.009, 0.018, 0.032, 0.055, 0.085, 0.125, 0.175, 0.23, 0.29, 0.36, 0.43])
 RATES = np.concatenate([_RARE, [0.5], 1 - _RARE[::-1]])
 _FLAT = np.gradient(RATES) / np.gradient(RATES).sum()
-
-# A shape is a beta distribution, plus a share of scenarios that always pass, all scaled down by errors that can hit
-# any trial (a judge's slip, a timeout). Each value is listed with its prior probability.
-LOW_SHAPES = {0.1: 0.25, 0.3: 0.25, 1.0: 0.2, 3.0: 0.2, 10.0: 0.1}
-HIGH_SHAPES = {0.04: 0.2, 0.12: 0.25, 0.35: 0.25, 1.0: 0.2, 3.0: 0.1}
-STEADY_SHARES = {0.0: 0.5, 0.6: 0.5}
-CEILINGS = {1.0: 0.8, 0.98: 0.1, 0.94: 0.06, 0.86: 0.04}
-MOST_SCENARIOS = 100  # no shape is exactly right, so a larger suite is not allowed to be surer of one
-SHAPE_WEIGHT = 8.0  # in scenarios, against the suite's own records
 
 
 class Rates(NamedTuple):

@@ -1,6 +1,6 @@
 """Which of main's runs describe it as it is now: not an outlier run, and none from before the whole suite moved.
 
-Freaks are found by a Hampel filter (Hampel 1974), and steps by binary segmentation (Scott and Knott 1974).
+Outliers are found by a Hampel filter, and steps by binary segmentation.
 """
 
 from statistics import median
@@ -9,15 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from regate.analyzer.stats.scores import Tally, ratio, usual_lapse
+from regate.analyzer.stats.tuning import FEW_MOVED, NEIGHBOURS, OUTLIER, OWN_GAP, OWN_STEP, STEP_DOWN, STEP_UP
 from regate.warehouse.runs.columns import Bools, Floats
 
-OUTLIER = 4.0  # standard deviations from the runs on both sides
-STEP_UP = 4.0  # standard errors between the runs before and after
-STEP_DOWN = 3.5  # lower, because a fall that goes unseen is blamed on the next candidate
-NEIGHBOURS = 3
-OWN_STEP = 3.5  # standard errors, from which a scenario has moved by itself
-OWN_GAP = 0.4  # in score
-FEW = 0.25  # of the scenarios may move by themselves before the suite has
 MAD_TO_SD = 1.4826
 
 
@@ -25,7 +19,7 @@ class Regime(NamedTuple):
     first_run: int
     outlier: Bools  # per run
     kept: Bools  # [run, scenario]: what main's present rates are taken from
-    varying: Bools  # per run: what the run effect of whole runs is taken from
+    varying: Bools  # per run: what the run effect is taken from
 
 
 class RunLevels(NamedTuple):
@@ -62,7 +56,7 @@ def find_regime(history: Tally, variance: Floats) -> Regime:
     current = ran & ~outlier
     # A scenario that has not run since the suite moved keeps its older runs.
     kept = current[:, None] | ~history.trials[current].any(axis=0)
-    # One outlier run is an accident. More are part of how this suite wobbles.
+    # One outlier run is an accident. More are part of how this suite's runs vary.
     return Regime(first, outlier, kept, ran if outlier.sum() > 1 else current)
 
 
@@ -95,7 +89,7 @@ def _last_suite_step(history: Tally, variance: Floats) -> int:
         sure = gap**2 * ratio(before * since, before + since) > OWN_STEP**2 * mean * (1 - mean)
         moved = sure & (gap > OWN_GAP)
         left = history.within(~moved)
-        if not moved.any() or left.trials.any(axis=0).sum() < (1 - FEW) * len(moved):
+        if not moved.any() or left.trials.any(axis=0).sum() < (1 - FEW_MOVED) * len(moved):
             break
         history = left
     return first

@@ -1,6 +1,6 @@
 """Dips that main came back from, as when a bad merge was reverted. They say nothing of main as it is now.
 
-A scenario is steady, or has a lasting step, or has a dip: an epidemic change (Levin and Kline 1985). One merge often
+A scenario is steady, or has a lasting step, or has a dip: an epidemic change. One merge often
 moves many scenarios, so each explanation is as much likelier as other scenarios share it.
 """
 
@@ -10,21 +10,26 @@ from typing import NamedTuple
 import numpy as np
 
 from regate.analyzer.stats.correlation import fit_correlation, independent_trials
-from regate.analyzer.stats.rates import USUAL_HAZARD, USUAL_HAZARD_WEIGHT
-from regate.analyzer.stats.regime import FEW, STEP_UP, scatter, trial_series
+from regate.analyzer.stats.regime import scatter, trial_series
 from regate.analyzer.stats.scores import Tally, ratio
+from regate.analyzer.stats.tuning import (
+    CAME_BACK,
+    DIP_RUNS,
+    FEW_MOVED,
+    LEAST_DIP,
+    MOST_ACCIDENTS,
+    MOST_DIPS,
+    MOST_PRECISION,
+    REVERTED,
+    STEP_UP,
+    USUAL_HAZARD,
+    USUAL_HAZARD_WEIGHT,
+    WORTH_A_LOOK,
+    WORTH_A_SEARCH,
+)
 from regate.warehouse.runs.columns import Bools, Floats, Ints
 
-RECENT_RUNS = 40  # an older dip has little weight in what main is now
-REVERTED = 0.5  # the odds that a drop ends after one run, against its lasting; they fall as it goes on
-CAME_BACK = 4.0  # the odds against a lasting drop that a dip needs: one lucky run must not get the next change blamed
 STEADY, BROKEN = 0.995, 0.01  # the pass rates of a scenario that works, and of one that does not
-WORTH_A_SEARCH = 5.0  # the log Bayes factor that some scenario's worst stretch must reach
-WORTH_A_LOOK = 3.5  # and that which brings a scenario into the search
-MOST_DIPS = 3  # of one scenario, or of the suite
-MOST_ACCIDENTS = 2  # runs in which scenarios dip for that run alone; more are how this suite's trials clump
-MOST_PRECISION = 25  # the passes or fails that one graded score may be worth
-LEAST_DIP = 0.1  # in a scenario's score
 
 
 class Reverted(NamedTuple):
@@ -46,7 +51,7 @@ def find_reverted(history: Tally, squares: Floats, variance: Floats, graded: boo
 
     runs, crowded = np.zeros((2, len(cells)), bool)
     if cells.any():
-        crowded = cells.sum(axis=1) > np.maximum(FEW * np.count_nonzero(history.trials, axis=1), 2)
+        crowded = cells.sum(axis=1) > np.maximum(FEW_MOVED * np.count_nonzero(history.trials, axis=1), 2)
         padded = np.pad(cells, ((1, 1), (0, 0)))
         cells &= ~crowded[:, None]  # so that the suite's dip shows in full
         brief = cells & ~padded[:-2] & ~padded[2:]
@@ -191,6 +196,6 @@ def _suite_dip(level: Floats, noise: Floats) -> slice:
 @lru_cache(maxsize=64)
 def _stretches(runs: int) -> tuple[Ints, Ints]:
     """The first run of each stretch, and the run after its last."""
-    edges = np.append(0, np.arange(max(runs - RECENT_RUNS, 1), runs + 1))
+    edges = np.append(0, np.arange(max(runs - DIP_RUNS, 1), runs + 1))
     start, end = np.triu_indices(len(edges), 1)
     return edges[start], edges[end]

@@ -1,7 +1,7 @@
 """How far a whole run moves with no change to the code, and where main's level is now.
 
 Each run is main's level, plus an effect of its own, plus trial noise, and the level is steady or has taken one of the
-`LevelPaths`. The forecast averages a Bayesian regression over paths and sizes (Hoeting and others 1999).
+`Paths`. The forecast averages a Bayesian regression over paths and sizes.
 """
 
 from functools import cache, lru_cache
@@ -9,19 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from regate.analyzer.stats.tuning import MOVE, RUN_EFFECTS, SLIDE_CHANCE, SLIDE_RUNS, STEP_CHANCE, STEP_RUNS, TAIL
 from regate.warehouse.runs.columns import Floats
-
-# Sizes are in log-odds. Each is listed with its prior probability.
-RUN_EFFECTS = {0.0: 0.5, 0.1: 0.05, 0.2: 0.1, 0.35: 0.2, 0.55: 0.12, 0.9: 0.03, 1.5: 0.003, 3.0: 1e-4, 8.0: 1e-5}
-MOVE = 0.8  # the standard deviation of a step or a slide
-TAIL = 5  # degrees of freedom of a run's effect: bad days are commoner than a normal curve allows
 
 _VARIANCES = np.array(list(RUN_EFFECTS))[:, None] ** 2
 _LOG_PRIOR = np.log(list(RUN_EFFECTS.values()))[:, None]
-STEP_CHANCE = 0.01  # that a given merge moved the whole suite
-SLIDE_CHANCE = 0.02  # of a slide of each length
-STEP_RUNS = 40  # an older step has little weight in what main is now
-SLIDE_RUNS = (6, 16, 48)
 
 
 class RunEffect(NamedTuple):

@@ -7,8 +7,6 @@ import numpy as np
 
 from regate.warehouse.runs.columns import Bools, Floats, Ints
 
-PASS = 0.5  # the least graded score that pass^k counts as a pass
-
 
 class Scores(NamedTuple):
     """One row per scored trial and evaluator. Run 0 is the oldest, and a score runs from 0 (worst) to 1."""
@@ -20,6 +18,11 @@ class Scores(NamedTuple):
 
     def take(self, rows: Ints | Bools) -> Self:
         return type(self)(self.run[rows], self.scenario[rows], self.evaluator[rows], self.score[rows])
+
+    @property
+    def partial(self) -> float:
+        """The share of the scores that are neither 0 nor 1."""
+        return np.count_nonzero((self.score > 0) & (self.score < 1)) / max(len(self.score), 1)
 
     def by_evaluator(self, evaluators: int) -> list[Self]:
         if evaluators == 1:

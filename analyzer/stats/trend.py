@@ -1,8 +1,7 @@
 """Where a series of main's means stepped or slid to a new level.
 
 The best of all steps and ramps is tested against simulated steady series, and the runs on either side of it are then
-searched in turn (binary segmentation, Scott and Knott 1974). Noise is measured from successive differences
-(von Neumann 1941), which a change of level barely touches.
+searched in turn (binary segmentation). Noise is measured from successive differences, which a step barely touches.
 """
 
 from functools import lru_cache
@@ -13,24 +12,25 @@ from numpy.typing import ArrayLike
 
 from regate.analyzer.stats.intervals import Z
 from regate.analyzer.stats.regime import find_outliers, scatter
-from regate.analyzer.stats.run_effects import TAIL
-from regate.warehouse.runs.columns import Floats
+from regate.analyzer.stats.tuning import PLAUSIBLE, SLIDE_MARGIN, TAIL
+from regate.warehouse.runs.columns import Floats, Ints
 
 LENGTHS = (1, 3, 5, 8, 11, 15, 20, 28, 40, 60, 100, 200)  # in runs; a step has length 1
-SLIDE_MARGIN = 4.0  # in squared standard errors: how much better than a step a slide must fit
 LEAST_SD = 0.002
 SIMULATIONS = 2000
 
 
-class Shift(NamedTuple):
+class ChangePoint(NamedTuple):
     """Positions are in the series as it was given. For a step, `first` and `last` are the same."""
 
     previous: int  # the last run at the old level
     first: int  # the first run that had left it
     last: int  # the run in which the new level was reached
+    earliest: int  # this and the next: the range in which `first` may really lie
+    latest: int
     before: float
     after: float
-    error: float  # the 95% interval of after - before reaches this far either way
+    error: float | None = None  # the 95% interval of after - before reaches this far either way
 
     @property
     def is_slide(self) -> bool:
@@ -39,9 +39,8 @@ class Shift(NamedTuple):
 
 class Trend(NamedTuple):
     level: Floats  # per run, main's level without its noise
-    low: Floats  # the band in which 95% of runs at that level lie
-    high: Floats
-    shifts: tuple[Shift, ...]  # oldest first, rises and falls
+    sd: float  # of a run about that level
+    changes: tuple[ChangePoint, ...]  # oldest first, rises and falls
     outliers: tuple[int, ...]  # runs far from those on both sides, which were left out
 
 
@@ -50,7 +49,7 @@ def find_trend(means: ArrayLike, noise: ArrayLike, false_alarms: float = 0.04) -
     series = np.asarray(means, float)
     runs = np.flatnonzero(~np.isnan(series))
     if not len(runs):
-        return Trend(series, series, series, (), ())
+        return Trend(series, 0.0, (), ())
     variance = np.nan_to_num(np.asarray(noise, float)[runs] ** 2)
     floor = max(float(variance.mean()), LEAST_SD**2)
     outlier = find_outliers(series[runs], np.maximum(variance, max(floor, scatter(series[runs]) ** 2)))
@@ -63,13 +62,21 @@ def find_trend(means: ArrayLike, noise: ArrayLike, false_alarms: float = 0.04) -
     sizes = inverse @ design.T @ values
     fitted = design @ sizes
     sd = np.sqrt(max(float(((values - fitted) ** 2).sum()) / max(len(runs) - len(sizes), 1), floor))
-    shifts = []
+    changes = []
     for i, (first, length) in enumerate(ramps, 1):
         last = min(first + length, len(runs)) - 1
+        start, end = sum(ramps[i - 2]) - 1 if i > 1 else 0, ramps[i][0] if i < len(ramps) else len(runs)
+        plausible = [first, *(start + _plausible_starts(values[start:end], length, sd))]
+        places = runs[[first - 1, first, last, min(plausible), max(plausible)]].tolist()
         before, after, error = float(fitted[first - 1]), float(fitted[last]), float(Z * sd * np.sqrt(inverse[i, i]))
-        shifts.append(Shift(int(runs[first - 1]), int(runs[first]), int(runs[last]), before, after, error))
-    level = np.interp(np.arange(len(series)), runs, fitted).clip(0, 1)
-    return Trend(level, (level - Z * sd).clip(0, 1), (level + Z * sd).clip(0, 1), tuple(shifts), outliers)
+        changes.append(ChangePoint._make([*places, before, after, error]))
+    return Trend(np.interp(np.arange(len(series)), runs, fitted), float(sd), tuple(changes), outliers)
+
+
+def _plausible_starts(values: Floats, length: int, sd: float) -> Ints:
+    """Where a step, or a slide of any length, would fit nearly as well as the best."""
+    gain = (_strengths(values)[: None if length > 1 else 1] / sd) ** 2 / 2
+    return np.flatnonzero(((gain >= gain.max() - PLAUSIBLE) & (gain > 0)).any(axis=0))
 
 
 def _ramp(runs: int, first: int, length: int) -> Floats:

@@ -16,7 +16,7 @@ from strands.types.tools import ToolResult
 from regate.collector.adapters.interface import LiveTrial
 from regate.collector.adapters.user_code import Clock
 from regate.datasets.agents import Context
-from regate.datasets.constraints import differing_arguments
+from regate.datasets.arguments import differing_arguments
 
 
 class Sessions:

@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
-from regate.collector.ci.github import code_from_ci, in_ci
+from regate.collector.ci.systems import code_from_ci, in_ci
 from regate.warehouse.records import Code, Role
 
 _MAIN_BRANCHES = ("main", "master")

@@ -152,13 +152,13 @@ def guard_scores(
     origins = np.array([row for row, _ in found], np.int64)
     added = table.select([field.name for field in TRIAL_FIELDS if field.name in table.column_names])
     added = added.take(to_arrow(origins))
-    values = {name: [getattr(score, name) for _, score in found] for name in FIELDS}
+    values: dict[str, list[Any]] = {name: [getattr(score, name) for _, score in found] for name in FIELDS}
     values["reason"] = values["summary"] = [text and redactor.text(text) for text in values["summary"]]
     if "outage" in table.column_names:  # a trial that an outage took is run again whole, with its guards
         lost = set(trial_keys[firsts[~ended_well]]) - set(trial_keys[~to_numpy(table["outage"], False)])
         values["outage"] = [score.status == "unscored" and trial_keys[row] in lost for row, score in found]
-    for name, own in values.items():
-        added = added.append_column(name, column(own, SCORE_SCHEMA.field(name).type))
+    for name, of_guards in values.items():
+        added = added.append_column(name, column(of_guards, SCORE_SCHEMA.field(name).type))
     return origins, added
 
 

@@ -3,12 +3,14 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice, starmap
+from itertools import islice
+from typing import TYPE_CHECKING, NoReturn
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from regate.collector.importers.columns import column_name, match_columns
 from regate.collector.importers.rows import FileRows
@@ -18,9 +20,12 @@ from regate.datasets.support.wording import counted
 from regate.warehouse.runs.tables import column
 from regate.warehouse.sql import flat_files
 
+if TYPE_CHECKING:
+    from _csv import Reader
+
 DELIMITERS = ",;\t|"
 MOST_TITLE_LINES = 100
-BATCH_ROWS = 50_000
+BATCH_ROWS = 500  # few enough lists at once that the garbage collector seldom looks at them
 
 
 @dataclass(frozen=True)
@@ -36,18 +41,10 @@ def read_delimited(source: Source) -> FileRows:
     notices: list[str] = []
     wanted = match_columns(source.name, header.headings, notices)
 
-    table: pa.Table | None = None
-    # DuckDB would keep the spaces after a delimiter, and a quotation mark in a title could swallow rows.
-    is_plain = header.line == 1 and not any(heading.startswith(" ") for heading in header.headings)
-    if is_plain and source.encoding.startswith("utf-8"):
-        with suppress(flat_files.UnreadableError):
-            table = flat_files.read_delimited(source.path, header.delimiter, len(header.headings), wanted)
-    if table is None:
-        table = _read_by_row(source, header, wanted)
     return FileRows(
         source.name,
         "tsv" if header.delimiter == "\t" else "csv",
-        table,
+        _read_rows(source, header, wanted),
         lambda row: f"line {next(islice(_records(source, header), row, None))[0]}",
         decimal_comma=header.delimiter == ";",
         notices=notices,
@@ -70,13 +67,14 @@ def _find_header(source: Source) -> Header:
     return max(headers, key=fit)
 
 
+def _reader(file: Iterable[str], header: Header) -> "Reader":
+    return csv.reader(islice(file, header.line, None), delimiter=header.delimiter, skipinitialspace=True, strict=True)
+
+
 def _records(source: Source, header: Header) -> Iterator[tuple[int, list[str]]]:
-    """Each row below the header, with the line on which it starts."""
+    """Each row below the header, with the line on which it starts. Only an error needs those."""
     with source.open() as file:
-        reader = csv.reader(
-            islice(file, header.line, None), delimiter=header.delimiter, skipinitialspace=True, strict=True
-        )
-        line = header.line + 1
+        reader, line = _reader(file, header), header.line + 1
         try:
             for record in reader:
                 if record:
@@ -88,22 +86,58 @@ def _records(source: Source, header: Header) -> Iterator[tuple[int, list[str]]]:
             ) from None
 
 
-def _read_by_row(source: Source, header: Header, wanted: dict[str, int]) -> pa.Table:
-    """Slower than DuckDB, but takes what people do not see, such as mixed line ends, and names the line of a fault."""
+def _read_rows(source: Source, header: Header, wanted: dict[str, int]) -> pa.Table:
+    width, rows = len(header.headings), 0
+    columns: dict[str, list[pa.Array]] = {name: [] for name in wanted}
+    with source.open() as file:
+        records = filter(None, _reader(file, header))
+        try:
+            while batch := list(islice(records, BATCH_ROWS)):
+                flat_files.check_rows(source.path, rows := rows + len(batch))
+                if set(map(len, batch)) != {width}:
+                    batch = [_padded(record, header) for record in batch]
+                cells = list(zip(*batch, strict=True))
+                for name, position in wanted.items():
+                    columns[name].append(_texts(cells[position]))
+        except csv.Error as error:
+            _refuse(source, header, error)
+    return pa.table({name: _joined(parts) for name, parts in columns.items()})
+
+
+def _texts(cells: Sequence[str]) -> pa.Array:
+    joined = "".join(cells)
+    if not joined.isascii():
+        return column(cells, pa.string())
+    offsets = np.cumulative_sum(
+        np.fromiter(map(len, cells), np.int32, len(cells)), dtype=np.int32, include_initial=True
+    )
+    return pa.Array.from_buffers(pa.string(), len(cells), [None, pa.py_buffer(offsets), pa.py_buffer(joined.encode())])
+
+
+def _joined(parts: list[pa.Array]) -> pa.ChunkedArray:
+    """An empty cell is a missing value."""
+    empty, missing = column(["", None], pa.string())
+    chunks = [pa.concat_arrays(parts[start : start + 200]) for start in range(0, len(parts), 200)]
+    return pa.chunked_array([pc.if_else(pc.equal(chunk, empty), missing, chunk) for chunk in chunks], pa.string())
+
+
+def _padded(record: list[str], header: Header) -> list[str]:
+    """Spreadsheets leave out, or add, empty cells at the end of a row."""
     width = len(header.headings)
     named = max(position for position, heading in enumerate(header.headings, 1) if heading.strip())
+    if len(record) != width and any(map(str.strip, record[width:] if len(record) >= named else record)):
+        raise csv.Error(_ragged(record, header))
+    return (record + [""] * width)[:width]
 
-    def checked(line: int, record: list[str]) -> list[str]:
-        if len(record) != width and any(map(str.strip, record[width:] if len(record) >= named else record)):
-            raise RegateError(f"{source.name}, line {line}: {_ragged(record, header)}")
-        return record + [""] * (width - len(record))
 
-    records = starmap(checked, _records(source, header))
-    tables: list[pa.Table] = []
-    while (batch := list(islice(records, BATCH_ROWS))) or not tables:
-        cells = {name: [record[position] or None for record in batch] for name, position in wanted.items()}
-        tables.append(pa.table({name: column(texts, pa.string()) for name, texts in cells.items()}))
-    return pa.concat_tables(tables)
+def _refuse(source: Source, header: Header, error: csv.Error) -> NoReturn:
+    """Reads the file again, to name the line."""
+    for line, record in _records(source, header):
+        try:
+            _padded(record, header)
+        except csv.Error as ragged:
+            raise RegateError(f"{source.name}, line {line}: {ragged}") from None
+    raise RegateError(f"{source.name} changed while it was read: {error}")
 
 
 def _ragged(record: list[str], header: Header) -> str:

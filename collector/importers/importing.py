@@ -27,7 +27,7 @@ from regate.collector.redaction.redactor import Redactor
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.wording import counted, listed
 from regate.warehouse.records import DEFAULT_SUITE, DEFAULT_VARIANT, Outline, RunInfo, Series
-from regate.warehouse.runs.scales import rescaled_since
+from regate.warehouse.scales import rescaled_since
 from regate.warehouse.storage.errors import ConflictError
 from regate.warehouse.store import Warehouse
 

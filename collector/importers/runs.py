@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from regate.collector.ci import git
-from regate.collector.ci.github import code_from_ci
+from regate.collector.ci.systems import code_from_ci
 from regate.collector.importers import cells
 from regate.collector.importers.rows import FileRows, ParsedColumn, group_keys, to_arrow, unencoded
 from regate.collector.importers.scores import ImportedScores

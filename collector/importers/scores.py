@@ -1,4 +1,4 @@
-"""FileRows of text turned into the warehouse's table of scores, checked, normalised and redacted."""
+"""Rows of text turned into the warehouse's table of scores, checked, normalised and redacted."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from regate.collector.messages.parts import Call, Result, listed, parts_of, unwrapped
 from regate.collector.messages.values import as_text, first_at, jsonable, parsed
-from regate.datasets.constraints import same_value
+from regate.datasets.arguments import same_value
 from regate.warehouse.records import ToolCall
 
 

@@ -10,13 +10,13 @@ import click
 
 from regate.collector.adapters.interface import Agent
 from regate.collector.agents.function import FunctionAgent
-from regate.collector.agents.opening import open_agent
+from regate.collector.agents.opening import AgentGiven, open_agent
 from regate.collector.ci.git import changed_files, checkout_digest, describe_code, is_main, role_of
-from regate.collector.ci.github import in_ci
-from regate.collector.config import Config
+from regate.collector.ci.systems import in_ci
+from regate.collector.config import Config, load_config
 from regate.collector.failures import InfrastructureError
 from regate.collector.redaction.redactor import Redactor
-from regate.collector.running.console import prints_diverted
+from regate.collector.running.console import missing_baseline, prints_diverted
 from regate.collector.running.interrupts import InterruptibleLoop
 from regate.collector.running.journal import Journal, Saved, find_unfinished, refuse_changes
 from regate.collector.running.options import Options
@@ -33,9 +33,9 @@ from regate.datasets.support.wording import listed
 from regate.warehouse.records import DEFAULT_VARIANT, Code, Outline, PlannedScenario, RunInfo, Scale, Series
 from regate.warehouse.runs.tables import new_id
 from regate.warehouse.storage.keys import check_names, checked
-from regate.warehouse.store import Warehouse
+from regate.warehouse.store import Warehouse, named_warehouse
 
-__all__ = ["Collection", "Options", "open_collection", "store_kept"]
+__all__ = ["Collection", "Options", "open_collection", "run_suite", "store_kept"]
 
 
 @contextmanager
@@ -67,6 +67,25 @@ def open_collection(warehouse: Warehouse, config: Config, options: Options | Non
         raise click.exceptions.Exit(128 + (loop.signal or signal.SIGINT)) from None
     except RegateError as error:
         raise RegateError(redactor.text(str(error))) from None
+
+
+def run_suite(
+    suite: str | Path | Suite | None = None,
+    agent: AgentGiven | None = None,
+    *,
+    warehouse: str | Path | Warehouse | None = None,
+    branch: str | None = None,
+    variant: str | None = None,
+    trials: int | None = None,
+) -> str:
+    """What `collector run` does. Gives the id of the stored run, and raises if a run of main is no baseline."""
+    options = Options(suite=suite, agent=agent, branch=branch, variant=variant, trials=trials, quiet=True)
+    with open_collection(named_warehouse(warehouse), load_config(), options) as collection:
+        collection.run(collection.full_plan())
+        collection.store()
+    if collection.info.role == "baseline" and (problem := missing_baseline(collection.info, collection.table())):
+        raise RegateError(problem)
+    return collection.info.run_id
 
 
 def store_kept(warehouse: Warehouse, run_id: str) -> Saved | None:

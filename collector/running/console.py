@@ -15,7 +15,7 @@ from typing import Any, TextIO
 import pyarrow as pa
 
 from regate.collector.adapters.threads import abandoned
-from regate.collector.ci.github import in_ci, log_hides_text
+from regate.collector.ci.systems import in_ci, log_hides_text
 from regate.collector.redaction.redactor import Redactor
 from regate.datasets.support.commandline import notice
 from regate.datasets.support.wording import counted, listed

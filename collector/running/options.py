@@ -17,7 +17,7 @@ from regate.warehouse.records import Code, Shard
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    suite: Path | Suite | None = None
+    suite: str | Path | Suite | None = None
     agent: AgentGiven | None = None
     evaluators: Sequence[str] = ()  # beside those of the suite and of regate.toml
     trials: int | None = None
@@ -45,7 +45,7 @@ class Options:
         given = self.suite or config.suite
         if given is None:
             raise RegateError(f"Name the suite's file on the command line, or as `suite` in {CONFIG_FILE}.")
-        suite = given if isinstance(given, Suite) else load_suite(given)
+        suite = given if isinstance(given, Suite) else load_suite(Path(given))
         suite = suite.with_evaluators(config.declared_evaluators(self.evaluators))
         suite.check_runnable()
         return suite

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pyarrow as pa
 
 from regate.collector.ci.git import untracked_files
-from regate.collector.ci.github import in_ci
+from regate.collector.ci.systems import in_ci
 from regate.collector.failures import InfrastructureError
 from regate.collector.running.console import prints_diverted, progress
 from regate.collector.running.interrupts import InterruptibleLoop

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from regate.collector.scoring.results import PASSED, CheckResult, unrecorded
 from regate.datasets import tool_names
 from regate.datasets.agents import RecordedCall
-from regate.datasets.constraints import decoded
+from regate.datasets.arguments import decoded
 from regate.datasets.scenario import Scenario
 from regate.datasets.support.wording import listed
 from regate.datasets.tool_names import covers, permits

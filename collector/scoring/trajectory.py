@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from regate.collector.scoring.guards import Calls, names_of, reached_its_tool
 from regate.collector.scoring.results import PASSED, CheckResult, unrecorded
-from regate.datasets.constraints import decoded, differing_arguments
+from regate.datasets.arguments import decoded, differing_arguments
 from regate.datasets.scenario import ExpectedCall, Scenario
 from regate.datasets.support.wording import listed
 

@@ -10,7 +10,7 @@ from typing import Literal
 
 from pydantic import JsonValue
 
-from regate.datasets.constraints import differing_arguments
+from regate.datasets.arguments import differing_arguments
 from regate.warehouse.records import ToolCall
 
 Kind = Literal["same", "arguments", "replaced", "missing", "extra", "moved"]

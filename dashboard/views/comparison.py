@@ -67,7 +67,7 @@ def _weakened(report: Report) -> list[str]:
 
 def _suspected(report: Report) -> set[str]:
     """Blamed, but not so surely that the verdict's sentence counts them."""
-    named = {subject.partition(":")[2] for finding in report.findings for subject in finding.subjects}
+    named = {subject.name for finding in report.findings for subject in finding.subjects}
     return set(report.regressed) - named if named & set(report.regressed) else set()
 
 

@@ -57,8 +57,8 @@ def dials(place: Place) -> None:
     for setting, dial in DIALS.items():
         _slider(place, setting, dial, getattr(policy, setting))
     named = {
-        "evaluator": (lookups.evaluators(view), ["min_drops", "floors"]),
-        "tag": (lookups.tags(view), ["tag_floors"]),
+        "evaluator": (lookups.main(view).evaluators, ["min_drops", "floors"]),
+        "tag": (lookups.main(view).tags, ["tag_floors"]),
     }
     for kind, (known, settings) in named.items():
         if names := [*_with_a_setting(place, settings), *known]:

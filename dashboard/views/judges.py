@@ -52,7 +52,7 @@ def page(place: Place, visitor: Visitor) -> None:
         controls.chips(place, "tab", TABS, tabs=True)
         found = controls.sifted(place, "judges", list(judges.values()), JUDGE_COLUMNS)
     judge = judges[place.one_of("judge", [each.name for each in found] or judges)]
-    show("judges", place.view, place=place, judges=found, chosen=judge, pass_mark=assessment(place.view).pass_mark)
+    show("judges", place.view, place=place, judges=found, chosen=judge)
     noise, agreement = st.columns([1.6, 1])
     with noise:
         with controls.row(align="center"):

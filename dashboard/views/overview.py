@@ -7,21 +7,23 @@ from dataclasses import dataclass
 import plotly.graph_objects as go
 import streamlit as st
 
-from regate.analyzer.health.stories import Stories
+from regate.analyzer.history.model import LEAST_RUNS
+from regate.analyzer.history.stories import STATES
 from regate.dashboard import lookups
 from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import View, remembered
 from regate.dashboard.ui import charts, controls
+from regate.dashboard.ui.charts import Curve
 from regate.dashboard.ui.controls import Paging, Place
 from regate.dashboard.ui.markup import day, heading, message, render, show
 from regate.dashboard.views import trends, verdicts
 from regate.dashboard.views.scenarios import NO_BASELINE
-from regate.dashboard.views.trends import Followed
 from regate.datasets.support.wording import counted, listed
 
 QUESTION = "Is main healthy?"
 WINDOWS = {"60": "Last 60 runs", "20": "Last 20 runs", "200": "Last 200 runs", "all": "All runs"}
 MOST_PANELS = 8
+MOST_CHANGES = 200  # that are grouped by their commits
 ROOM = 9  # lines beside the chart
 COLUMNS = ("run_id", "started_at", "commit", "evaluator", "tag", "scenarios", "expected", "scored", "mean", "noise")
 
@@ -40,8 +42,8 @@ class Health:
 
 def page(place: Place, _: Visitor) -> None:
     view = place.view
-    if not lookups.evaluators(view):
-        show("title", question=QUESTION, answer="Main has no runs yet", more=NO_BASELINE)
+    if not lookups.main(view).evaluators:
+        show("title", question=QUESTION, answer="Main has no runs yet", more=f"{_left_out(view)} {NO_BASELINE}".strip())
         st.html(_recent(view))
         return
     health = _health(place)
@@ -86,9 +88,9 @@ def _panels(place: Place, health: Health) -> None:
 @remembered
 def _filters(view: View) -> dict[str, dict[str, str]]:
     return {
-        "evaluator": {"": "All evaluators"} | {name: name for name in lookups.evaluators(view)},
-        "tag": {"": "All tags"} | {name: name for name in lookups.tags(view)},
-        "last": WINDOWS if lookups.main_runs(view) > 20 else {"60": WINDOWS["60"]},
+        "evaluator": {"": "All evaluators"} | {name: name for name in lookups.main(view).evaluators},
+        "tag": {"": "All tags"} | {name: name for name in lookups.main(view).tags},
+        "last": WINDOWS if len(lookups.main(view).runs) > 20 else {"60": WINDOWS["60"]},
     }
 
 
@@ -118,12 +120,12 @@ def _health(place: Place) -> Health:
     suite, grouping = trends.by_evaluator(view, last, None), place.one_of("by", _groupings(view) or [""])
     chosen = trends.by_evaluator(view, last, tag)
     groups = trends.by_tag(view, last, evaluator) if grouping == "tag" else chosen
-    curves, flat = charts.without_flat([each.curve for each in trends.worst_first(groups)] if grouping else [])
+    curves, flat = charts.without_flat([curve for name, curve in groups.items() if name] if grouping else [])
     costs, paging = trends.costs(view, last), place.paged(len(curves), MOST_PANELS)
     return Health(
-        head=_head(view, suite),
-        trend=charts.trend(view, chosen[evaluator].curve) if evaluator in chosen else None,
-        attention=_attention(view, suite),
+        head=_head(view, suite[None]),
+        trend=charts.trend(view, chosen[evaluator]) if evaluator in chosen else None,
+        attention=_attention(view),
         panels_title=f"Each {grouping}",
         paging=paging,
         panels=charts.panels(view, paging.of(curves)) if curves else None,
@@ -132,54 +134,69 @@ def _health(place: Place) -> Health:
     )
 
 
-def _attention(view: View, suite: dict[str | None, Followed]) -> str:
-    waiting, steps = lookups.waiting(view), trends.steps(suite)[:3]
+def _attention(view: View) -> str:
+    main, waiting = lookups.main(view), lookups.waiting(view)
+    lasting = [decline for decline in main.declines if decline.current]
+    past = [change for change in main.changes if not (change.current or change.scenario_id or change.tag)]
+    past.sort(key=lambda change: change.first_bad.started_at, reverse=True)
+    steps = trends.together([*lasting[:MOST_CHANGES], *past[:MOST_CHANGES]])[:3]
     room = ROOM - 2 * min(len(waiting), 4) - 2 * max(len(steps), 1)
-    stories = [story for story in lookups.stories(view).stories[:room] if story.rate != 1] if room > 1 else []
+    stories = [story for story in lookups.stories(view)[:room] if story.rate != 1] if room > 1 else []
     return render("attention", view, waiting=waiting, most=3, steps=steps, stories=stories)
 
 
-def _head(view: View, suite: dict[str | None, Followed]) -> str:
-    stories, whole = lookups.stories(view).stories, suite[None]
+def _head(view: View, whole: Curve) -> str:
     gated = [verdict for verdict in lookups.recent_verdicts(view) if verdict.outcome != "unscored"][:30]
-    answer, more = _answer(view, suite, lookups.stories(view))
+    answer, more = _answer(view, whole)
     return render(
         "health",
         view,
         question=QUESTION,
         answer=answer,
         more=more,
-        whole=whole.curve,
-        falls=whole.falls,
-        states=Counter(story.state for story in stories),
+        whole=whole,
+        fallen=any(each.current and not each.scenario_id for each in lookups.main(view).declines),
+        states=Counter(story.state for story in lookups.stories(view)),
         waiting=len(lookups.waiting(view)),
         outcomes=Counter(verdict.outcome for verdict in gated),
     )
 
 
-def _answer(view: View, suite: dict[str | None, Followed], told: Stories) -> tuple[str, str]:
-    broken = [story.scenario_id for story in told.stories if story.state == "broken"]
-    vetoed = [story.scenario_id for story in told.stories if told.vetoes[story.row, -1]]
-    whole = suite[None]
-    runs = len(whole.curve.points)
-    which = f"{listed(broken, 3)} {'is' if len(broken) == 1 else 'are'} broken." if broken else ""
-    if whole.curve.values[-1] is None:
-        return "Main's newest run was an outage", f"Too little of it was scored to say anything. {which}"
-    if vetoed:
-        return "Main trips a veto", f"Its newest run has one in {listed(vetoed, 3)}. {which}"
-    if fallen := next((each for each in (whole, *trends.worst_first(suite)) if each.drop), None):
-        step = fallen.falls[0]
-        where = "" if fallen is whole else f" on {fallen.curve.title}"
-        points = counted(round(fallen.drop * 100), "point")
-        return f"Main is down {points}{where} since {day(step.first.started_at, view)}", which
-    if broken:
-        return f"{counted(len(broken), 'scenario')} broke on main", f"{which} The mean hides that."
-    if runs < 3:
-        return "Too early to tell", f"Main has {counted(runs, 'run')}. A trend shows from the third."
-    calm = f"No lasting drop and no newly broken scenario in its last {counted(runs, 'run')}."
-    if whole.curve.values[-1] < (whole.curve.low[-1] or 0):
+def _left_out(view: View) -> str:
+    left_out = lookups.main(view).left_out
+    return f"Run {left_out[0].run_id} is no baseline: {left_out[1]}." if left_out else ""
+
+
+def _answer(view: View, whole: Curve) -> tuple[str, str]:
+    main, stories = lookups.main(view), lookups.stories(view)
+    lasting = [decline for decline in main.declines if decline.current]
+    fallen = {decline.scenario_id for decline in lasting}
+    states = {
+        state: [s.scenario_id for s in stories if s.state == state and s.scenario_id in fallen] for state in STATES
+    }
+    broken, worse = states["broken"], states["got worse"]
+    which = f"{listed(broken, 3)} {'is' if len(broken) == 1 else 'are'} broken. " if broken else ""
+    which += f"{listed(worse, 3)} got worse. " if worse else ""
+    if vetoed := [story.scenario_id for story in stories if story.vetoed]:
+        return "Main trips a veto", f"Its newest run has one in {listed(vetoed, 3)}. {which}{_left_out(view)}"
+    if lasting and (fall := lasting[0]).scenario_id is None:
+        where = f" on {fall.evaluator}" if len(main.evaluators) > 1 else ""
+        where += f" in the tag {fall.tag}" if fall.tag else ""
+        points = counted(round(fall.before * 100) - round(fall.after * 100), "point")
+        return f"Main is down {points}{where} since {day(fall.first_bad.started_at, view)}", which + _left_out(view)
+    if lasting:
+        what = (
+            f"{counted(len(broken), 'scenario')} broke" if broken else f"{counted(len(fallen), 'scenario')} got worse"
+        )
+        return f"{what} on main", f"{which}The mean hides that. {_left_out(view)}"
+    if main.left_out:
+        return "Main's newest run is left out", _left_out(view)
+    if len(main.runs) < LEAST_RUNS:
+        return "Too early to tell", f"Main has {counted(len(main.runs), 'run')}. A trend takes {LEAST_RUNS}."
+    calm = f"No lasting drop in the suite, a tag or a scenario, in its {counted(len(main.runs), 'run')}."
+    if whole.low and (whole.values[-1] or 0) < (whole.low[-1] or 0):
         return "Main's newest run is unusually low", f"{calm} The next run will show whether it lasts."
-    if failing := sum(story.state == "always failing" for story in told.stories):
+    if failing := sum(story.state in ("always failing", "broken") for story in stories):
         return "Main is steady", f"{calm} {counted(failing, 'scenario')} always {'fails' if failing == 1 else 'fail'}."
     return "Main is healthy", calm
 

@@ -8,7 +8,7 @@ from typing import Any
 import plotly.graph_objects as go
 import streamlit as st
 
-from regate.analyzer.health.stories import Story
+from regate.analyzer.history.stories import RECENT_RUNS, Story
 from regate.analyzer.policy.checks import LONGEST_QUARANTINE
 from regate.analyzer.policy.quarantine import lift, quarantine
 from regate.dashboard import lookups
@@ -17,11 +17,11 @@ from regate.dashboard.site import View, remembered
 from regate.dashboard.ui import charts, controls
 from regate.dashboard.ui.controls import Columns, Place, fields
 from regate.dashboard.ui.markup import day, heading, render, show
-from regate.dashboard.views.scenarios import Strips, quarantined
+from regate.dashboard.views.scenarios import Strips
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.validation import did_you_mean
 from regate.datasets.support.wording import counted
-from regate.warehouse.trends.scenarios import PathTaken
+from regate.warehouse.trends.tool_paths import PathTaken
 
 PATH_RUNS = 20
 PAGE_SIZE = 10
@@ -33,6 +33,7 @@ PATH_COLUMNS: Columns[PathTaken] = {
 USUAL_QUARANTINE = timedelta(days=14)
 ADVICE = {
     "flaky": "It would still run and show, but only a veto in it could stop a change.",
+    "got worse": "It got worse at one point and stayed so, which needs a fix. A quarantine would only hide that.",
     "broken": "It is broken rather than flaky, so it needs a fix. A quarantine would only hide that.",
 }
 
@@ -65,7 +66,7 @@ def page(place: Place, visitor: Visitor) -> None:
 
 
 def _paths(place: Place, paths: list[PathTaken]) -> None:
-    runs = counted(min(PATH_RUNS, lookups.main_runs(place.view)), "run")
+    runs = counted(min(PATH_RUNS, len(lookups.main(place.view).runs)), "run")
     hint = f"In main's last {runs}." if paths else "These runs did not record tool calls."
     with controls.row(align="center"):
         heading("The tool paths it takes", hint)
@@ -78,20 +79,19 @@ def _paths(place: Place, paths: list[PathTaken]) -> None:
 @remembered
 def _tell(view: View, name: str) -> Told:
     stories = lookups.stories(view)
-    story = next((story for story in stories.stories if story.scenario_id == name), None)
+    story = next((story for story in stories if story.scenario_id == name), None)
     if story is None:
-        hint = did_you_mean(name, [story.scenario_id for story in stories.stories])
+        hint = did_you_mean(name, [story.scenario_id for story in stories])
         raise RegateError(f"Main's newest run has no scenario {name!r}, so it has no story yet.{hint}")
-    planned, strips = lookups.planned(view).get(name), Strips.of(view, stories)
+    planned, strips = lookups.main(view).scenarios.get(name), Strips.of(view)
     names = [name, *(planned.aliases if planned else ())]
-    rows = view.history.scenario(view.series, names, lookups.STORY_RUNS).to_pylist()
+    rows = view.history.scenario(view.series, names, RECENT_RUNS).to_pylist()
     latest = view.warehouse.read_trials(view.warehouse.find_run(rows[-1]["run_id"]), names, spans=False)
     head = render(
         "scenario_head",
         view,
         story=story,
-        sentence=_sentence(view, story, strips.runs),
-        runs=strips.runs,
+        sentence=_sentence(view, story),
         trial=latest[0] if latest else None,
         earlier_names=names[1:],
         edited=_last_edit(rows),
@@ -107,11 +107,14 @@ def _tell(view: View, name: str) -> Told:
     )
 
 
-def _sentence(view: View, story: Story, runs: list[dict[str, Any]]) -> str:
+def _sentence(view: View, story: Story) -> str:
     record = f"{story.passed:,} of {counted(story.scored, 'trial')} passed"
-    if story.since is None or story.before is None:
-        return f"{record} in main's last {counted(len(runs), 'run')}."
-    return f"Since {day(runs[story.since]['started_at'], view)}, {record}. Before that, {story.before:.0%} did."
+    recent = f"{record} in main's last {counted(len(story.rates), 'run')}."
+    if (change := story.change) is None:
+        return recent
+    since = day(change.first_bad.started_at, view)
+    moved = f"Its {change.evaluator} went from {change.before:.0%} to {change.after:.0%} on {since}."
+    return f"{moved} {recent} Before the change, {story.before:.0%} did."
 
 
 def _last_edit(rows: list[dict[str, Any]]) -> dict[str, Any] | None:
@@ -139,8 +142,8 @@ def _curves(name: str, rows: list[dict[str, Any]]) -> list[charts.Curve]:
 def _quarantine(view: View, story: Story, visitor: Visitor) -> None:
     name, suite, today = story.scenario_id, view.series.suite, datetime.now(UTC).date()
     entries = [entry for entry in lookups.policy(view)[0].quarantines if entry.scenario_id == name]
-    held = entries[-1] if name in quarantined(view) else None
-    planned = lookups.planned(view).get(name)
+    held = entries[-1] if name in lookups.main(view).quarantined else None
+    planned = lookups.main(view).scenarios.get(name)
     critical = planned is not None and planned.severity == "critical"
     advice = "A critical scenario cannot be quarantined." if critical else ADVICE.get(story.state)
     show("quarantine", view, held=held, advice=advice or "It is not flaky, so it needs none.")

@@ -1,70 +1,48 @@
-"""Main's means and costs as curves, with the levels and steps that the analyzer finds in them."""
+"""Main's means and costs as curves. Their levels and steps are those of the analyzer's model of main."""
 
-import math
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from itertools import takewhile
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from regate.analyzer.stats.trend import find_trend
+from regate.analyzer.history.changes import LevelChange
+from regate.analyzer.history.model import MainModel
+from regate.analyzer.stats.intervals import Z
+from regate.dashboard import lookups
 from regate.dashboard.site import View, remembered
 from regate.dashboard.ui import charts
-from regate.dashboard.ui.charts import Curve, Point
-from regate.warehouse.runs.baselines import LEAST_SCORED_SHARE
-
-
-@dataclass(frozen=True)
-class Step:
-    previous: Point  # the last run at the old level
-    first: Point
-    before: float
-    after: float
-    is_slide: bool
-    names: tuple[str, ...]  # what moved
-
-
-@dataclass(frozen=True)
-class Followed:
-    curve: Curve
-    steps: list[Step]
-
-    @property
-    def falls(self) -> list[Step]:
-        """The steps down since it last rose."""
-        return list(takewhile(lambda step: step.after < step.before, reversed(self.steps)))[::-1]
-
-    @property
-    def drop(self) -> float:
-        return sum(step.before - step.after for step in self.falls)
+from regate.dashboard.ui.charts import Curve
 
 
 @remembered
-def by_evaluator(view: View, last: int | None, tag: str | None) -> dict[str | None, Followed]:
-    return _followed(view.history.trend(view.series, last, tag), "evaluator")
+def by_evaluator(view: View, last: int | None, tag: str | None) -> dict[str | None, Curve]:
+    """The largest lasting drop first. None stands for all evaluators together."""
+    main, rows = lookups.main(view), defaultdict(list)
+    for row in view.history.trend(view.series, last, tag).to_pylist():
+        rows[row["evaluator"]].append(row)
+    names = sorted(rows, key=lambda name: (-_drop(main, name, tag), name or ""))
+    return {name: _curve(main, name or "", rows[name], name, tag) for name in names}
 
 
 @remembered
-def by_tag(view: View, last: int | None, evaluator: str | None) -> dict[str | None, Followed]:
-    return _followed(view.history.tag_trend(view.series, last, evaluator), "tag")
+def by_tag(view: View, last: int | None, evaluator: str | None) -> dict[str | None, Curve]:
+    main, rows = lookups.main(view), defaultdict(list)
+    for row in view.history.tag_trend(view.series, last, evaluator).to_pylist():
+        rows[row["tag"]].append(row)
+    tags = sorted(rows.keys() & main.tags, key=lambda tag: (-_drop(main, evaluator, tag), tag))
+    return {tag: _curve(main, tag, rows[tag], evaluator, tag) for tag in tags}
 
 
-def worst_first(groups: Mapping[str | None, Followed]) -> list[Followed]:
-    parts = (each for name, each in groups.items() if name is not None)
-    return sorted(parts, key=lambda each: (-each.drop, each.curve.title))
-
-
-def steps(groups: Mapping[str | None, Followed]) -> list[Step]:
-    """Newest first. Steps at one run are one, with the figures of the whole suite if that moved too."""
-    found: dict[tuple[str, bool], Step] = {}
-    for each in (groups[None], *(worst_first(groups) if len(groups) > 2 else ())):
-        for step in each.steps:
-            key = step.first.run_id, step.after < step.before
-            found[key] = replace(found[key], names=found[key].names + step.names) if key in found else step
-    return sorted(found.values(), key=lambda step: step.first.started_at, reverse=True)
+def together(changes: Iterable[LevelChange]) -> list[list[LevelChange]]:
+    """Changes that may have come with one commit, in the order of the first of each."""
+    groups: list[list[LevelChange]] = []
+    for change in changes:
+        same = next((g for g in groups if g[0].overlaps(change) and g[0].current == change.current), None)
+        if same is None:
+            groups.append(same := [])
+        same.append(change)
+    return groups
 
 
 def costs(view: View, last: int | None) -> list[Curve]:
@@ -82,28 +60,31 @@ def costs(view: View, last: int | None) -> list[Curve]:
     return [curve for curve in curves if any(value is not None for value in curve.values)]
 
 
-def _followed(table: pa.Table, by: str) -> dict[str | None, Followed]:
-    groups = defaultdict(list)
-    for row in table.to_pylist():
-        groups[row[by]].append(row)
-    return {name: _follow(name, own) for name, own in groups.items()}
+def _changes(main: MainModel, evaluator: str | None, tag: str | None) -> list[LevelChange]:
+    return [c for c in main.changes if c.scenario_id is None and c.tag == tag and evaluator in (None, c.evaluator)]
 
 
-def _follow(name: str | None, runs: list[dict[str, Any]]) -> Followed:
-    points = charts.points(runs)
-    # The mean of whatever survived an outage says nothing of the agent.
-    means = [run["mean"] if run["scored"] >= LEAST_SCORED_SHARE * run["expected"] else None for run in runs]
-    trend = find_trend(np.array(means, float), [run["noise"] for run in runs])
-    low, level, high = (
-        [None if math.isnan(value) else round(min(max(value, 0), 1), 4) for value in line.tolist()]
-        for line in (trend.low, trend.level, trend.high)
+def _drop(main: MainModel, evaluator: str | None, tag: str | None) -> float:
+    return sum(change.before - change.after for change in _changes(main, evaluator, tag) if change.current)
+
+
+def _curve(main: MainModel, title: str, runs: list[dict[str, Any]], evaluator: str | None, tag: str | None) -> Curve:
+    points, means = charts.points(runs), [run["mean"] for run in runs]
+    places = {point.run_id: place for place, point in enumerate(points)}
+    misses, sd = main.misses(evaluator, tag)
+    level = np.array(means, float) - [misses.get(point.run_id, np.nan) for point in points]
+    known = np.flatnonzero(~np.isnan(level))
+    if not len(known):
+        return Curve(title, points, means)
+    level = np.interp(np.arange(len(level)), known, level[known], left=np.nan)
+    low, middle, high = (
+        [None if np.isnan(value) else value for value in (level + shift).clip(0, 1).round(4).tolist()]
+        for shift in (-Z * sd, 0, Z * sd)
     )
-    # In whole points, so that a step's size is the difference of the two levels as they are shown.
-    shifts = [(shift, round(shift.before, 2), round(shift.after, 2)) for shift in trend.shifts]
-    marks = [(shift.first, after - before) for shift, before, after in shifts if after != before]
-    steps = [
-        Step(points[s.previous], points[s.first], before, after, s.is_slide, (name or "the whole suite",))
-        for s, before, after in shifts
-        if after != before
-    ]
-    return Followed(Curve(name or "", points, means, low=low, level=level, high=high, steps=marks), steps)
+    steps = []
+    for group in together(_changes(main, evaluator, tag)):
+        if first := places.get(group[0].first_bad.run_id):
+            share = sum(main.weight(c.evaluator, tag) * (c.after - c.before) for c in group)
+            moved = round(group[0].after, 2) - round(group[0].before, 2) if evaluator else share
+            steps += [(first, moved)] if round(moved, 2) else []
+    return Curve(title, points, means, low=low, level=middle, high=high, steps=steps)

@@ -13,7 +13,7 @@ from regate.dashboard.ui import differences
 from regate.dashboard.ui.controls import Place
 from regate.dashboard.ui.markup import LONGEST_TEXT, clipped, render
 from regate.warehouse.records import RunRef, Score, Trial
-from regate.warehouse.trends.scenarios import PASS_MARK
+from regate.warehouse.runs.pass_marks import pass_mark
 
 Found = list[tuple[str, Trial]]  # with its run's id
 
@@ -108,7 +108,11 @@ def side_by_side(
 def _judged(found: Found, usual: dict[str, float], focus: str | None) -> list[Shown]:
     trials = []
     for run_id, trial in found:
-        failed = {s.evaluator for s in trial.scores if s.veto or (s.score is not None and s.score < PASS_MARK)}
+        failed = {
+            s.evaluator
+            for s in trial.scores
+            if s.veto or (s.score is not None and s.score < pass_mark(judged=bool(s.judge)))
+        }
         lower = {s.evaluator for s in trial.scores if s.evaluator == focus and fell_short(s, usual)}
         trials.append(Shown(run_id, trial, frozenset(failed | lower)))
     return trials

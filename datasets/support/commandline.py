@@ -15,6 +15,7 @@ from typing import Any
 import click
 
 from regate.datasets.support.errors import RegateError
+from regate.datasets.support.locations import DEFAULT_WAREHOUSE, WAREHOUSE_VARIABLE
 
 EXIT_ERROR = 2
 EXIT_UNSCORED = 4
@@ -25,8 +26,8 @@ HELP_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110
 warehouse_option = click.option(
     "--warehouse",
     "location",
-    envvar="REGATE_WAREHOUSE",
-    default=".regate",
+    envvar=WAREHOUSE_VARIABLE,
+    default=DEFAULT_WAREHOUSE,
     show_default=True,
     show_envvar=True,
     metavar="DIR|s3://BUCKET/PREFIX",

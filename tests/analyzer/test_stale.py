@@ -17,7 +17,7 @@ def test_uncovered_and_uncalled_tools_and_scenarios_that_always_fail():
         {"id": "flaky", "prompt": "p", "expected_trajectory": ["search"]},
         {"id": "unrecorded", "prompt": "p", "expected_trajectory": ["stock"]},
     )
-    rows = "price,1,search>get_price,\nrefund,0,shop___refund,\nflaky,0,[],\nunrecorded,0,,late\nremoved,0,old,\n"
+    rows = "price,1,search>get_price,\nrefund,0,shop___refund,\nflaky,0,[],\nunrecorded,1,,\nremoved,0,old,\n"
     imported(HEADER + rows * 2, "--branch", "main")
     imported(HEADER + rows + "flaky,1,search,\n", "--branch", "main")
     imported(HEADER + "price,1,price_of>experiment,\n", "--branch", "fix")

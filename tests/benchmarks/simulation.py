@@ -14,19 +14,21 @@ import numpy as np
 import pyarrow as pa
 
 from regate.analyzer import Policy, compare
-from regate.analyzer.health.drift import FALSE_ALARMS
-from regate.analyzer.stats.drift import find_drift
-from regate.analyzer.stats.scores import Scores
+from regate.analyzer.history.model import FALSE_ALARMS
+from regate.analyzer.stats.levels import find_levels
+from regate.analyzer.stats.scores import Cells, Scores
 from tests.benchmarks import simulation_teams as teams
 
 POLICY = Policy()
 COLUMNS = ("stopped", "failed", "adaptive", "adaptive_failed", "trials", "rounds", "named_first")
 
 
+def verdict_on(team, scores, policy=POLICY):
+    return compare(teams.runs_table(team.history), teams.runs_table(scores, len(team.history)), policy)
+
+
 def fixed_verdict(team, trials=3):
-    runs, size = team.history.shape[:2]
-    scores = team.draw(np.arange(size).repeat(trials)).reshape(1, size, trials, -1)
-    return compare(teams.runs_table(team.history), teams.runs_table(scores, runs))
+    return verdict_on(team, team.run(trials))
 
 
 def adaptive_verdict(team, policy=POLICY):
@@ -97,8 +99,14 @@ def drift_alarms(scores):
     run, scenario, _, evaluator = place = np.nonzero(~np.isnan(scores))
     width = scores.shape[3]
     parts = Scores(run, scenario, evaluator, scores[place]).by_evaluator(width)
-    found = [find_drift(rows, scores.shape[1], FALSE_ALARMS / width) for rows in parts]
-    return any(drift.falls or any(shift.after < shift.before for shift in drift.trend.shifts) for drift in found)
+    counted, tags = np.ones(scores.shape[1], bool), np.arange(scores.shape[1])[:, None] % 4 == np.arange(4)
+    for rows in parts:
+        cells = Cells(rows, scores.shape[1])
+        levels = find_levels(cells.tally(rows.score), cells.total(rows.score**2), counted, tags, FALSE_ALARMS / width)
+        series = [levels.suite.changes, *(tag.changes for tag in levels.tags), *levels.scenarios.values()]
+        if any(change.after < change.before for changes in series for change in changes):
+            return True
+    return False
 
 
 def sliding(rng, agent, runs):

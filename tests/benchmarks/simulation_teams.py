@@ -189,15 +189,23 @@ class Team:
         """One new trial of the candidate for each of `scenarios`, as [trial, evaluator]."""
         return try_scenarios(self.rng, self.candidate, self.scoring, scenarios)
 
+    def run(self, trials):
+        """A run of the candidate, as [1, scenario, trial, evaluator]."""
+        size = len(self.candidate.rates)
+        return self.draw(np.arange(size).repeat(trials)).reshape(1, size, trials, -1)
+
 
 def try_scenarios(rng, agent, scoring, scenarios):
     return scoring(rng, rng.random(len(scenarios)) < agent.rates[scenarios], agent.polish[scenarios])
 
 
-def new_team(rng, scenarios=30, runs=10, trials=3, scoring=pass_fail, history=steady, change=unchanged):
-    *on_main, now = history(rng, new_agent(rng, scenarios), runs)
+def new_team(
+    rng, scenarios=30, runs=10, trials=3, scoring=pass_fail, history=steady, change=unchanged, agent=new_agent
+):
+    *on_main, now = history(rng, agent(rng, scenarios), runs)
+    scenarios = len(now.rates)
     every = np.arange(scenarios).repeat(trials)
-    scores = np.stack([try_scenarios(rng, agent, scoring, every) for agent in on_main])
+    scores = np.stack([try_scenarios(rng, then, scoring, every) for then in on_main])
     scores = scores.reshape(runs, scenarios, trials, -1)
     if history is gaps:
         scores[rng.random(scores.shape) < 0.1] = np.nan

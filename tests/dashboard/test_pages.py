@@ -1,18 +1,23 @@
 """What each page says, read from a running dashboard without a browser."""
 
+import json
 import re
 from dataclasses import replace
 from datetime import timedelta
 
+import numpy as np
 import pyarrow as pa
 import pytest
+from click.testing import CliRunner
 
+from regate.analyzer.commands import main as analyzer
 from regate.analyzer.gate.judging import store_report
 from regate.analyzer.policy.versions import save_policy, stored_policy
 from regate.analyzer.rules.policy import Policy
 from regate.warehouse.records import Code, RunInfo, Score, Series, Shard, Trial
 from regate.warehouse.runs.tables import new_id, trials_table
 from regate.warehouse.store import Warehouse
+from tests.analyzer.health.test_model import store_history
 from tests.dashboard import histories
 from tests.dashboard.histories import gate, store
 from tests.dashboard.serving import dashboard, session
@@ -100,20 +105,41 @@ def test_a_step_on_main_is_told_with_its_runs(visit, warehouse):
         store(warehouse, "step", number, failures={"price": 3 * (number >= 10), "stock": number % 3})
     health = visit("?suite=step")
     before, after = map(int, re.search(r"▼ (\d+)% → (\d+)%", health.text).groups())
-    assert f"Main is down {before - after} points since" in health.text
-    assert 12 <= before - after <= 14
+    assert f"Main is down {before - after} points on correct since" in health.text
+    assert 22 <= before - after <= 28
     assert "Last good step-9, first bad step-10" in health.text
     assert "price is broken." in health.text
-    assert "down from" in health.text
     assert "usually" not in health.text  # of the new level, it would say that all is as ever
     assert "1 broken, 1 flaky, of 4 scenarios" in visit("scenarios?suite=step").text
     assert visit("scenarios?suite=step&state=flaky").links(r"scenario\?") == [
         "./scenario?suite=step&amp;scenario=stock"
     ]
     story = visit("scenario?suite=step&scenario=price")
-    assert "0 of 18 trials passed. Before that, 100% did." in story.text
+    assert "0 of 18 trials passed in main's last 6 runs. Before the change, 100% did." in story.text
     [both_runs] = [link for link in story.links("run") if "baseline" in link]
     assert "against step-9" in visit(both_runs).text
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_pages_name_the_drops_and_commits_that_drift_does(visit, warehouse, seed):
+    rng, suite = np.random.default_rng(seed), f"random{seed}"
+    runs, names = int(rng.integers(8, 90)), [f"s{number}" for number in range(rng.integers(2, 12))]
+    rates = np.tile(rng.choice([1, 0.95, 0.6], len(names)), (runs, 1))
+    for _ in range(seed % 4):
+        start, end = sorted(rng.integers(1, 2 * runs, 2) // [2, 1])
+        rates[start:end, rng.random(len(names)) < rng.choice([0.3, 1])] *= rng.choice([0, 0.5])
+    store_history(warehouse, dict(zip(names, rng.binomial(3, rates).T.tolist(), strict=True)), suite)
+
+    drift = CliRunner().invoke(analyzer, ["drift", "--suite", suite, "--json", "--warehouse", warehouse.location])
+    lasting = [decline for decline in json.loads(drift.stdout)["declines"] if decline["current"]]
+    health = visit(f"?suite={suite}").text
+    assert bool(re.search(r"Main is down|(broke|got worse) on main", health)) == bool(lasting) == drift.exit_code
+    assert not lasting or lasting[0]["last_good"]["commit"][:7] in health
+    fallen = {decline["scenario_id"]: decline["first_bad"]["commit"][:7] for decline in lasting}
+    for name in names[:4]:
+        story = visit(f"scenario?suite={suite}&scenario={name}").text
+        assert bool(re.search("✕ Broken|▼ Got worse", story)) == (name in fallen)
+        assert name not in fallen or f"and {fallen[name]}" in story
 
 
 def test_a_sharded_run_is_compared_whole(visit, warehouse):
@@ -132,8 +158,8 @@ def test_an_outage_on_main_is_a_gap_and_no_fall(visit, warehouse):
     lost = [Trial(scenario_id=name, trial=0, scores=(Score(evaluator="correct", status="unscored"),)) for name in "ab"]
     store(warehouse, "outage", 8, trials=[histories.trial("price", 0, passes=False), *lost])
     text = visit("?suite=outage").text
-    assert "Main's newest run was an outage" in text
-    assert "1 of 3 scored" in text
+    assert "Main's newest run is left out" in text
+    assert "only 33% of its trials were scored" in text
     assert "Nowhere" in text
 
 

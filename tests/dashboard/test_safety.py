@@ -28,7 +28,9 @@ def get(url, **headers):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, regate.dashboard.launcher; print({'streamlit', 'pyarrow', 'pydantic'} & set(sys.modules))"
+    code = (
+        "import sys, regate.dashboard.server.launcher; print({'streamlit', 'pyarrow', 'pydantic'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

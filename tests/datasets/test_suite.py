@@ -162,7 +162,7 @@ def test_the_schema_takes_the_example_and_refuses_a_typo():
 def test_jsonschema_is_imported_only_for_constraints(tmp_path):
     (tmp_path / "a.yaml").write_text("- {prompt: Hi, forbidden_tools: x}")
     script = (
-        "import sys, regate.collector.checks.exact, regate.datasets.loading as loading;"
+        "import sys, regate.collector.scoring.exact, regate.datasets.reading.loading as loading;"
         "loading.load_suite('a.yaml'); print('jsonschema' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"

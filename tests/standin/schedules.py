@@ -62,7 +62,7 @@ async def collect(aws, name, shop, faults, seed=0):
         await agent.verify()
     finally:
         await agent.close()
-    return runtime, trials
+    return runtime, list({(t.scenario_id, t.trial): t for t in trials}.values())  # a later record replaces an earlier
 
 
 def _table(trials, day):

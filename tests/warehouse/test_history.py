@@ -7,8 +7,8 @@ from regate.warehouse.runs import files
 from regate.warehouse.runs.tables import trials_table
 from regate.warehouse.store import Warehouse
 from regate.warehouse.trends import packs, sources
-from regate.warehouse.trends.scenarios import PathTaken
 from regate.warehouse.trends.timeline import CELL_SCHEMA, COST_SCHEMA, TREND_SCHEMA
+from regate.warehouse.trends.tool_paths import PathTaken
 from tests.warehouse.examples import SERIES, at, overwrite, policy, review, run, score_review, verdict
 
 
@@ -69,15 +69,12 @@ def test_tables_have_their_schemas(folder, filled):
     history = History(folder)
     tables = [history.trend(SERIES), history.cells(SERIES), history.costs(SERIES)]
     assert [table.schema for table in tables] == [TREND_SCHEMA, CELL_SCHEMA, COST_SCHEMA]
-    assert history.flakiness(SERIES).num_rows == 4 * filled
     assert (history.runs(SERIES, "baseline", search="R").total, history.verdicts(SERIES).total) == (filled, 0)
 
 
-def test_flakiness_is_disagreement_within_a_run(folder):
+def test_a_tool_path_counts_its_scored_trials(folder):
     folder.store_run(*run("one", 1, scores={"flaky": [1, 0, 1], "stepped": [1, 1], "once": [1]}))
     folder.store_run(*run("two", 2, scores={"flaky": [1, 1, None], "stepped": [0, 0], "once": [0]}))
-    rows = [row for row in History(folder).flakiness(SERIES).to_pylist() if row["evaluator"]]
-    assert [(row["scenario_id"], row["flakiness"]) for row in rows] == [("flaky", 0.5), ("stepped", 0), ("once", None)]
     assert History(folder).tool_paths(SERIES, ["flaky"]) == [PathTaken(("search",), 5, 4, "two")]
 
 

@@ -194,7 +194,7 @@ def test_storing_and_reading_import_nothing_heavy(folder):
 import sys
 from regate.warehouse.records import *
 from regate.warehouse.store import Warehouse
-from regate.warehouse.tables import trials_table
+from regate.warehouse.runs.tables import trials_table
 warehouse = Warehouse({folder.location!r})
 scores = trials_table([Trial(scenario_id="a", trial=0, scores=[Score(evaluator="e")])])
 for _ in range(2):

@@ -86,15 +86,24 @@ def test_views_and_packs_agree(folder):
     folder.store_run(*run("one", 1, scores={"a": [1, 0, 0.7], "b": [1, None]}))
     folder.store_run(*run("two", 2, scores={"a": [0.2, 0], "b": [1, 0]}))
     folder.store_runs([run("part", 3, filtered=True), run("pr", 4, "candidate")])
-    history = History(folder)
-    for packed, view in (history.trend(SERIES), "trend"), (history.flakiness(SERIES), "flakiness"):
-        names = [
-            name for name in packed.column_names if name not in ("started_at", "commit", "tag", "expected", "noise")
-        ]
-        expected = sorted(tuple(row.values()) for row in packed.select(names).to_pylist() if row["evaluator"])
-        assert values(folder, f"SELECT {', '.join(names)} FROM {view} ORDER BY ALL") == list(
-            map(pytest.approx, expected)
-        )
+    crashed = [Score(evaluator="correct", status="agent_failed", score=0)] * 2
+    info, *_ = run("crashed", 5)
+    folder.store_run(
+        info, trials_table([Trial(scenario_id="a", trial=n, scores=(s,)) for n, s in enumerate(crashed)], info)
+    )
+    folder.store_run(*run("lost", 6, scores={"a": [1, None, None], "b": [None, None]}))
+    names = ["run_id", "evaluator", "scenarios", "scored", "mean"]
+    packed = History(folder).trend(SERIES).select(names).to_pylist()
+    expected = sorted(tuple(row.values()) for row in packed if row["evaluator"])
+    assert {row[0] for row in expected} == {"one", "two"}
+    assert values(folder, f"SELECT {', '.join(names)} FROM trend ORDER BY ALL") == list(map(pytest.approx, expected))
+
+
+def test_flakiness_is_disagreement_within_a_run(folder):
+    folder.store_run(*run("one", 1, scores={"flaky": [1, 0, 1], "stepped": [1, 1], "once": [1]}))
+    folder.store_run(*run("two", 2, scores={"flaky": [1, 1, None], "stepped": [0, 0], "once": [0]}))
+    rows = values(folder, "SELECT scenario_id, flakiness FROM flakiness ORDER BY ALL")
+    assert rows == [("flaky", 0.5), ("once", None), ("stepped", 0)]
 
 
 @pytest.mark.parametrize(

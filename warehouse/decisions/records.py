@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import AwareDatetime
 
+from regate.warehouse.decisions.subjects import Subject
 from regate.warehouse.records import Code, Record, Series
 
 Outcome = Literal["pass", "fail", "review", "unscored"]
@@ -38,7 +39,7 @@ class VerdictReview(Record):
     verdict_id: str
     run_id: str
     code: Code
-    findings: tuple[str, ...] = ()
+    findings: tuple[Subject, ...] = ()
     # git patch ids of the whole change, then of each commit. They show its merge after a squash or a rebase.
     patches: tuple[str, ...] = ()
 

@@ -1,6 +1,11 @@
-"""Whether a run is fit to be a baseline. The job that makes it and the gate that reads it both ask here."""
+"""Which runs are main's. The job that makes a run, the gate, the reports and every page ask here.
 
-from collections import Counter
+sql/main_scores.sql says the same to engines that cannot run Python.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
@@ -8,6 +13,40 @@ from regate.warehouse.records import RunInfo
 from regate.warehouse.runs.tables import column
 
 LEAST_SCORED_SHARE = 0.8
+
+
+class Described(Protocol):
+    @property
+    def info(self) -> RunInfo: ...
+
+
+Run = TypeVar("Run", bound=Described)
+
+
+def with_shards_joined(newest_first: Iterable[Run]) -> Iterator[list[Run]]:
+    """Each whole pass over the suite: one run, or every shard of one commit."""
+    partial: dict[object, dict[int, Run]] = defaultdict(dict)
+    for run in newest_first:
+        if (shard := run.info.shard) is None:
+            yield [run]
+            continue
+        key = (run.info.code.commit, run.info.configuration, shard.count)
+        partial[key].setdefault(shard.index, run)
+        if len(partial[key]) == shard.count:
+            yield list(partial.pop(key).values())
+
+
+def without_unconfirmed_cut(runs: list[list[Run]], scenarios_of: Callable[[Run], Iterable[str]]) -> list[list[Run]]:
+    """An import does not say that it was filtered. One that lacks much of the run before it waits for a second."""
+    if len(runs) < 2 or runs[0][0].info.source == "collector":
+        return runs
+    newest, before = ({name for run in shards for name in scenarios_of(run)} for shards in runs[:2])
+    return runs[1:] if newest < before and len(newest) < LEAST_SCORED_SHARE * len(before) else runs
+
+
+def why_left_out(info: RunInfo, unfit: str | None) -> str:
+    """Of a run that is not among main's. `unfit` is what `why_no_baseline` said."""
+    return unfit or ("its other shards are missing" if info.shard else "it lacks much of the run before it")
 
 
 def why_no_baseline(info: RunInfo, scores: pa.Table) -> str | None:

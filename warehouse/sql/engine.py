@@ -4,6 +4,9 @@ from importlib.resources import files
 
 import duckdb
 
+from regate.warehouse.runs.baselines import LEAST_SCORED_SHARE
+from regate.warehouse.runs.pass_marks import PASSED_SQL
+
 
 def connect(spill: str = "") -> duckdb.DuckDBPyConnection:
     """`spill` is a folder for work that does not fit in memory."""
@@ -15,4 +18,7 @@ def connect(spill: str = "") -> duckdb.DuckDBPyConnection:
 
 
 def query_text(folder: str, name: str) -> str:
-    return (files("regate.warehouse") / folder / f"{name}.sql").read_text(encoding="utf-8")
+    text = (files("regate.warehouse") / folder / f"{name}.sql").read_text(encoding="utf-8")
+    if "{main_scores}" in text:
+        text = text.replace("{main_scores}", query_text("sql", "main_scores"))
+    return text.format(passed=PASSED_SQL, least_scored=LEAST_SCORED_SHARE)

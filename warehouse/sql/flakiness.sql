@@ -9,10 +9,10 @@ FROM (
     SELECT
         suite, variant, scenario_id, evaluator, run_id,
         count(*) AS scored,
-        count(CASE WHEN score >= 0.5 THEN 1 END) AS passed,
+        count(CASE WHEN {passed} THEN 1 END) AS passed,
         sum(score) AS total
-    FROM scores
-    WHERE role = 'baseline' AND complete AND NOT filtered AND score IS NOT NULL
+    FROM ({main_scores}) AS main_scores
+    WHERE score IS NOT NULL
     GROUP BY suite, variant, scenario_id, evaluator, run_id
 ) AS cells
 GROUP BY suite, variant, scenario_id, evaluator

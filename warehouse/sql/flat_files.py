@@ -1,4 +1,4 @@
-"""A user's flat file, read by DuckDB with every cell as text. What the cells mean is the importer's business."""
+"""A user's JSON Lines or Parquet file, read by DuckDB with every cell as text."""
 
 import glob
 from collections.abc import Mapping
@@ -16,16 +16,6 @@ LONGEST_ROW = 16 * 2**20
 
 class UnreadableError(RegateError):
     """DuckDB refused the file. The message is the first line of its own, since the rest quotes the file."""
-
-
-def read_delimited(path: Path, delimiter: str, width: int, wanted: Mapping[str, int]) -> pa.Table:
-    """The wanted columns, by position, below the first line of strict UTF-8 CSV."""
-    columns = ", ".join(f"c{position}: 'VARCHAR'" for position in range(width))
-    source = (
-        f"read_csv({_file(path)}, delim = {_text(delimiter)}, skip = 1, columns = {{{columns}}}, header = false, "
-        f"quote = '\"', escape = '\"', auto_detect = false, max_line_size = {LONGEST_ROW}, buffer_size = {LONGEST_ROW})"
-    )
-    return _select(path, {name: f"c{position}" for name, position in wanted.items()}, source)
 
 
 def json_lines_keys(path: Path) -> list[str]:
@@ -50,7 +40,7 @@ def parquet_columns(path: Path) -> dict[str, str]:
 def read_parquet(path: Path, wanted: Mapping[str, str]) -> pa.Table:
     """The wanted columns. A list or a struct comes as JSON text."""
     source = f"read_parquet({_file(path)})"
-    _check_rows(path, _query(path, f"SELECT count(*) AS rows FROM {source}")["rows"][0].as_py())
+    check_rows(path, _query(path, f"SELECT count(*) AS rows FROM {source}")["rows"][0].as_py())
     nested = {key for key, kind in parquet_columns(path).items() if kind.endswith("]") or kind.startswith("STRUCT")}
     cells = {name: f"to_json({_name(key)})" if key in nested else _name(key) for name, key in wanted.items()}
     return _select(path, {name: f"{cell}::VARCHAR" for name, cell in cells.items()}, source)
@@ -60,11 +50,11 @@ def _select(path: Path, cells: Mapping[str, str], source: str) -> pa.Table:
     table = _query(
         path, f"SELECT {', '.join(f'{cell} AS {_name(name)}' for name, cell in cells.items())} FROM {source}"
     )
-    _check_rows(path, table.num_rows)
+    check_rows(path, table.num_rows)
     return table
 
 
-def _check_rows(path: Path, rows: int) -> None:
+def check_rows(path: Path, rows: int) -> None:
     if rows > MOST_ROWS:
         raise RegateError(f"{path} has {rows:,} rows, over the limit of {MOST_ROWS:,}. Split it by run.")
 

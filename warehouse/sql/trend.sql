@@ -8,8 +8,7 @@ FROM (
         suite, variant, run_id, started_at, shard, evaluator, scenario_id,
         count(score) AS scored,
         avg(score) AS mean
-    FROM scores
-    WHERE role = 'baseline' AND complete AND NOT filtered
+    FROM ({main_scores}) AS main_scores
     GROUP BY suite, variant, run_id, started_at, shard, evaluator, scenario_id
 ) AS scenarios
 GROUP BY suite, variant, run_id, started_at, shard, evaluator

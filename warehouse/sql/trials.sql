@@ -3,7 +3,7 @@ SELECT
     any_value(severity) AS severity,
     any_value(tags) AS tags,
     avg(score) AS score,
-    min(score) >= 0.5 AS passed,
+    bool_and({passed}) AS passed,
     coalesce(bool_or(veto), false) AS veto,
     any_value(prompt) AS prompt,
     any_value(response) AS response,

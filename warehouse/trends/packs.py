@@ -20,7 +20,7 @@ from regate.warehouse.storage.errors import MissingFileError, StorageError
 from regate.warehouse.storage.folder import Folder
 from regate.warehouse.storage.interface import Entry, Storage, concurrently
 
-PACK_VERSION = 2  # raise it when a summary changes, and packs are made anew beside the old ones
+PACK_VERSION = 3  # raise it when a summary changes, and packs are made anew beside the old ones
 PACK_ROWS = 256
 GROUP_ROWS = 64
 SMALL_PACK_BYTES = 2**18

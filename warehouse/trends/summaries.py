@@ -8,12 +8,13 @@ import pyarrow.compute as pc
 
 from regate.warehouse.decisions.records import Outcome, VerdictRef
 from regate.warehouse.records import Code, Record, RunInfo, RunRef
+from regate.warehouse.runs.baselines import why_no_baseline
 from regate.warehouse.runs.files import StoredRun
 from regate.warehouse.runs.tables import column, constant
 
 SUMMARISED = (
     *("scenario_id", "trial", "tags", "latency_ms", "input_tokens", "output_tokens"),
-    *("evaluator", "status", "score", "cause", "veto", "fingerprint", "judge_tokens"),
+    *("evaluator", "status", "score", "cause", "veto", "fingerprint", "judge", "judge_tokens"),
 )
 _TEXT, _TIME = pa.string(), pa.timestamp("us", "UTC")
 
@@ -70,8 +71,7 @@ def summarise_runs(runs: Sequence[StoredRun]) -> pa.Table:
         "started_at": column([info.started_at for info in infos], _TIME),
         "branch": column([info.code.branch for info in infos], _TEXT),
         "commit": column([info.code.commit for info in infos], _TEXT),
-        "whole": column([info.complete and not info.filtered for info in infos], pa.bool_()),
-        "shard": column([info.shard and str(info.shard) for info in infos], _TEXT),
+        "unfit": column([why_no_baseline(run.info, run.scores) for run in runs], _TEXT),
         "cost_usd": column([info.cost_usd for info in infos], pa.float64()),
         "info": column([info.model_dump_json() for info in infos], _TEXT),
     }

@@ -9,7 +9,7 @@ WITH scores AS (
     SELECT
         run, scenario_id, trial,
         avg(score) AS score,
-        min(score) AS lowest,
+        bool_and({passed}) AS passed,
         coalesce(bool_or(status = 'agent_failed'), false) AS crashed,
         any_value(latency_ms) AS latency_ms,
         any_value(input_tokens) AS input_tokens,
@@ -21,9 +21,10 @@ WITH scores AS (
         run, scenario_id, evaluator,
         count(nullif(status IS DISTINCT FROM 'not_applicable', false)) AS expected,
         count(score) AS scored,
-        count(nullif(score >= 0.5, false)) AS passed,
+        count(nullif({passed}, false)) AS passed,
         count(nullif(veto, false)) AS vetoes,
         avg(score) AS mean,
+        sum(score * score) AS squares,
         var_samp(score) / count(score) AS variance,
         min(cause) AS cause,
         any_value(fingerprint) AS fingerprint,
@@ -42,7 +43,7 @@ WITH scores AS (
             run, scenario_id,
             count(*) AS expected,
             count(score) AS scored,
-            count(nullif(lowest >= 0.5, false)) AS passed,
+            count(nullif(passed, false)) AS passed,
             var_samp(score) / count(score) AS variance
         FROM trials GROUP BY ALL
     ) USING (run, scenario_id)
@@ -91,7 +92,7 @@ FROM (
 ) USING (run) JOIN (
     SELECT run, list(struct_pack(
         scenario_id, evaluator, expected := expected::INT, scored := scored::INT, passed := passed::INT,
-        vetoes := vetoes::INT, mean, cause, fingerprint
+        vetoes := vetoes::INT, mean, squares, cause, fingerprint
     )) AS cells
     FROM cells GROUP BY run
 ) USING (run) JOIN (

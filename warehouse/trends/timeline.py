@@ -1,14 +1,16 @@
 """The packed runs of one series and role, as they were at one moment."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property, lru_cache, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from regate.warehouse.records import RunInfo, RunRef
+from regate.warehouse.runs.baselines import with_shards_joined, without_unconfirmed_cut
 from regate.warehouse.runs.tables import column
+from regate.warehouse.storage import keys
 from regate.warehouse.trends.packs import GROUP_ROWS, Pack
 
 _TEXT, _COUNT, _FIGURE = pa.string(), pa.int32(), pa.float64()
@@ -24,7 +26,7 @@ CELL_SCHEMA = pa.schema(
     [
         *_POINT,
         *[("scenario_id", _TEXT), ("evaluator", _TEXT), ("expected", _COUNT), ("scored", _COUNT), ("passed", _COUNT)],
-        *[("vetoes", _COUNT), ("mean", _FIGURE), ("cause", _TEXT), ("fingerprint", _TEXT)],
+        *[("vetoes", _COUNT), ("mean", _FIGURE), ("squares", _FIGURE), ("cause", _TEXT), ("fingerprint", _TEXT)],
     ]
 )
 COST_SCHEMA = pa.schema(
@@ -34,6 +36,12 @@ COST_SCHEMA = pa.schema(
         *[(name, pa.int64()) for name in ("input_tokens", "output_tokens", "judge_tokens")],
     ]
 )
+
+
+class PackedRun(NamedTuple):
+    row: int
+    info: RunInfo
+    unfit: str | None  # why it is no baseline
 
 
 class Timeline:
@@ -64,22 +72,21 @@ class Timeline:
         return self.table(names).filter(reduce(pc.or_kleene, found))
 
     @cached_property
+    def runs(self) -> list[PackedRun]:
+        described = zip(*self.table(["info", "unfit"]).to_pydict().values(), strict=True) if self else ()
+        return [PackedRun(row, RunInfo.model_validate_json(info), unfit) for row, (info, unfit) in enumerate(described)]
+
+    @cached_property
     def points(self) -> list[list[int]]:
-        """The rows of each whole pass over the suite, newest first: one run, or every shard of one commit."""
-        if not self:
-            return []
-        points: list[list[int]] = []
-        gathering: dict[tuple[str | None, str], dict[str, int]] = defaultdict(dict)
-        described = zip(*self.table(["whole", "shard", "commit"]).to_pydict().values(), strict=True)
-        for row, (whole, shard, commit) in enumerate(described):
-            if whole and not shard:
-                points.append([row])
-            elif whole:
-                index, _, count = shard.partition("/")
-                gathering[commit, count].setdefault(index, row)
-                if len(gathering[commit, count]) == int(count):
-                    points.append(list(gathering.pop((commit, count)).values()))
-        return sorted(points)
+        """The rows of each of main's runs, newest first."""
+        whole = sorted(with_shards_joined(run for run in self.runs if not run.unfit), key=lambda shards: shards[0].row)
+        kept = without_unconfirmed_cut(whole, lambda run: self.cells([[run.row]])["scenario_id"].to_pylist())
+        return [[run.row for run in shards] for shards in kept]
+
+    def refs(self, points: list[list[int]]) -> list[RunRef]:
+        rows = [row for point in points for row in point]
+        files = self.table(["key", "size"]).take(_indices(rows)).to_pylist() if rows else []
+        return list(filter(None, (keys.run_ref(file["key"], file["size"]) for file in files)))
 
     def means(self, points: list[list[int]], *, by_tag: bool = True) -> pa.Table:
         if not points:

@@ -14,7 +14,7 @@ from regate.collector.importers.harnesses.cases import (
 )
 from regate.collector.traces.spans import Document, items, mapping
 
-BY_POSITION = re.compile(r"HarnessCase \d+")  # made up for a case without a name, and passed on when another is added
+BY_POSITION = re.compile(r"Case \d+")  # made up for a case without a name, and passed on when another is added
 
 
 def recognises(document: Document) -> bool:

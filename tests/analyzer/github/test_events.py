@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from regate.collector.ci.git import describe_code, role_of
-from regate.collector.ci.github import code_from_ci
+from regate.collector.ci.github import code_of_event
 from regate.datasets.support.errors import RegateError
 
 
@@ -23,7 +23,7 @@ def feature(repository):
 
 
 def test_outside_github_actions_there_is_no_job():
-    assert code_from_ci() is None
+    assert code_of_event() is None
 
 
 @pytest.mark.parametrize("name", ["push", "schedule", "workflow_dispatch"])
@@ -76,13 +76,13 @@ def test_nothing_else_passes_for_main(repository, feature, enter_job):
         enter_job(event)
         assert role_of(describe_code()) == "candidate", event
     enter_job(from_fork)
-    assert code_from_ci().branch == "stranger:main"
+    assert code_of_event().branch == "stranger:main"
 
 
 def test_an_unreadable_event_is_an_error_and_not_a_push(repository, feature, enter_job):
     (enter_job(repository.pull_request("feature")) / "event.json").write_text("{")
     with pytest.raises(RegateError, match="GITHUB_EVENT_PATH"):
-        code_from_ci()
+        code_of_event()
 
 
 def test_the_baseline_is_the_newest_main_that_the_tested_code_contains(repository, enter_job, record, gate):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from regate.collector.ci import github as github_api
+from regate.collector.ci import github_api
 from tests.actions.github import LONGEST_COMMENT, PERSONAL_TOKEN, TOKEN
 from tests.actions.repository import read_outputs
 

@@ -84,6 +84,16 @@ def test_a_scenario_that_main_mends_is_guarded_again():
     assert later_change("harmful", BROKEN)["regressed"] == ["s03"]
 
 
+def test_a_trade_off_that_was_reverted_cannot_be_applied_again_unasked():
+    accept(BROKEN)
+    merge()
+    import_run("merged", BROKEN, "--commit", git("rev-parse", "HEAD"), branch="main")
+    git("revert", "--no-edit", "HEAD")
+    import_run("reverted", steady(), "--commit", git("rev-parse", "HEAD"), branch="main")
+    report = later_change("again", BROKEN)
+    assert (report["outcome"], report["regressed"], report["history_since"]) == ("fail", ["s03"], {})
+
+
 def test_a_trade_off_that_was_taken_back_excuses_nobody():
     accept(BROKEN)
     done("review", "verdict", "accepted", "--as", "regression", "-m", "Not worth it")

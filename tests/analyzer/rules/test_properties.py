@@ -93,3 +93,15 @@ def test_more_tolerance_never_stops_more(seed):
     ):
         p_values = [decide(evidence, policy).p_value or 0 for policy in policies]
         assert np.diff(p_values).min() >= -1e-12
+
+
+@pytest.mark.parametrize("lowered", [slice(1), slice(None)])
+@pytest.mark.parametrize("score", [0.99, 0.97, 0.95, 0.9, 0.6])
+def test_one_partial_score_on_main_does_not_decide_how_the_candidate_is_read(score, lowered):
+    history, candidate = np.ones((20, 20, 3, 1)), np.ones((1, 20, 3, 1))
+    candidate[0, lowered] = score
+    outcomes = []
+    for stray in (1, 0.99):
+        history[7, 5, 0] = stray
+        outcomes.append(compare(teams.runs_table(history), teams.runs_table(candidate, 99)).outcome)
+    assert outcomes[0] == outcomes[1]

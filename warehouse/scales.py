@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from regate.warehouse.records import RunInfo, Scale
+from regate.warehouse.runs.files import StoredRun
 from regate.warehouse.runs.tables import to_numpy
-from regate.warehouse.store import StoredRun, Warehouse
+from regate.warehouse.store import Warehouse
 
 _COLUMNS = ["evaluator", "score", "raw_score"]
 _ROUNDING = 1e-6

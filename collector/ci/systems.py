@@ -1,0 +1,25 @@
+"""What regate asks of the CI system that it runs in. Another system gets a module beside `github`, and a line here."""
+
+import os
+
+from regate.collector.ci import github
+from regate.warehouse.records import Code
+
+
+def in_ci() -> bool:
+    return os.environ.get("CI", "").lower() not in ("", "0", "false") or github.in_github_actions()
+
+
+def code_from_ci() -> Code | None:
+    """The branch, commit and pull request that the job was started for."""
+    return github.code_of_event()
+
+
+def log_is_shared() -> bool:
+    """Whether everyone who can see the repository can read what is printed."""
+    return github.in_github_actions()
+
+
+def log_hides_text() -> bool:
+    """A re-run with debug logging asks for all of it."""
+    return log_is_shared() and not github.is_debugging()
