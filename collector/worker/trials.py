@@ -1,0 +1,47 @@
+"""The trials in flight in this process, and which of them the calling code belongs to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from regate.datasets.agents import Context
+
+
+@dataclass(eq=False)
+class RunningTrial:
+    session_id: str
+    context: Context
+    send: Callable[[str, dict[str, Any]], None]
+    turn: int = 0
+    """The turn being answered, counted from 0."""
+
+    def report(self, kind: str, /, **fields: Any) -> None:
+        """Tell the parent at once, so that it survives a crash. Any thread may; fields are JSON values or bytes."""
+        self.send(kind, fields)
+
+
+current: ContextVar[RunningTrial | None] = ContextVar("regate_trial", default=None)
+evaluating: ContextVar[Any] = ContextVar("regate_evaluating", default=None)
+"""Set while an evaluator or a hook runs, whose model calls are not the agent's."""
+
+_in_flight: dict[RunningTrial, None] = {}
+
+
+def running() -> list[RunningTrial]:
+    return list(_in_flight)
+
+
+@contextmanager
+def in_flight(trial: RunningTrial) -> Iterator[None]:
+    _in_flight[trial] = None
+    token = current.set(trial)
+    try:
+        yield
+    finally:
+        current.reset(token)
+        del _in_flight[trial]
