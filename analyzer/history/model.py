@@ -84,20 +84,15 @@ class MainModel:
         """Far from the runs on both sides, and so left out of the levels."""
         return [self.run_ids[run] for run in sorted({run for each in self._levels.values() for run in each.outliers})]
 
-    def misses(self, evaluator: str | None, tag: str | None) -> tuple[dict[str, float], float]:
-        """How far each run's mean lies above main's level, and the standard deviation of that. None: all evaluators."""
+    def level(self, evaluator: str | None, tag: str | None) -> tuple[dict[str, float], float]:
+        """By run id, main's level without its noise; and the standard deviation of a run. None: all evaluators."""
         curves = [curve for name in self._levels if evaluator in (None, name) and (curve := self._curve(name, tag))]
         if not curves:
             return {}, 0.0
         weights = np.array([curve.scenarios for curve in curves])
-        missed = ratio(
-            (np.nan_to_num([curve.mean - curve.level for curve in curves]) * weights).sum(axis=0), weights.sum(axis=0)
-        )
-        misses = {self.run_ids[run]: float(missed[run]) for run in np.flatnonzero(weights.any(axis=0))}
-        # Evaluators may err together or apart, which only the runs themselves show.
-        apart = np.linalg.norm(ratio(weights[:, -1], weights[:, -1].sum()) * [curve.sd for curve in curves])
-        usual = [misses[run_id] for run_id in misses.keys() - self.outlier_runs]
-        return misses, max(float(apart), float(np.std(usual)) if usual else 0.0)
+        level = ratio((np.nan_to_num([curve.level for curve in curves]) * weights).sum(axis=0), weights.sum(axis=0))
+        sd = np.linalg.norm(ratio(weights[:, -1], weights[:, -1].sum()) * [curve.sd for curve in curves])
+        return {self.run_ids[run]: float(level[run]) for run in np.flatnonzero(weights.any(axis=0))}, float(sd)
 
     def weight(self, evaluator: str, tag: str | None) -> float:
         """Its part in the mean over all evaluators."""

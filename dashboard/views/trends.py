@@ -71,12 +71,15 @@ def _drop(main: MainModel, evaluator: str | None, tag: str | None) -> float:
 def _curve(main: MainModel, title: str, runs: list[dict[str, Any]], evaluator: str | None, tag: str | None) -> Curve:
     points, means = charts.points(runs), [run["mean"] for run in runs]
     places = {point.run_id: place for place, point in enumerate(points)}
-    misses, sd = main.misses(evaluator, tag)
-    level = np.array(means, float) - [misses.get(point.run_id, np.nan) for point in points]
-    known = np.flatnonzero(~np.isnan(level))
-    if not len(known):
+    (levels, sd), outliers = main.level(evaluator, tag), set(main.outlier_runs)
+    level = np.array([levels.get(point.run_id, np.nan) for point in points])
+    if not len(known := np.flatnonzero(~np.isnan(level))):
         return Curve(title, points, means)
     level = np.interp(np.arange(len(level)), known, level[known], left=np.nan)
+    # The plotted mean has every scenario, also those in quarantine, so the level and its band are moved to fit it.
+    misses = np.array(means, float) - level
+    if len(usual := misses[~np.isnan(misses) & [point.run_id not in outliers for point in points]]):
+        level, sd = level + usual.mean(), max(sd, float(usual.std()))
     low, middle, high = (
         [None if np.isnan(value) else value for value in (level + shift).clip(0, 1).round(4).tolist()]
         for shift in (-Z * sd, 0, Z * sd)

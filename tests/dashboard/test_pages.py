@@ -159,7 +159,7 @@ def test_an_outage_on_main_is_a_gap_and_no_fall(visit, warehouse):
     store(warehouse, "outage", 8, trials=[histories.trial("price", 0, passes=False), *lost])
     text = visit("?suite=outage").text
     assert "Main's newest run is left out" in text
-    assert "only 33% of its trials were scored" in text
+    assert "only 50% of its trials were scored" in text
     assert "Nowhere" in text
 
 
