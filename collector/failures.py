@@ -1,17 +1,29 @@
-"""Whose failure it was: the agent's, which counts against it; an outside service's, which is forgotten; or unknown."""
+"""Whose failure it was: the agent's, which counts against it; an outside service's, which is forgotten; or unknown.
+
+The worker imports this too, so it needs only the standard library of Python 3.10.
+"""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from typing import Any
 
 
 class AgentFailedError(Exception):
     """The agent's own code crashed or timed out. The trial fails."""
 
+    declared = False  # users' code raised it by name, and so decided for itself
+
+
+class TimedOutError(AgentFailedError):
+    """The agent ran out of time."""
+
 
 class UnscoredError(Exception):
     """There is no score, and the change may be why. Running again does not make up for it."""
+
+    declared = False
 
 
 class InfrastructureError(UnscoredError):
@@ -105,6 +117,24 @@ def failure_of(error: BaseException, text: str) -> Failure:
     return _kind(error, set())(text)
 
 
+def raised(error: BaseException, text: str) -> dict[str, Any]:
+    """An exception as plain data, to leave the process that holds it."""
+    kind = _kind(error, set())
+    return {
+        "kind": next(name for name, each in _KINDS.items() if each is kind),
+        "text": text,
+        "declared": isinstance(error, Failure),
+        "credentials": lacks_credentials(error),
+    }
+
+
+def failure_from(data: Mapping[str, Any]) -> Failure:
+    """The inverse of `raised`."""
+    failure = _KINDS[data["kind"]](data["text"])
+    failure.declared = data["declared"]
+    return failure
+
+
 def reported_failure(text: str) -> Failure:
     """The same for an error of which only the words arrived: an HTTP reply, a log line, a span's status, a file."""
     return _kind_of_text(text)(text)
@@ -145,8 +175,8 @@ def describe(error: BaseException) -> str:
     """One line for a report."""
     if isinstance(error, Failure) and str(error):
         return str(error)
-    if isinstance(error, BaseExceptionGroup):
-        return "; ".join(describe(member) for member in error.exceptions)
+    if members := _members(error):
+        return "; ".join(map(describe, members))
     return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
@@ -160,11 +190,11 @@ def causes(error: BaseException) -> Iterator[BaseException]:
         seen.add(id(current))
         yield current
         context = None if current.__suppress_context__ else current.__context__
-        members = current.exceptions if isinstance(current, BaseExceptionGroup) else ()
-        pending += filter(None, (_cause(current), context, *members))
+        pending += filter(None, (_cause(current), context, *_members(current)))
 
 
-_BY_BLAME: tuple[type[Failure], ...] = (InfrastructureError, UnscoredError, AgentFailedError)
+_KINDS: dict[str, type[Failure]] = {"outage": InfrastructureError, "unscored": UnscoredError, "agent": AgentFailedError}
+_BY_BLAME = tuple(_KINDS.values())
 
 
 def _kind(error: BaseException, seen: set[int]) -> type[Failure]:
@@ -174,8 +204,8 @@ def _kind(error: BaseException, seen: set[int]) -> type[Failure]:
     if isinstance(error, _BUGS) or id(error) in seen:
         return AgentFailedError
     seen = seen | {id(error)}
-    if isinstance(error, BaseExceptionGroup):
-        return max((_kind(member, seen) for member in error.exceptions), key=_BY_BLAME.index)
+    if members := _members(error):
+        return max((_kind(member, seen) for member in members), key=_BY_BLAME.index)
     own, cause = _own_kind(error), _cause(error)
     return own if cause is None else min(own, _kind(cause, seen), key=_BY_BLAME.index)
 
@@ -222,6 +252,12 @@ def _unquoted(text: str) -> str:
 def _names_provider(text: str) -> bool:
     addresses = filter(None, map(os.environ.get, _PROVIDER_ADDRESSES))
     return bool(_PROVIDER.search(text)) or any(address in text for address in addresses)
+
+
+def _members(error: BaseException) -> tuple[BaseException, ...]:
+    """By name, since before Python 3.11 a group comes from a backport."""
+    is_group = any(kind.__name__ == "BaseExceptionGroup" for kind in type(error).__mro__)
+    return tuple(getattr(error, "exceptions", ())) if is_group else ()
 
 
 def _cause(error: BaseException) -> BaseException | None:

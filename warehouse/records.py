@@ -113,6 +113,18 @@ class ToolCall(Record):
     step: int | None = None  # calls of a turn that share a step were issued together and have no order
 
 
+class Usage(Record):
+    """One model's part in a trial. A count is None when a call's is not known."""
+
+    model: str | None = None  # as the provider's response names it, else as the request does
+    provider: str | None = None  # the host that was called
+    calls: int = 0  # those that it answered, wholly or in part
+    input_tokens: int | None = None  # all of them, those read from and written to a cache included
+    output_tokens: int | None = None  # reasoning included
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+
 class Score(Record):
     evaluator: str
     status: ScoreStatus = "scored"
@@ -136,11 +148,13 @@ class Trial(Record):
     tags: tuple[str, ...] = ()
     prompt: str | None = None
     response: str | None = None
+    responses: tuple[str, ...] | None = None  # of each finished turn, where the scenario has several
     tool_calls: tuple[ToolCall, ...] | None = None  # None: not recorded, which is not the same as no call
     error: str | None = None
     latency_ms: float | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    usage: tuple[Usage, ...] | None = None  # by model; None when no model call was recorded
     session_id: str | None = None
     spans: str | None = None  # redacted trace documents as JSON, kept so that the trial can be judged again
     scores: tuple[Score, ...] = ()

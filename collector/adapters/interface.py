@@ -16,8 +16,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 from regate.collector.config import DEFAULT_TIMEOUT
+from regate.collector.messages.model_calls import ModelCall
 from regate.collector.messages.record import Completeness
-from regate.warehouse.records import Score, ToolCall, Trial
+from regate.warehouse.records import Score, ToolCall, Trial, Usage
 
 if TYPE_CHECKING:
     from regate.collector.failures import AgentFailedError
@@ -39,6 +40,9 @@ class LiveTrial:
     latency_ms: float | None = None  # the time in `invoke`, unless the agent sets it
     input_tokens: int | None = None
     output_tokens: int | None = None
+    model_calls: list[ModelCall] = field(default_factory=list)
+    unplaced_calls: int = 0  # model calls made while it ran that could be placed in no trial
+    usage: tuple[Usage, ...] | None = None  # by model
     spans: list[dict[str, Any]] | None = None
     trace_problem: str | None = None  # why there are no tool calls or spans; what needs them is unscored with it
     state: Any = None  # the agent's own, from `invoke` to `observe`
@@ -50,12 +54,12 @@ class LiveTrial:
 
     @classmethod
     def of_stored(cls, scenario: Scenario, trial: Trial) -> Self:
-        """A stored trial, to be scored again. Only its last response was kept outside the spans."""
+        """A stored trial, to be scored again."""
         return cls(
             scenario,
             trial.trial,
             trial.session_id or "",
-            responses=[] if trial.response is None else [trial.response],
+            responses=list(trial.responses or ([] if trial.response is None else [trial.response])),
             tool_calls=None if trial.tool_calls is None else list(trial.tool_calls),
             spans=json.loads(trial.spans) if trial.spans else None,
         )

@@ -130,6 +130,12 @@ class Redactor:
         also.update(self._in_prompts.get(trial.scenario_id, ()))
         changes = self._changed_text(trial, ("prompt", "response", "error"), also)
         changes |= self._changed_names(trial, ("session_id",))
+        if trial.responses:
+            changes["responses"] = tuple(self.text(response, also) for response in trial.responses)
+        if trial.usage:
+            changes["usage"] = tuple(
+                used.model_copy(update=self._changed_names(used, ("model", "provider"))) for used in trial.usage
+            )
         if trial.tool_calls:
             changes["tool_calls"] = tuple(self._call(call, also) for call in trial.tool_calls)
         if trial.spans:

@@ -94,7 +94,8 @@ def _judgeable(trials: list[Trial], scenarios: list[Scenario], suite: Suite) -> 
         if trial.prompt and REDACTED not in trial.prompt and trial.prompt != trial_record(attempt, ()).prompt:
             edited.add(scenario.id)
         elif names := {evaluator.name for evaluator in suite.evaluators_for(scenario)}:
-            attempt.responses[:0] = [turn.response or "" for turn in read_session(attempt.spans or []).turns[:-1]]
+            if not trial.responses:  # an older run kept the earlier turns only in its spans
+                attempt.responses[:0] = [turn.response or "" for turn in read_session(attempt.spans or []).turns[:-1]]
             work.append((trial, attempt, names))
     if edited:
         notice(f"Left out {counted(len(edited), 'scenario')} whose prompts have changed, such as {min(edited)}.")

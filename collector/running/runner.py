@@ -95,7 +95,7 @@ class Runner:
 
 
 def trial_record(attempt: LiveTrial, scores: tuple[Score, ...], error: str | None = None) -> Trial:
-    """Not yet redacted. The prompt holds a paragraph for each turn, and the response is the last one."""
+    """Not yet redacted. The prompt holds a paragraph for each turn, and `response` is the last turn's."""
     scenario = attempt.scenario
     return Trial(
         scenario_id=scenario.id,
@@ -104,11 +104,13 @@ def trial_record(attempt: LiveTrial, scores: tuple[Score, ...], error: str | Non
         tags=scenario.tags,
         prompt="\n\n".join([prompt_text(turn.input) for turn in scenario.turns]),
         response=attempt.responses[-1] if attempt.responses else None,
+        responses=tuple(attempt.responses) if len(scenario.turns) > 1 else None,
         tool_calls=None if attempt.tool_calls is None else tuple(attempt.tool_calls),
         error=error,
         latency_ms=attempt.latency_ms,
         input_tokens=attempt.input_tokens,
         output_tokens=attempt.output_tokens,
+        usage=attempt.usage,
         session_id=attempt.session_id,
         spans=json.dumps(attempt.spans) if attempt.spans else None,
         scores=scores,

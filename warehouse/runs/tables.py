@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from regate.warehouse.records import RunInfo, Score, ToolCall, Trial
+from regate.warehouse.records import RunInfo, Score, ToolCall, Trial, Usage
 
 RUN_FIELDS = [
     pa.field("run_id", pa.string()),
@@ -25,12 +25,14 @@ TRIAL_FIELDS = [
     pa.field("tags", pa.list_(pa.string())),
     pa.field("prompt", pa.string()),
     pa.field("response", pa.string()),
+    pa.field("responses", pa.list_(pa.string())),
     pa.field("tools", pa.list_(pa.string())),  # names in call order; null when not recorded
     pa.field("tool_calls", pa.string()),  # a JSON list of `ToolCall`
     pa.field("error", pa.string()),
     pa.field("latency_ms", pa.float64()),
     pa.field("input_tokens", pa.int64()),
     pa.field("output_tokens", pa.int64()),
+    pa.field("usage", pa.string()),  # a JSON list of `Usage`
     pa.field("session_id", pa.string()),
     pa.field("spans", pa.string()),  # too large to repeat: only on the trial's first row
 ]
@@ -50,7 +52,8 @@ SCORE_FIELDS = [
     pa.field("repeats", pa.list_(pa.float64())),
 ]
 SCORE_SCHEMA = pa.schema(RUN_FIELDS + TRIAL_FIELDS + SCORE_FIELDS)
-ADDED_IN = {"outage": 2}  # the format version that brought a column; in older files it reads as null
+# The format version that brought a column. In older files it reads as null.
+ADDED_IN = {"outage": 2, "responses": 2, "usage": 2}
 
 # A file also repeats these on every row, for the engines that cannot read its footer.
 DESCRIPTION_FIELDS = [
@@ -63,7 +66,7 @@ DESCRIPTION_FIELDS = [
     pa.field("shard", pa.string()),  # such as 2/4
 ]
 # Long text comes first, so that one request for a large file's end brings the footer and all that the gate reads.
-LONG_TEXT = ("spans", "prompt", "response", "session_id", "tool_calls", "reason")
+LONG_TEXT = ("spans", "prompt", "response", "responses", "usage", "session_id", "tool_calls", "reason")
 FILE_SCHEMA = pa.schema(
     [SCORE_SCHEMA.field(name) for name in LONG_TEXT]
     + DESCRIPTION_FIELDS
@@ -147,13 +150,12 @@ def _trial_values(trial: Trial, name: str) -> list[Any]:
         return [trial.spans, *[None] * rows][:rows]
     if name == "tools":
         return [None if calls is None else [call.name for call in calls]] * rows
-    if name == "tool_calls":
-        return [None if calls is None else _calls_json(calls)] * rows
-    return [getattr(trial, name)] * rows
+    value = getattr(trial, name)
+    return [_records_json(value) if name in ("tool_calls", "usage") and value is not None else value] * rows
 
 
-def _calls_json(calls: Sequence[ToolCall]) -> str:
-    return json.dumps([vars(call) for call in calls], ensure_ascii=False, separators=(",", ":"))
+def _records_json(records: Sequence[ToolCall | Usage]) -> str:
+    return json.dumps([vars(record) for record in records], ensure_ascii=False, separators=(",", ":"))
 
 
 def table_trials(table: pa.Table) -> list[Trial]:
@@ -168,6 +170,8 @@ def table_trials(table: pa.Table) -> list[Trial]:
 def _trial(rows: list[dict[str, Any]]) -> Trial:
     values = {f.name: row[f.name] for row in reversed(rows) for f in TRIAL_FIELDS if row.get(f.name) is not None}
     tools = values.pop("tools", None)
+    if "usage" in values:
+        values["usage"] = json.loads(values["usage"])
     if "tool_calls" in values:
         values["tool_calls"] = json.loads(values["tool_calls"])
     elif tools is not None:
