@@ -45,3 +45,14 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the recordings of real agents are not beside this checkout")
     return folder
+
+
+@pytest.fixture
+def model_server(monkeypatch):
+    """A simulated model behind every provider's API, with the SDKs' variables pointing at it."""
+    from tests.standin.models.server import ModelServer
+
+    with ModelServer() as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        yield server
