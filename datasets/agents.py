@@ -86,13 +86,17 @@ class Context:
     def _answer_from_fixture(self, call: dict[str, Any]) -> bool:
         if self.tools is not None and call["name"] not in self.tools:
             raise ToolError(f"The tool {call['name']} is not on offer")
-        for fixture in self.fixtures:
-            if fixture.tool == call["name"] and not differing_arguments(fixture.arguments, call["arguments"]):
-                if fixture.error is not None:
-                    raise ToolError(fixture.error)
-                call["result"] = fixture.result
-                return True
-        return False
+        if (fixture := self.fixture_for(call["name"], call["arguments"])) is None:
+            return False
+        if fixture.error is not None:
+            raise ToolError(fixture.error)
+        call["result"] = fixture.result
+        return True
+
+    def fixture_for(self, tool: str, arguments: Any) -> Fixture | None:
+        """The first fixture that matches a call."""
+        of_tool = (fixture for fixture in self.fixtures if fixture.tool == tool)
+        return next((fixture for fixture in of_tool if not differing_arguments(fixture.arguments, arguments)), None)
 
     @contextmanager
     def _recording(self, name: str, arguments: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -1,0 +1,160 @@
+"""One trial's tool set and fixtures, as a framework asks for them, and the refusal when they cannot be applied."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from copy import deepcopy
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+
+from regate.collector.worker import trials
+from regate.collector.worker.frameworks.holdings import Holdings
+from regate.datasets.agents import ToolError
+from regate.datasets.support.errors import RegateError
+
+if TYPE_CHECKING:
+    from regate.collector.worker.frameworks.interface import Framework
+    from regate.datasets.agents import Context
+
+current: ContextVar[Session | None] = ContextVar("regate_session", default=None)
+_open: dict[Session, None] = {}
+_latest: list[Holdings] = []  # one agent usually serves every trial
+_REMEDY = "Name the framework's agent or a function that builds it, or take `context` and use `context.call_tool`."
+
+
+class Answer(NamedTuple):
+    """What a call gets in place of the tool's work."""
+
+    result: Any = None
+    error: str | None = None
+
+
+class Session:
+    def __init__(self, agent: object, context: Context, frameworks: Sequence[Framework], applies_pins: bool) -> None:
+        self.context = context
+        self.applies_pins = applies_pins
+        """The agent is handed the pins, so they may be meant for tools that no framework knows."""
+        self.is_pinned = bool(context.fixtures) or context.tools is not None
+        self._agent, self._frameworks = agent, frameworks
+        self._seen: set[str] = set()
+        self._refusal: RegateError | None = None
+
+    @cached_property
+    def holdings(self) -> Holdings:
+        found = next((holdings for holdings in _latest if holdings.agent is self._agent), None) or Holdings(self._agent)
+        _latest[:] = [found]
+        return found
+
+    def offer(self, names: Iterable[str], hosted: Iterable[str] = ()) -> set[str]:
+        """Those that the model may be offered. `hosted` are the tools whose calls regate cannot answer."""
+        self.raise_refusal()
+        names, hosted = set(names), set(hosted)
+        self._seen |= names
+        allowed = {name for name in names | hosted if self.allows(name)}
+        if hosted & allowed:  # the model's call may itself run one
+            for fixture in self.context.fixtures:
+                if fixture.tool in hosted and not self._has(fixture.tool) and not self.applies_pins:
+                    self.refuse(
+                        f"Scenario {self.context.scenario_id!r} has a fixture for {fixture.tool}, a hosted or built-in "
+                        "tool, whose calls regate cannot answer. Leave the tool out with `tools`, or drop the fixture."
+                    )
+            self.require_fixtures()
+        return allowed
+
+    def answer(self, name: str, arguments: Any) -> Answer | None:
+        """None: the real tool is to run."""
+        self.raise_refusal()
+        self._seen.add(name)
+        if not self.allows(name):
+            return Answer(error=f"The tool {name} is not on offer")
+        if (fixture := self.context.fixture_for(name, arguments)) is None:
+            self.require_fixtures()
+            return None
+        if self.applies_pins and isinstance(arguments, dict):  # the tool's own `call_tool` would have recorded it
+            with suppress(ToolError):
+                self.context.call_tool(name, **arguments)
+        return Answer(deepcopy(fixture.result), fixture.error)
+
+    def require_fixtures(self) -> None:
+        """A misspelt fixture would let the real tool run."""
+        if not self.applies_pins and (unknown := self._unknown_fixtures()):
+            tools = ", ".join(sorted(self._seen | self._held)) or "none"
+            self.refuse(
+                f"Scenario {self.context.scenario_id!r} has a fixture for {unknown}, which is no tool of the agent "
+                f"that a fixture can answer for. Those are: {tools}."
+            )
+
+    def require_reach(self) -> None:
+        """A plain function may call anything, so what is pinned must be among its frameworks' tools beforehand."""
+        if self.applies_pins or not self.is_pinned:
+            return
+        scenario = f"Scenario {self.context.scenario_id!r}"
+        if unknown := self._unknown_fixtures():
+            self.refuse(
+                f"{scenario} has a fixture for {unknown}, which cannot be applied: the agent takes no `context`, and "
+                f"holds no framework's tool of that name. {_REMEDY}"
+            )
+        tools = self.context.tools
+        if tools is not None and not (self._held.intersection(tools) if tools else self._held):
+            self.refuse(
+                f"{scenario} has a tool set, which cannot be applied: the agent takes no `context`, and holds no "
+                f"framework's tool that it could apply to. {_REMEDY}"
+            )
+
+    def refuse(self, message: str) -> NoReturn:
+        """Frameworks hand a tool's exception to the model and go on, so this one is kept and raised at every step."""
+        self._refusal = self._refusal or RegateError(message)
+        raise self._refusal
+
+    def raise_refusal(self) -> None:
+        if self._refusal:
+            raise self._refusal from None
+
+    def allows(self, name: str) -> bool:
+        tools = self.context.tools
+        if tools is None or name in tools:
+            return True
+        return self.applies_pins and bool(tools) and not any(map(self._has, tools))
+
+    def _unknown_fixtures(self) -> str:
+        return ", ".join(sorted({fixture.tool for fixture in self.context.fixtures if not self._has(fixture.tool)}))
+
+    def _has(self, tool: str) -> bool:
+        return tool in self._seen or tool in self._held
+
+    @cached_property
+    def _held(self) -> set[str]:
+        return {name for framework in self._frameworks for name in framework.tool_names(self)}
+
+
+@contextmanager
+def opened(session: Session) -> Iterator[None]:
+    _open[session] = None
+    token = current.set(session)
+    try:
+        yield
+        session.require_fixtures()
+    finally:
+        current.reset(token)
+        del _open[session]
+        session.raise_refusal()  # whatever the agent made of it
+
+
+def pinned() -> Session | None:
+    """The calling code's session, if its scenario has a tool set or fixtures."""
+    if trials.evaluating.get() is not None:
+        return None
+    if session := current.get():
+        return session if session.is_pinned else None
+    if trials.current.get() is None and (affected := [session for session in list(_open) if session.is_pinned]):
+        message = (
+            "The agent used its framework in a thread or task that belongs to no trial, so the scenario's tool set and "
+            "fixtures cannot be applied. Hand work over with `contextvars.copy_context().run`."
+        )
+        for session in affected:
+            with suppress(RegateError):
+                session.refuse(message)
+        raise RegateError(message)
+    return None
