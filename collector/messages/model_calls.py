@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(slots=True)
@@ -22,6 +23,11 @@ class ModelCall:
     ended: float | None = None  # None: still in flight when the trial ended
     error: str | None = None  # of the connection
 
+    def receive(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
+        """One more piece of a stream, which may be the last that the worker lives to send."""
+        self.status, self.response_headers = status, headers
+        self.response_body += body
+
     def answer(
         self,
         status: int | None,
@@ -33,3 +39,15 @@ class ModelCall:
     ) -> None:
         self.status, self.response_headers, self.response_body = status, headers, body
         self.complete, self.ended, self.error = complete, ended, error
+
+
+def take_event(calls: list[ModelCall], kind: str, fields: Mapping[str, Any]) -> None:
+    """Apply one of a tap's events: `model_request`, `model_data` or `model_response`."""
+    if kind == "model_request":
+        calls.append(ModelCall(**fields))
+    elif call := next((call for call in reversed(calls) if call.id == fields["id"]), None):
+        rest = {name: value for name, value in fields.items() if name != "id"}
+        if kind == "model_data":
+            call.receive(**rest)
+        else:
+            call.answer(**rest)

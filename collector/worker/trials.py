@@ -29,6 +29,7 @@ current: ContextVar[RunningTrial | None] = ContextVar("regate_trial", default=No
 evaluating: ContextVar[Any] = ContextVar("regate_evaluating", default=None)
 """Set while an evaluator or a hook runs, whose model calls are not the agent's."""
 
+on_start: list[Callable[[RunningTrial], None]] = []
 _in_flight: dict[RunningTrial, None] = {}
 
 
@@ -41,6 +42,8 @@ def in_flight(trial: RunningTrial) -> Iterator[None]:
     _in_flight[trial] = None
     token = current.set(trial)
     try:
+        for tell in on_start:
+            tell(trial)
         yield
     finally:
         current.reset(token)

@@ -1,0 +1,152 @@
+"""Reporting one model call as it happens, whichever client makes it."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterable
+from contextvars import ContextVar
+from itertools import count
+from typing import Any
+
+from regate.collector.worker import trials
+from regate.collector.worker.taps import placing
+from regate.collector.worker.taps.decoding import decompressor
+from regate.collector.worker.taps.recognising import Kind, kind_of, public_headers, public_url
+
+Headers = Iterable[tuple[str, str]]
+
+_WORKER = os.getpid()
+_ids = count()
+_enclosing: ContextVar[Fallback | None] = ContextVar("regate_enclosing", default=None)
+
+
+class Call:
+    def __init__(self, owner: Any, method: str, url: str, headers: Headers, body: bytes, started: float) -> None:
+        self.ended = False
+        self._owner, self._id = owner, f"{_WORKER}-{next(_ids)}"
+        self._status: int | None = None
+        self._headers: dict[str, str] = {}
+        self._pieces: list[bytes] = []
+        self._left: int | None = None
+        self._decompress = decompressor("")
+        request = {"method": method.upper(), "url": public_url(url), "headers": public_headers(headers), "body": body}
+        owner.report("model_request", id=self._id, turn=getattr(owner, "turn", 0), started=started, **request)
+
+    def respond(self, status: int, headers: Headers, *, decoded: bool = False) -> None:
+        """`decoded`: the client decompresses the body before `receive` gets it."""
+        named = {name.lower(): value for name, value in headers}
+        self._status, self._headers = status, public_headers(named.items())
+        if not decoded:
+            self._decompress = decompressor(named.get("content-encoding", ""))
+            if named.get("content-length", "").isdecimal() and "transfer-encoding" not in named:
+                self._left = int(named["content-length"])
+                self.receive(b"")
+
+    def receive(self, data: bytes) -> None:
+        """Call before the agent gets the data: it may act on it and crash."""
+        if self.ended:
+            return
+        try:
+            piece = self._decompress(data)
+        except Exception:  # the client meets the same bytes, and tells the agent in its own way
+            self.end(complete=False)
+            return
+        self._pieces.append(piece)
+        if self._left is not None:
+            self._left -= len(data)
+        if self._left is not None and self._left <= 0:
+            self.end(complete=True)
+        elif piece:
+            self._owner.report("model_data", id=self._id, status=self._status, headers=self._headers, body=piece)
+
+    def exhausted(self) -> None:
+        if self._left:
+            self.end(complete=False, error="the connection closed before the response ended")
+        self.end(complete=True)
+
+    def fail(self, error: BaseException) -> None:
+        """Only the error's type is kept: its text may quote the URL or a header, with the key."""
+        self.end(complete=False, error=type(error).__name__ if isinstance(error, Exception) else None)
+
+    def end(self, *, complete: bool, error: str | None = None) -> None:
+        if self.ended:
+            return
+        self.ended = True
+        response = {"status": self._status, "headers": self._headers, "body": b"".join(self._pieces)}
+        self._owner.report("model_response", id=self._id, complete=complete, ended=time.time(), error=error, **response)
+
+
+def begin(method: str, url: str, headers: Headers, body: bytes, started: float | None = None) -> Call | None:
+    """Report a request if it goes to a model, and return what takes its response."""
+    if os.getpid() != _WORKER:  # a forked child has no line to the parent; the fork itself was reported
+        return None
+    headers = list(headers)
+    body = _decompressed(headers, body)
+    kind = kind_of(method, url, body)
+    if kind is Kind.OTHER:
+        return None
+    if enclosing := _enclosing.get():
+        enclosing.seen_below()
+    if kind is Kind.UNREADABLE:
+        unseen(public_url(url), "regate cannot read this model API")
+    elif (owner := placing.owner()) is None:
+        unseen(public_url(url), "a model was called from a thread or task that belongs to no one trial")
+    else:
+        return Call(owner, method, url, headers, body, started or time.time())
+    return None
+
+
+def _decompressed(headers: Headers, body: bytes) -> bytes:
+    encoding = next((value for name, value in headers if name.lower() == "content-encoding"), "")
+    try:
+        return decompressor(encoding)(body)
+    except Exception:
+        return body
+
+
+def unseen(url: str, reason: str) -> None:
+    """Make incomplete the record of each trial that this may belong to."""
+    if os.getpid() != _WORKER:
+        return
+    owner = placing.owner()
+    if owner is None or isinstance(owner, trials.RunningTrial):
+        for trial in [owner] if owner else trials.running():
+            trial.report("unplaced_call", url=url, reason=reason)
+
+
+class Fallback:
+    """Reports a request, late, if no tap nearer the wire saw it.
+
+    Clients are layered, and the lowest tap is the true one: it sees each retry. But nothing reaches it when the
+    connection fails, or when a transport of the agent's own answers.
+    """
+
+    def __init__(self, method: str, url: str, headers: Headers, body: bytes) -> None:
+        self._request = (method, url, headers, body, time.time())
+        self._seen = False
+
+    def __enter__(self) -> Fallback:
+        self._outer = _enclosing.get()
+        self._token = _enclosing.set(self)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        _enclosing.reset(self._token)
+        if error is not None and (call := self.begin()):
+            call.fail(error)
+
+    def seen_below(self) -> None:
+        self._seen = True
+        if self._outer:
+            self._outer.seen_below()
+
+    def begin(self) -> Call | None:
+        return None if self._seen else begin(*self._request)
+
+
+def as_bytes(body: object) -> bytes:
+    """A body that is in memory. A file or an iterator is left for the client to read."""
+    if isinstance(body, str):
+        return body.encode(errors="replace")
+    return bytes(body) if isinstance(body, (bytes, bytearray, memoryview)) else b""

@@ -1,0 +1,146 @@
+"""The tap for http.client, through which botocore, requests, urllib3 and urllib.request all send."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from regate.collector.worker.taps.calls import Call, Fallback, as_bytes, begin
+from regate.collector.worker.taps.decoding import Dechunker
+from regate.collector.worker.taps.patching import around
+
+_LARGEST_BODY = 64 * 2**20  # more than any provider takes: an upload
+
+
+@dataclass
+class _Request:
+    method: str
+    url: str
+    sent: bytearray = field(default_factory=bytearray)
+
+    def begin(self) -> Call | None:
+        head, _, body = bytes(self.sent).partition(b"\r\n\r\n")
+        lines = (line.partition(":") for line in head.decode("latin-1").split("\r\n")[1:])
+        headers = {name.lower(): value.strip() for name, _, value in lines}
+        if headers.get("transfer-encoding") == "chunked":
+            try:
+                body = Dechunker().feed(body)
+            except ValueError:
+                body = b""
+        return begin(self.method, self.url, headers.items(), body)
+
+
+def _tap(client: Any) -> None:
+    @around(client.HTTPConnection, "putrequest")
+    def putrequest(original: Any, connection: Any, method: str, url: str, *args: Any, **kwargs: Any) -> Any:
+        original(connection, method, url, *args, **kwargs)
+        connection._regate_request = _Request(method, _absolute(connection, url))
+
+    @around(client.HTTPConnection, "send")
+    def send(original: Any, connection: Any, data: Any) -> Any:
+        # Taken off meanwhile: the first send connects, which may send a request of its own to a proxy.
+        request = vars(connection).pop("_regate_request", None)
+        if request and request.method.upper() == "POST" and len(request.sent) < _LARGEST_BODY:
+            request.sent += as_bytes(data)
+        try:
+            return original(connection, data)
+        finally:
+            connection._regate_request = request
+
+    @around(client.HTTPConnection, "getresponse")
+    def getresponse(original: Any, connection: Any) -> Any:
+        request = vars(connection).pop("_regate_request", None)
+        call = request and request.begin()
+        if not call:
+            return original(connection)
+        try:
+            response = original(connection)
+        except BaseException as error:
+            call.fail(error)
+            raise
+        call.respond(response.status, response.getheaders())
+        response.fp = response.fp and _Reader(response.fp, call, response.chunked)
+        return response
+
+
+def _absolute(connection: Any, target: str) -> str:
+    if not target.startswith("/"):
+        return target
+    host, port = connection.host, connection.port
+    if getattr(connection, "_tunnel_host", None):
+        host, port = connection._tunnel_host, connection._tunnel_port
+    scheme = "https" if connection.default_port == 443 else "http"
+    host = f"[{host}]" if ":" in host and not host.startswith("[") else host
+    return f"{scheme}://{host}{'' if port in (None, connection.default_port) else f':{port}'}{target}"
+
+
+class _Reader:
+    """Stands for the socket's file, below the response, because urllib3 reads chunks from there by itself."""
+
+    def __init__(self, file: Any, call: Call, chunked: bool) -> None:
+        self._file, self._call = file, call
+        self._chunks = Dechunker() if chunked else None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+    def read(self, size: int | None = -1) -> bytes:
+        data = self._read(self._file.read, size)
+        if size is None or size < 0 or len(data) < size:
+            self._at_end()
+        return data
+
+    def read1(self, size: int = -1) -> bytes:
+        return self._read(self._file.read1, size)
+
+    def readline(self, size: int = -1) -> bytes:
+        return self._read(self._file.readline, size)
+
+    def readinto(self, buffer: Any) -> int:
+        view = memoryview(buffer).cast("B")
+        data = self.read(len(view))
+        view[: len(data)] = data
+        return len(data)
+
+    def close(self) -> None:
+        self._call.end(complete=False)
+        self._file.close()
+
+    def _read(self, read: Any, size: int | None) -> bytes:
+        try:
+            data: bytes = read(size)
+        except Exception as error:
+            self._call.fail(error)
+            raise
+        try:
+            self._call.receive(self._chunks.feed(data) if self._chunks else data)
+        except ValueError as error:  # a broken chunk, which the client is about to find too
+            self._call.fail(error)
+        if (size != 0 and not data) or (self._chunks and self._chunks.ended):
+            self._at_end()
+        return data
+
+    def _at_end(self) -> None:
+        if self._chunks and not self._chunks.ended:
+            self._call.fail(ConnectionResetError())
+        self._call.exhausted()
+
+
+def _tap_urllib3(pools: Any) -> None:
+    @around(pools.HTTPConnectionPool, "_make_request")
+    def make_request(original: Any, pool: Any, conn: Any, method: str, url: str, *args: Any, **kwargs: Any) -> Any:
+        headers = [
+            (str(name), value) for name, value in (kwargs.get("headers") or {}).items() if isinstance(value, str)
+        ]
+        with Fallback(method, _absolute(conn, url), headers, as_bytes(kwargs.get("body"))):
+            return original(pool, conn, method, url, *args, **kwargs)
+
+
+def _tap_urllib(urllib: Any) -> None:
+    @around(urllib.AbstractHTTPHandler, "do_open")
+    def do_open(original: Any, handler: Any, http_class: Any, req: Any, **kwargs: Any) -> Any:
+        with Fallback(req.get_method(), req.full_url, req.header_items(), as_bytes(req.data)):
+            return original(handler, http_class, req, **kwargs)
+
+
+TAPS = {"http.client": _tap, "urllib3.connectionpool": _tap_urllib3, "urllib.request": _tap_urllib}
