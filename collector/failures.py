@@ -7,13 +7,16 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal, NamedTuple
+
+# How the kind of a failure was told: users' code raised it by name, its type is a bug's, or only its words suggest it.
+Basis = Literal["declared", "bug", "text"] | None
 
 
 class AgentFailedError(Exception):
     """The agent's own code crashed or timed out. The trial fails."""
 
-    declared = False  # users' code raised it by name, and so decided for itself
+    basis: Basis = None
 
 
 class TimedOutError(AgentFailedError):
@@ -23,7 +26,7 @@ class TimedOutError(AgentFailedError):
 class UnscoredError(Exception):
     """There is no score, and the change may be why. Running again does not make up for it."""
 
-    declared = False
+    basis: Basis = None
 
 
 class InfrastructureError(UnscoredError):
@@ -110,11 +113,53 @@ _QUOTED = re.compile(
 )
 _LANGCHAIN_WRAPPER = "ValueError: Error raised by bedrock service: "  # it does not use `raise ... from`
 _LONGEST_TEXT = 20_000
+_OUTAGE_CODES = _OUTAGE_NAMES | frozenset(
+    """
+    rate_limit_error rate_limit_exceeded insufficient_quota billing_error billing_hard_limit_reached overloaded_error
+    server_is_overloaded server_error api_error timeout_error service_unavailable_error UNAVAILABLE RESOURCE_EXHAUSTED
+    """.lower().split()
+)
+_CREDENTIAL_CODES = _CREDENTIAL_NAMES | {
+    "invalid_api_key",
+    "api_key_invalid",
+    "authentication_error",
+    "permission_error",
+}
+_TOO_LONG_CODES = frozenset({"context_length_exceeded", "exceed_context_size_error", "request_too_large"})
+_REJECTION_CODES = frozenset({"invalid_request_error", "invalid_prompt", "validationexception", "content_filter"})
+
+
+class ProviderError(NamedTuple):
+    """A model provider's own word on a call that failed."""
+
+    status: int | None  # None: the connection failed. 200: the error came in the body or in mid-stream
+    codes: tuple[str, ...]
+    message: str
+
+    @property
+    def refuses_credentials(self) -> bool:
+        return self._has(_CREDENTIAL_CODES) or (self.status in (401, 403, 407) and not self._has(_OUTAGE_CODES))
+
+    @property
+    def kind(self) -> type[Failure]:
+        if self._has(_TOO_LONG_CODES):
+            return AgentFailedError
+        if self.status is None or self.status in OUTAGE_STATUSES or self.status > 504:
+            return InfrastructureError
+        if "credit balance is too low" in self.message:  # Anthropic gives it no status or code of its own
+            return InfrastructureError
+        # Compatible servers give these two types to any error, so they do not outweigh a status.
+        if self._has(_OUTAGE_CODES if self.status == 200 else _OUTAGE_CODES - {"server_error", "api_error"}):
+            return InfrastructureError
+        return UnscoredError if self.status == 200 and not self._has(_REJECTION_CODES) else AgentFailedError
+
+    def _has(self, codes: frozenset[str]) -> bool:
+        return any(code.lower() in codes for code in self.codes)
 
 
 def failure_of(error: BaseException, text: str) -> Failure:
     """What an exception from a user's code amounts to, in the words of `text`."""
-    return _kind(error, set())(text)
+    return failure_from(raised(error, text))
 
 
 def raised(error: BaseException, text: str) -> dict[str, Any]:
@@ -123,7 +168,7 @@ def raised(error: BaseException, text: str) -> dict[str, Any]:
     return {
         "kind": next(name for name, each in _KINDS.items() if each is kind),
         "text": text,
-        "declared": isinstance(error, Failure),
+        "basis": _basis(error),
         "credentials": lacks_credentials(error),
     }
 
@@ -131,13 +176,15 @@ def raised(error: BaseException, text: str) -> dict[str, Any]:
 def failure_from(data: Mapping[str, Any]) -> Failure:
     """The inverse of `raised`."""
     failure = _KINDS[data["kind"]](data["text"])
-    failure.declared = data["declared"]
+    failure.basis = data.get("basis")
     return failure
 
 
 def reported_failure(text: str) -> Failure:
     """The same for an error of which only the words arrived: an HTTP reply, a log line, a span's status, a file."""
-    return _kind_of_text(text)(text)
+    failure = _kind_of_text(text)(text)
+    failure.basis = "text"
+    return failure
 
 
 def is_outage(error: BaseException) -> bool:
@@ -208,6 +255,15 @@ def _kind(error: BaseException, seen: set[int]) -> type[Failure]:
         return max((_kind(member, seen) for member in members), key=_BY_BLAME.index)
     own, cause = _own_kind(error), _cause(error)
     return own if cause is None else min(own, _kind(cause, seen), key=_BY_BLAME.index)
+
+
+def _basis(error: BaseException) -> Basis:
+    if isinstance(error, Failure):
+        return None if isinstance(error, TimedOutError) else "declared"
+    if isinstance(error, _BUGS):
+        return "bug"
+    typed = (_names(each) & (_OUTAGE_NAMES | _UNAVAILABLE_NAMES) or _status(each) for each in causes(error))
+    return None if any(typed) else "text"
 
 
 def _own_kind(error: BaseException) -> type[Failure]:

@@ -1,13 +1,13 @@
 """What an agent answered, out of a function's return value or an HTTP body, plain or streamed."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from regate.collector.adapters.interface import LiveTrial
 from regate.collector.failures import AgentFailedError, UnscoredError, reported_failure
 from regate.collector.messages.bodies import calls_of, messages_of_turn
+from regate.collector.messages.framing import json_lines, server_events
 from regate.collector.messages.parts import TOOL_ROLES, USER_ROLES, role_of
 from regate.collector.messages.record import Completeness
 from regate.collector.messages.streams import streamed_calls
@@ -71,9 +71,9 @@ def read_reply(
     kind = content_type.lower()
     text = body.decode(charset or "utf-8", errors="replace").removeprefix("\ufeff")
     if "event-stream" in kind:
-        return join_stream(_server_events(text), path, prompts)
+        return join_stream(server_events(text), path, prompts)
     if "ndjson" in kind or "jsonl" in kind:
-        return join_stream((parsed(line) for line in text.split("\n") if line.strip()), path, prompts)
+        return join_stream(json_lines(text), path, prompts)
     is_json = "json" in kind or path or text.startswith("{")  # many a small server does not say so
     return reply_of(parsed(text) if is_json else text, path, prompts)
 
@@ -125,20 +125,6 @@ def join_stream(events: Iterable[Any], path: str | None = None, prompts: Sequenc
     joined = next(("".join(pieces[place]) for place in (path, *_PIECE_PATHS[:3]) if place in pieces), None)
     text = joined or max(map("".join, pieces.values()), key=len, default="") or whole
     return Reply(text, calls, tokens[0], tokens[1], coverage is Completeness.TEXT_ONLY, coverage=coverage)
-
-
-def _server_events(text: str) -> Iterator[Any]:
-    for block in re.sub(r"\r\n?", "\n", text).split("\n\n"):
-        lines = block.split("\n")
-        data = [line[5:].removeprefix(" ") for line in lines if line.startswith("data:")]
-        if not data or data == ["[DONE]"]:
-            continue
-        raw = "\n".join(data)
-        event = parsed(raw)
-        if "event: error" in lines or "event:error" in lines:
-            yield {"error": raw}
-        else:
-            yield event if isinstance(event, str | dict) else raw
 
 
 def _answer(value: Any) -> str | None:

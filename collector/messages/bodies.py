@@ -65,7 +65,7 @@ def messages_of_turn(reply: Any, prompts: Sequence[Any] = (), depth: int = _DEEP
         return Messages(items, Completeness.COMPLETE)
     if callable(new_messages := getattr(reply, "new_messages", None)):  # pydantic-ai
         return Messages(listed(new_messages()), Completeness.COMPLETE)
-    answers = _completions(reply)
+    answers = completions(reply)
     if history := listed(first_at(reply, "automatic_function_calling_history", "automaticFunctionCallingHistory")):
         return _since_prompt([*history, *answers], prompts)
     for held in (reply, *(value_at(reply, key) for key in _CONVERSATIONS)):
@@ -77,7 +77,7 @@ def messages_of_turn(reply: Any, prompts: Sequence[Any] = (), depth: int = _DEEP
     return max(inner, key=lambda found: (found.whole, len(found.messages)))
 
 
-def _completions(reply: Any) -> list[Any]:
+def completions(reply: Any) -> list[Any]:
     """What one call of a model answered: OpenAI's choices, Gemini's candidates, or the message itself."""
     choices = [first_at(each, "message", "content") for each in listed(first_at(reply, "choices", "candidates"))]
     is_message = role_of(reply) in MODEL_ROLES and value_at(reply, "output") is None

@@ -1,6 +1,6 @@
 """A record of tool calls, and how far it can be taken to hold them all."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from regate.collector.messages.parts import Call, Result, listed, parts_of, unwrapped
 from regate.collector.messages.values import as_text, first_at, jsonable, parsed
 from regate.datasets.arguments import same_value
+from regate.datasets.tool_names import covers
 from regate.warehouse.records import ToolCall
 
 
@@ -29,11 +30,18 @@ def read_messages(messages: Iterable[Any]) -> CallRecord:
 
     It is complete as far as the messages can tell: whether they are all of them is for the caller to know.
     """
+    calls, whole = paired(map(parts_of, _with_sub_agents(messages)))
+    made = [tool_call(call, step) for call, step in calls if call.name and not _is_the_answer(call)]
+    return CallRecord(made, Completeness.COMPLETE if whole else Completeness.PARTIAL)
+
+
+def paired(messages: Iterable[Iterable[Call | Result]]) -> tuple[list[tuple[Call, int]], bool]:
+    """Each call with its result and its message's index, and whether every call is there with its name."""
     calls: dict[object, tuple[Call, int]] = {}
     unanswered: list[object] = []
     whole = True
-    for step, message in enumerate(_with_sub_agents(messages)):
-        for part in parts_of(message):
+    for step, parts in enumerate(messages):
+        for part in parts:
             if isinstance(part, Call):
                 whole &= part.name is not None
                 # Some servers use an id again once its call is answered.
@@ -49,8 +57,7 @@ def read_messages(messages: Iterable[Any]) -> CallRecord:
             elif not any(_answers(part, call) for call, _ in calls.values() if part.id):
                 whole = False  # its call was trimmed away, though the result may still name the tool
                 calls[object()] = Call(part.name, None, part.id, part.content, part.error), step
-    made = [tool_call(call, step) for call, step in calls.values() if call.name and not _is_the_answer(call)]
-    return CallRecord(made, Completeness.COMPLETE if whole else Completeness.PARTIAL)
+    return list(calls.values()), whole
 
 
 def tool_call(call: Call, step: int | None = None) -> ToolCall:
@@ -76,6 +83,49 @@ def merged(*sources: Sequence[ToolCall]) -> list[ToolCall]:
             elif unmatched.pop(twin).arguments is None:
                 calls[twin] = calls[twin].model_copy(update={"arguments": call.arguments})
     return sorted(calls, key=lambda call: call.turn)
+
+
+def overlaid(
+    asked: Sequence[ToolCall], reported: Sequence[ToolCall], constrained: Collection[str]
+) -> list[tuple[int | None, ToolCall]]:
+    """The calls that a model asked for, with their indexes, and among them those that only the agent reported.
+
+    The model's account has the turns and steps, and the agent's what each tool got and gave. Where they differ on the
+    arguments of a `constrained` tool, both are kept, so that both are checked.
+    """
+    if not asked:
+        return [(None, call) for call in reported]
+    tests: tuple[Callable[[ToolCall, ToolCall], bool], ...] = (
+        lambda one, other: one.turn == other.turn and one.arguments == other.arguments,
+        lambda one, other: one.turn == other.turn and _agree(one, other),
+        _agree,
+        lambda one, other: one.turn == other.turn and not any(covers(name, one.name) for name in constrained),
+    )
+    twins: dict[int, int] = {}
+    free = dict(enumerate(asked))
+    for fits in tests:
+        for own, call in enumerate(reported):
+            fitting = (index for index, other in free.items() if other.name == call.name and fits(call, other))
+            if own not in twins and (twin := next(fitting, None)) is not None:
+                twins[own] = twin
+                del free[twin]
+    calls = dict(enumerate(asked)) | {twin: _as_it_ran(asked[twin], reported[own]) for own, twin in twins.items()}
+    placed: list[tuple[tuple[int, int, int], int | None, ToolCall]] = [
+        ((call.turn, index, 1), index, call) for index, call in calls.items()
+    ]
+    for own, call in enumerate(reported):
+        if own not in twins:
+            before = min((twin for later, twin in twins.items() if later > own), default=len(asked))
+            placed.append(((call.turn, before, 0), None, call.model_copy(update={"step": None})))
+    return [(index, call) for _, index, call in sorted(placed, key=lambda each: each[0])]
+
+
+def _as_it_ran(asked: ToolCall, reported: ToolCall) -> ToolCall:
+    arguments = asked.arguments if reported.arguments is None else reported.arguments
+    if isinstance(asked.arguments, dict) and isinstance(arguments, dict):
+        arguments = asked.arguments | arguments
+    outcome = asked if reported.result is None and not reported.error else reported
+    return asked.model_copy(update={"arguments": arguments, "result": outcome.result, "error": outcome.error})
 
 
 def _agree(call: ToolCall, other: ToolCall) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from regate.collector.messages.bodies import listed_calls, messages_of_turn
+from regate.collector.messages.bodies import completions, listed_calls, messages_of_turn
 from regate.collector.messages.parts import TOOL_ROLES, Call, listed, parts_of, read_call, role_of
 from regate.collector.messages.record import CallRecord, Completeness, merged, read_messages
 from regate.collector.messages.values import first_at, value_at
@@ -18,14 +18,7 @@ def streamed_calls(events: Sequence[Any], prompts: Sequence[Any] = ()) -> CallRe
     states: list[list[Any]] = []
     for event in events:
         fragments = list(_fragments(event))
-        for place, piece in fragments:
-            if piece.name and not (piece.id and piece.id == value_at(begun.get(place), "id")):
-                begun[place] = {"type": "tool_call", "name": piece.name, "id": piece.id}
-                messages.append(begun[place])
-            if place in begun and piece.arguments:
-                so_far = begun[place].get("arguments")
-                joins = isinstance(so_far, str) and isinstance(piece.arguments, str)
-                begun[place]["arguments"] = so_far + piece.arguments if joins else piece.arguments
+        messages += _join(fragments, begun)
         for held in () if fragments else _holders(event):
             turn = messages_of_turn(held, prompts)
             if turn.whole:
@@ -40,6 +33,53 @@ def streamed_calls(events: Sequence[Any], prompts: Sequence[Any] = ()) -> CallRe
         return CallRecord(shown, Completeness.PARTIAL)
     reach = Completeness.SOME_TOOLS if not states else Completeness.COMPLETE if shown else Completeness.TEXT_ONLY
     return CallRecord(shown or None, reach)
+
+
+def joined_fragments(events: Sequence[Any]) -> list[Any]:
+    """The messages and calls in the stream of one model call."""
+    messages: list[Any] = []
+    begun: dict[Any, dict[str, Any]] = {}
+    items: dict[Any, Any] = {}  # those of OpenAI's Responses, each sent when it begins, when it is done and at the end
+    for event in events:
+        if fragments := list(_fragments(event)):
+            messages += _join(fragments, begun)
+        elif (item := value_at(event, "item")) is not None:
+            items[str(value_at(event, "output_index"))] = item
+        elif value_at(event, "type") == "response.function_call_arguments.delta":
+            if isinstance(item := items.get(str(event.get("output_index"))), dict):
+                item["arguments"] = f"{item.get('arguments') or ''}{event.get('delta')}"
+        elif output := listed(value_at(event, "response.output")):
+            messages += output
+            items = {place: item for place, item in items.items() if not any(_is_item(item, each) for each in output)}
+        else:
+            messages += completions(event) or [first_at(event, "content_block", "message")]
+    return [*messages, *items.values()]
+
+
+def _is_item(item: Any, other: Any) -> bool:
+    return bool(first_at(item, "call_id", "id") == first_at(other, "call_id", "id"))
+
+
+def _join(fragments: Sequence[Fragment], begun: dict[Any, dict[str, Any]]) -> list[dict[str, Any]]:
+    """Add each to its call in `begun`, and give the calls that they begin."""
+    new = []
+    for place, piece in fragments:
+        call = begun.get(place)
+        if call is None and not (piece.name or piece.id or piece.arguments):
+            continue
+        if call is None or (piece.name and call["name"] and not (piece.id and piece.id == call["id"])):
+            call = begun[place] = {
+                "type": "server_tool_call" if piece.hosted else "tool_call",
+                "name": None,
+                "id": None,
+            }
+            new.append(call)
+        call.update(name=call["name"] or piece.name, id=call["id"] or piece.id)
+        if piece.arguments:
+            so_far = call.get("arguments")
+            joins = isinstance(so_far, str) and isinstance(piece.arguments, str)
+            call["arguments"] = so_far + piece.arguments if joins else piece.arguments
+    return new
 
 
 def _listed(event: Any) -> Any:
@@ -61,10 +101,10 @@ def _fragments(event: Any) -> Iterator[Fragment]:
         return
     if isinstance(inner := value_at(event, "event"), Mapping):  # Strands wraps Bedrock's
         event = inner
-    for chunk in listed(first_at(event, "choices.0.delta.tool_calls", "tool_call_chunks")):
+    for chunk in listed(value_at(event, "tool_call_chunks")):
         yield value_at(chunk, "index"), read_call(chunk)
-    if (legacy := value_at(event, "choices.0.delta.function_call")) is not None:
-        yield None, read_call(legacy)
+    for choice in listed(value_at(event, "choices")):
+        yield from _fragments_of_choice(choice)
     for part in parts_of(value_at(event, "content_block")):  # Anthropic
         if isinstance(part, Call):
             yield value_at(event, "index"), part
@@ -73,3 +113,10 @@ def _fragments(event: Any) -> Iterator[Fragment]:
     if (use := first_at(event, "contentBlockStart.start.toolUse", "contentBlockDelta.delta.toolUse")) is not None:
         place = first_at(event, "contentBlockStart.contentBlockIndex", "contentBlockDelta.contentBlockIndex")
         yield place, read_call(use)
+
+
+def _fragments_of_choice(choice: Any) -> Iterator[Fragment]:
+    for chunk in listed(value_at(choice, "delta.tool_calls")):
+        yield f"{value_at(choice, 'index') or 0}.{value_at(chunk, 'index')}", read_call(chunk)
+    if legacy := value_at(choice, "delta.function_call"):
+        yield None, read_call(legacy)

@@ -10,18 +10,23 @@ from pydantic_core import to_jsonable_python
 def value_at(value: Any, path: str) -> Any:
     """What stands at a path such as `choices.0.message`, or None."""
     for key in path.split("."):
-        if isinstance(value, Mapping):
+        if value is None:
+            return None
+        if type(value) is dict or isinstance(value, Mapping):  # the first is much the faster
             value = value.get(key)
         elif isinstance(value, list | tuple) and key not in getattr(value, "_fields", ()):
             fits = key.removeprefix("-").isdecimal() and -len(value) <= int(key) < len(value)
             value = value[int(key)] if fits else None
-        elif value is None or isinstance(value, str) or callable(value := getattr(value, key, None)):
+        elif isinstance(value, str) or callable(value := getattr(value, key, None)):
             return None
     return value
 
 
 def first_at(value: Any, *paths: str) -> Any:
-    return next((found for path in paths if (found := value_at(value, path)) is not None), None)
+    for path in paths:
+        if (found := value_at(value, path)) is not None:
+            return found
+    return None
 
 
 def jsonable(value: Any) -> Any:
