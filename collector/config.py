@@ -146,6 +146,7 @@ class HttpSettings(Table):
 class Config(Table):
     suite: Path | None = None
     agent: str | None = None
+    python: Path | None = None  # the agent's interpreter
     trials: int = Field(3, ge=1, le=MOST_TRIALS, strict=True)
     variant: Name | None = None
     main_branch: Name | None = None  # None: main or master
@@ -197,11 +198,18 @@ def load_config(path: str | Path | None = None) -> Config:
     config = config.model_copy(
         update={
             "suite": config.suite and folder / config.suite,
+            "python": config.python and _program(config.python, folder),
             "agentcore": config.agentcore.model_copy(update={"outputs": outputs}),
         }
     )
     config._folder = folder
     return config
+
+
+def _program(named: Path, folder: Path) -> Path:
+    """A bare name that is not beside the file is left to be sought on the PATH."""
+    found = folder / named.expanduser()
+    return found if len(named.parts) > 1 or found.exists() else named
 
 
 def _find() -> Path | None:

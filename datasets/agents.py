@@ -1,5 +1,7 @@
 """What your own functions receive: an agent gets a Context, and an evaluator gets an Attempt."""
 
+from __future__ import annotations
+
 import asyncio
 import inspect
 import threading
@@ -7,11 +9,13 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from regate.datasets.arguments import differing_arguments
-from regate.datasets.scenario import Fixture, Prompt, Scenario
 from regate.datasets.support.errors import RegateError
+
+if TYPE_CHECKING:  # the agent's environment may have no pydantic
+    from regate.datasets.scenario import Fixture, Prompt, Scenario
 
 
 class ToolError(Exception):
@@ -42,9 +46,10 @@ class Context:
         self._lock = threading.Lock()
         self._running = 0
         self._step = -1
+        self._on_call: Callable[[int, dict[str, Any]], None] = lambda *_: None  # told as a call begins and ends
 
     @classmethod
-    def for_trial(cls, scenario: Scenario, trial: int, session_id: str) -> Self:
+    def for_trial(cls, scenario: Scenario, trial: int, session_id: str) -> Context:
         pinned = scenario.context
         return cls(session_id, scenario.id, trial, pinned.language, pinned.role, pinned.tools, pinned.fixtures)
 
@@ -104,7 +109,9 @@ class Context:
             self._step += not self._running  # calls that overlap in time share a step, and so have no order
             self._running += 1
             call = {"name": name, "arguments": _as_it_is_now(arguments), "turn": self.turn, "step": self._step}
+            place = len(self.calls)
             self.calls.append(call)
+        self._on_call(place, call)
         try:
             yield call
         except Exception as error:
@@ -113,6 +120,7 @@ class Context:
         finally:
             with self._lock:
                 self._running -= 1
+            self._on_call(place, call)
 
 
 def _as_it_is_now(value: Any, depth: int = 32) -> Any:

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from regate.collector.adapters.interface import Agent
-from regate.collector.adapters.loading import load_object
 from regate.collector.agents.function import FunctionAgent
 from regate.collector.config import AGENT_PREFIX, CONFIG_FILE, Config
 from regate.collector.redaction.redactor import Redactor
+from regate.collector.worker.loading import load_object
 from regate.datasets.support.errors import RegateError
 
 AgentGiven = str | Callable[..., Any] | Agent

@@ -6,6 +6,8 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from regate.collector.worker.plain import Copy
+
 
 def value_at(value: Any, path: str) -> Any:
     """What stands at a path such as `choices.0.message`, or None."""
@@ -32,9 +34,13 @@ def first_at(value: Any, *paths: str) -> Any:
 def jsonable(value: Any) -> Any:
     """A copy that can be stored, and that the agent can no longer change."""
     try:
-        return to_jsonable_python(value, fallback=str, bytes_mode="base64", inf_nan_mode="strings")
+        return to_jsonable_python(value, fallback=_shown, bytes_mode="base64", inf_nan_mode="strings")
     except ValueError:  # it holds itself, or half a surrogate pair
         return ascii(value)
+
+
+def _shown(value: Any) -> Any:
+    return value.as_json() if isinstance(value, Copy) else str(value)
 
 
 def as_text(value: Any) -> str:

@@ -10,7 +10,6 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from regate.collector.adapters.interface import Agent, LiveTrial
-from regate.collector.adapters.loading import where_raised
 from regate.collector.adapters.payloads import prompt_text
 from regate.collector.failures import (
     AgentFailedError,
@@ -26,6 +25,7 @@ from regate.collector.redaction.redactor import Redactor
 from regate.collector.scoring.reported_tools import ReportedTools
 from regate.collector.scoring.scorer import Scorer
 from regate.collector.uses.agent import AgentUses
+from regate.collector.worker.loading import where_raised
 from regate.datasets.suite import Scenario
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import Score, ToolCall, Trial

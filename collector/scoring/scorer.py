@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Self
 
 from regate.collector.adapters.interface import Agent, EvaluatorAdapter, LiveTrial
-from regate.collector.adapters.loading import load_object, where_raised
 from regate.collector.config import Config
 from regate.collector.failures import AgentFailedError, Failure, UnscoredError, describe, is_outage
 from regate.collector.messages.record import Completeness
@@ -15,6 +14,7 @@ from regate.collector.scoring.exact import OF_CALLS, crash_score, run_checks
 from regate.collector.scoring.functions import FunctionEvaluator, as_seen_by_checks
 from regate.collector.uses.measure import Measure, Setting
 from regate.collector.uses.project import Project
+from regate.collector.worker.loading import load_object, where_raised
 from regate.datasets.evaluators import EXACT_CHECKS
 from regate.datasets.suite import Scenario, Suite
 from regate.datasets.support.errors import RegateError

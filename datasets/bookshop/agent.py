@@ -9,7 +9,7 @@ from typing import Any, get_args
 from regate.datasets.agents import Context
 from regate.datasets.bookshop.clerk import Change, Clerk, understand
 from regate.datasets.support.errors import RegateError
-from regate.datasets.support.validation import did_you_mean
+from regate.datasets.support.wording import did_you_mean
 
 SEED_VARIABLE = "REGATE_EXAMPLE_SEED"
 FLAKINESS = 0.04

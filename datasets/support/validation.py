@@ -1,8 +1,7 @@
 """Records that people write, with errors that name the file, the place and the cause, and suggest a way out."""
 
 import reprlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from difflib import get_close_matches
+from collections.abc import Callable, Iterator, Sequence
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
@@ -10,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, 
 from pydantic_core import ErrorDetails
 
 from regate.datasets.support.errors import RegateError
+from regate.datasets.support.wording import did_you_mean as did_you_mean
 
 Keys = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
@@ -63,13 +63,6 @@ Name = Annotated[
 ]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list, json_schema_input_type=list[Text] | Text)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(as_list, json_schema_input_type=list[Name] | Name)]
-
-
-def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence naming the nearest known word, with a space before it, or nothing when none is near."""
-    by_lowercase = {name.lower(): name for name in known}
-    nearest = get_close_matches(word.lower(), by_lowercase, n=1)
-    return f" Did you mean {by_lowercase[nearest[0]]!r}?" if nearest else ""
 
 
 def validated(model: type[Model], data: Any, source: object, locate: Callable[[Keys], str] | None = None) -> Model:

@@ -17,3 +17,12 @@ def listed(names: Iterable[str], most: int = 5) -> str:
     if len(names) > most:
         return f"{', '.join(names[:most])} and {len(names) - most:,} more"
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence naming the nearest known word, with a space before it, or nothing when none is near."""
+    from difflib import get_close_matches
+
+    by_lowercase = {name.lower(): name for name in known}
+    nearest = get_close_matches(word.lower(), by_lowercase, n=1)
+    return f" Did you mean {by_lowercase[nearest[0]]!r}?" if nearest else ""

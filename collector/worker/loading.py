@@ -10,7 +10,7 @@ from typing import Any
 
 from regate.collector.failures import describe
 from regate.datasets.support.errors import RegateError
-from regate.datasets.support.validation import did_you_mean
+from regate.datasets.support.wording import did_you_mean
 
 _USUAL_METHODS = ("invoke", "run", "chat", "query")
 
@@ -64,5 +64,5 @@ def _make_importable(module: str, folders: Sequence[Path]) -> None:
 
 
 def _import_hint(error: BaseException) -> str:
-    missing = ". Run from the agent's folder, with regate installed in the agent's environment."
+    missing = f". It was sought with {sys.executable}. Run from the agent's folder, or name its Python with --python."
     return where_raised(error) + (missing if isinstance(error, ModuleNotFoundError) else "")

@@ -1,0 +1,42 @@
+"""A scenario and its parts as users' functions see them here, where there is no pydantic."""
+
+import json
+from types import SimpleNamespace
+from typing import Any
+
+
+class Record(SimpleNamespace):
+    def model_dump(self, **_: Any) -> dict[str, Any]:
+        dumped: dict[str, Any] = json.loads(self.model_dump_json())
+        return dumped
+
+    def model_dump_json(self, **_: Any) -> str:
+        return json.dumps(vars(self), default=vars)
+
+
+class ScenarioRecord(Record):
+    @property
+    def prompt(self) -> Any:
+        return self.turns[0].input
+
+    @property
+    def expected_response(self) -> Any:
+        return self.turns[-1].expected_response
+
+    @property
+    def expected_tools(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*(call.name for call in self.expected_trajectory or ()), *self.required_tools]))
+
+
+def fixtures_from(dumped: Any) -> tuple[Any, ...]:
+    return tuple(Record(**{"arguments": {}, "result": None, "error": None, **fixture}) for fixture in dumped)
+
+
+def scenario_from(dumped: dict[str, Any]) -> Any:
+    """From `Scenario.model_dump()`."""
+    scenario = ScenarioRecord(**dumped)
+    scenario.turns = tuple(Record(**turn) for turn in scenario.turns)
+    scenario.context = Record(**{**scenario.context, "fixtures": fixtures_from(scenario.context["fixtures"])})
+    if scenario.expected_trajectory is not None:
+        scenario.expected_trajectory = tuple(Record(**call) for call in scenario.expected_trajectory)
+    return scenario
