@@ -9,6 +9,7 @@ import subprocess
 import sys
 import weakref
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -85,7 +86,7 @@ def _model_program(command: Any, folder: Any) -> str | None:
         return None
     names = [Path(word).name for word in words]
     programs = {name for before, name in zip(["exec", *names], names, strict=False) if before in _LAUNCHERS}
-    modules = [word.replace(".", "/") + ".py" for flag, word in zip(words, words[1:], strict=False) if flag == "-m"]
+    modules = [word.replace(".", "/") + ".py" for flag, word in pairwise(words) if flag == "-m"]
     texts = [line, *(_script(Path(os.fsdecode(folder or "."), word)) for word in {*words, *modules})]
     if programs & _PROGRAMS or any(_USES_CLIENT.search(text) or names_model_api(text) for text in texts):
         return names[0]
