@@ -35,9 +35,10 @@ _PROVIDER = re.compile(
 )
 # What a provider serves that can neither hold a conversation nor call a tool.
 _NO_CONVERSATION = re.compile(
-    r"embed|rerank|count[-_]?tokens|/input_tokens$|:computeTokens$|/(de)?tokenize$|/moderations$|/traces/ingest$"
-    r"|/(files|uploads|audio|images|vector_stores|cachedContents|guardrail|oauth|conversations)(/|$)"
-    r"|/retrieve$|:retrieveContexts$|/cancel$",
+    r"(embed|rerank)[\w.-]*(:\w+)?$|(count[-_]?tokens|/input_tokens|:computeTokens|/(de)?tokenize|/moderations)$"
+    r"|/(traces/ingest|retrieve|cancel|oauth/token|images/(generations|edits|variations))$|:retrieveContexts$"
+    r"|/(v1\w*|openai|locations/[^/]+)/(files|uploads|vector_stores|cachedContents|conversations)(/|$)"
+    r"|/audio/(speech|transcriptions|translations)$|^/guardrail/",
     re.IGNORECASE,
 )
 _NO_CHAT_MODEL = re.compile(r"/model/[^/]*(embed|rerank|canvas|titan-image|stability)[^/]*/invoke$|/count-tokens:")
@@ -59,11 +60,12 @@ def kind_of(method: str, url: str, body: bytes) -> Kind:
         return Kind.OTHER if _NO_CHAT_MODEL.search(path) else Kind.MODEL
     if _UNREADABLE.search(path):
         return Kind.UNREADABLE
-    if _MODEL_IF_NAMED.search(path) and ("model" in _fields(body) or _PROVIDER.search(parts.hostname or "")):
+    at_provider = bool(_PROVIDER.search(parts.hostname or ""))
+    if _MODEL_IF_NAMED.search(path) and (at_provider or _fields(body).keys() & {"model", "input"}):
         return Kind.MODEL
     if _NO_CONVERSATION.search(path):
         return Kind.OTHER
-    return _kind_by_body(_fields(body)) or (Kind.UNREADABLE if _PROVIDER.search(parts.hostname or "") else Kind.OTHER)
+    return _kind_by_body(_fields(body)) or (Kind.UNREADABLE if at_provider else Kind.OTHER)
 
 
 def _kind_by_body(fields: dict[str, Any]) -> Kind | None:
@@ -80,7 +82,7 @@ def _kind_by_body(fields: dict[str, Any]) -> Kind | None:
 
 
 def _fields(body: bytes) -> dict[str, Any]:
-    if not any(word in body for word in (b'"model"', b'"messages"', b'"contents"')):
+    if not any(word in body for word in (b'"model"', b'"messages"', b'"contents"', b'"input"')):
         return {}
     try:
         fields = json.loads(body)
