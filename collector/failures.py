@@ -125,6 +125,7 @@ _CREDENTIAL_CODES = _CREDENTIAL_NAMES | {
     "authentication_error",
     "permission_error",
 }
+_NEVER_SENT = frozenset({"LocalProtocolError", "UnsupportedProtocol", "InvalidURL"})  # by the HTTP client
 _TOO_LONG_CODES = frozenset({"context_length_exceeded", "exceed_context_size_error", "request_too_large"})
 _REJECTION_CODES = frozenset({"invalid_request_error", "invalid_prompt", "validationexception", "content_filter"})
 
@@ -143,6 +144,8 @@ class ProviderError(NamedTuple):
     @property
     def kind(self) -> type[Failure]:
         if self._has(_TOO_LONG_CODES):
+            return AgentFailedError
+        if self.status is None and self.message in _NEVER_SENT:
             return AgentFailedError
         if self.status is None or self.status in OUTAGE_STATUSES or self.status > 504:
             return InfrastructureError

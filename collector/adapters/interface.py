@@ -42,6 +42,7 @@ class LiveTrial:
     output_tokens: int | None = None
     model_calls: list[ModelCall] = field(default_factory=list)
     unplaced_calls: int = 0  # model calls made while it ran that could be placed in no trial
+    only_asked: frozenset[str] = frozenset()  # the tools whose calls nothing but the model calls showed
     usage: tuple[Usage, ...] | None = None  # by model
     spans: list[dict[str, Any]] | None = None
     trace_problem: str | None = None  # why there are no tool calls or spans; what needs them is unscored with it

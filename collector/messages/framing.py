@@ -34,7 +34,8 @@ def aws_events(body: bytes) -> Iterator[Any]:
     messages.add_data(body)
     try:
         for message in messages:
-            headers, payload = message.headers, parsed(message.payload.decode(errors="replace"))
+            headers: Any = message.headers  # a dictionary, whatever botocore's stubs say
+            payload = parsed(message.payload.decode(errors="replace"))
             if code := headers.get(":exception-type") or headers.get(":error-code"):
                 yield {"error": {"code": code, "message": value_at(payload, "message")}}
             elif isinstance(chunk := value_at(payload, "bytes"), str):

@@ -17,7 +17,6 @@ from regate.collector.messages.streams import joined_fragments
 from regate.collector.messages.usage import Tokens, tokens_of
 from regate.collector.messages.values import first_at, parsed, value_at
 
-_NOT_BILLED = re.compile(r"(?:count[_-]?tokens|/input_tokens|/moderations)$", re.IGNORECASE)
 # A body or an event with none of these is in a format that may hold calls unseen.
 _OF_A_MESSAGE = (
     *("choices", "candidates", "promptFeedback", "output.message", "message.role", "messageStart", "response.output"),
@@ -72,9 +71,8 @@ class Exchange:
 
 
 def read_exchanges(calls: Iterable[ModelCall]) -> list[Exchange]:
-    """Those that put a model to work, in the order in which they began."""
-    working = (call for call in calls if call.method == "POST" and not _NOT_BILLED.search(urlsplit(call.url).path))
-    return [_exchange(call) for call in sorted(working, key=lambda call: call.started)]
+    """In the order in which they began."""
+    return [_exchange(call) for call in sorted(calls, key=lambda call: call.started)]
 
 
 def _exchange(call: ModelCall) -> Exchange:

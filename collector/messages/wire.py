@@ -16,8 +16,8 @@ from regate.datasets.tool_names import covers
 from regate.warehouse.records import ToolCall, Usage
 
 _UNPLACED = (
-    "A model call could be placed in no trial, so tool calls may be missing from this one's record. "
-    "Make each call in the trial's own task or thread, or in one that it starts."
+    "A model call could not be read, or placed in a trial, so tool calls may be missing from the record. "
+    "Make each one over HTTP, in the trial's own task or thread or in one that it starts."
 )
 
 
@@ -80,7 +80,7 @@ def _add_tool_calls(attempt: LiveTrial, exchanges: Sequence[Exchange]) -> None:
         if index is None or _is_named(call, scenario) or not asked[index].is_the_answer(_told(call), attempt.responses)
     ]
     is_vouched_for = attempt.tool_calls is not None and attempt.coverage is Completeness.COMPLETE
-    gap = _UNPLACED if attempt.unplaced_calls else None if is_vouched_for else _gap(exchanges, conversation)
+    gap = _unseen(attempt, exchanges) or (None if is_vouched_for else _gap(exchanges, conversation))
     heard = {exchange.call.turn for exchange in exchanges if exchange.accepted}
     heard_every_turn = heard.issuperset(range(len(attempt.responses) or 1))
     if gap:
@@ -93,14 +93,21 @@ def _add_tool_calls(attempt: LiveTrial, exchanges: Sequence[Exchange]) -> None:
         attempt.coverage = Completeness.TEXT_ONLY
     elif attempt.tool_calls is None:
         return
+    attempt.only_asked = frozenset(call.name for call in calls) - {call.name for call in attempt.tool_calls or ()}
     attempt.tool_calls = calls
 
 
-def _gap(exchanges: Sequence[Exchange], conversation: Conversation) -> str | None:
-    """Why calls may be missing."""
+def _unseen(attempt: LiveTrial, exchanges: Sequence[Exchange]) -> str | None:
+    """A model call of which nothing is known. It may be a sub-agent's, which the reply would not show either."""
     for exchange in exchanges:
         if not exchange.readable:
             return f"A response from {exchange.host} could not be read, so tool calls may be missing from the record."
+    return _UNPLACED if attempt.unplaced_calls else None
+
+
+def _gap(exchanges: Sequence[Exchange], conversation: Conversation) -> str | None:
+    """What the agent's own complete account makes up for."""
+    for exchange in exchanges:
         is_open = exchange.call.ended is None or (exchange.accepted and not exchange.finished)
         if is_open and not _was_retried(exchange, exchanges):
             return f"A response from {exchange.host} broke off, so tool calls may be missing from the record."

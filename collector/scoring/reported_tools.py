@@ -1,6 +1,6 @@
 """A record that holds only some tools' calls counts for the tools that the agent is seen to report in the run."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from regate.collector.messages.record import Completeness
 from regate.collector.scoring.exact import OF_CALLS
@@ -20,17 +20,23 @@ class ReportedTools:
     """Trials arrive scored as if their records were complete. What is not shown yet is withheld until it is."""
 
     def __init__(self, earlier: Iterable[Trial] = ()) -> None:
+        earlier = list(earlier)
         self._tools = {call.name for trial in earlier for call in trial.tool_calls or ()}
+        # A tool seen only in model calls would leave no sign in a turn that made none.
+        self._reported = {call.name for trial in earlier if not trial.usage for call in trial.tool_calls or ()}
         self._complete_with_calls = False
         self._held: list[tuple[Trial, Scenario, Completeness, Trial]] = []
 
-    def settle(self, trial: Trial, scenario: Scenario, coverage: Completeness) -> list[Trial]:
+    def settle(
+        self, trial: Trial, scenario: Scenario, coverage: Completeness, only_asked: Collection[str] = ()
+    ) -> list[Trial]:
         """The records to keep now: the earlier ones that this trial settles, and then its own."""
-        known = len(self._tools), self._complete_with_calls
+        known = len(self._tools), len(self._reported), self._complete_with_calls
         self._tools.update(call.name for call in trial.tool_calls or ())
+        self._reported.update(call.name for call in trial.tool_calls or () if call.name not in only_asked)
         self._complete_with_calls |= coverage is Completeness.COMPLETE and bool(trial.tool_calls)
         settled = []
-        if known != (len(self._tools), self._complete_with_calls):
+        if known != (len(self._tools), len(self._reported), self._complete_with_calls):
             held, self._held = self._held, []
             settled = [now for old, of, reach, kept in held if (now := self._keep(old, of, reach)) != kept]
         return [*settled, self._keep(trial, scenario, coverage)]
@@ -61,4 +67,6 @@ class ReportedTools:
         return unscored(name, f"{summary} {_ADVICE}", summary, score.fingerprint) if summary else None
 
     def _unreported(self, guarded: Iterable[str]) -> list[str]:
-        return [name for name in guarded if has_wildcard(name) or not any(covers(name, tool) for tool in self._tools)]
+        return [
+            name for name in guarded if has_wildcard(name) or not any(covers(name, tool) for tool in self._reported)
+        ]

@@ -100,7 +100,7 @@ def side_by_side(
         compared=len(calls) == 2,
         steps=differences.aligned(old.tool_calls or (), new.tool_calls or ()) if calls else None,
         uncut=differences.MOST_CALLS if any(len(made) > differences.MOST_CALLS for made in calls) else None,
-        responses=spoke and differences.marked(*(clipped(t.response or "", LONGEST_TEXT) for t in (old, new))),
+        responses=spoke and differences.marked(*(clipped(_replies(t), LONGEST_TEXT) for t in (old, new))),
         scores=_paired_scores(old, new, first),
     )
 
@@ -138,3 +138,8 @@ def _way(shown: Shown) -> str:
 def _paired_scores(old: Trial, new: Trial, first: set[str]) -> list[tuple[Score | None, Score | None]]:
     left, right = ({score.evaluator: score for score in trial.scores} for trial in (old, new))
     return [(left.get(name), right.get(name)) for name in sorted(left | right, key=lambda n: (n not in first, n))]
+
+
+def _replies(trial: Trial) -> str:
+    """A paragraph for each turn, as in the prompt."""
+    return "\n\n".join(trial.responses or [trial.response or ""])

@@ -97,6 +97,8 @@ def test_a_failed_connection_is_an_outage_and_a_slow_model_is_not(model_server):
     agent = Agent(model_server)
     call = agent.begin("/v1/messages", {})
     assert blame(agent, TimedOutError("Timed out")) is TimedOutError
+    call.answer(None, {}, b"", False, time.monotonic(), "UnsupportedProtocol")
+    assert blame(agent, crash()) is AgentFailedError
     call.answer(None, {}, b"", False, time.monotonic(), "ConnectError")
     agent.begin("/v1/messages", {})
     assert blame(agent, TimedOutError("Timed out")) is InfrastructureError

@@ -75,12 +75,7 @@ def test_reasoning_that_only_the_total_shows_is_output(model_server):
 
 def test_embeddings_cost_tokens_and_show_nothing_of_tools(model_server):
     vectors = {"data": [{"embedding": [0.1]}], "usage": {"prompt_tokens": 8, "total_tokens": 8}}
-    agent = (
-        Agent(model_server)
-        .got(vectors, path="/v1/embeddings")
-        .got({"input_tokens": 5}, path="/v1/messages/count_tokens")
-    )
-    attempt = agent.reply().end()
+    attempt = Agent(model_server).got(vectors, path="/model/profile/invoke").reply().end()
     assert (attempt.input_tokens, attempt.output_tokens, attempt.tool_calls) == (8, 0, None)
 
 
