@@ -143,6 +143,18 @@ class HttpSettings(Table):
         return headers
 
 
+Rate = Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)]
+
+
+class Price(Table):
+    """US dollars a million tokens. A cache's rate that is not given is that of other input."""
+
+    input: Rate
+    output: Rate
+    cache_read: Rate | None = None
+    cache_write: Rate | None = None
+
+
 class Config(Table):
     suite: Path | None = None
     agent: str | None = None
@@ -153,6 +165,8 @@ class Config(Table):
     dashboard_url: str | None = None
     concurrency: int | None = Field(None, ge=1, le=MOST_CONCURRENCY, strict=True)
     timeout: float = Field(DEFAULT_TIMEOUT, gt=0, le=MOST_SECONDS)
+    budget: float | None = Field(None, gt=0, allow_inf_nan=False, strict=True)  # US dollars a run
+    prices: dict[str, Price] = {}  # by a model's name, or a pattern
     evaluators: tuple[Evaluator, ...] = ()  # beside the suite's own
     secrets_env: Annotated[Names, AfterValidator(lambda names: tuple(map(_variable_name, names)))] = ()
     sensitive_arguments: Names = ()

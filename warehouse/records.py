@@ -69,7 +69,7 @@ class RunInfo(Record):
     started_at: AwareDatetime
     finished_at: AwareDatetime | None = None
     code: Code = Code()
-    complete: bool = True  # False when it was interrupted
+    complete: bool = True  # False when it was interrupted, or stopped by its budget
     filtered: bool = False  # only some of the suite's scenarios were chosen
     shard: Shard | None = None
     configuration: str | None = None  # fingerprint of the agent's settings; only equal ones are pooled
@@ -79,7 +79,12 @@ class RunInfo(Record):
     agent_version: str | None = None
     image: str | None = None
     rounds: int = 1  # how many rounds of a trial plan it took
-    cost_usd: float | None = None  # an estimate
+    cost_usd: float | None = None  # the next two together; each is an estimate, and None if a part of it is unknown
+    agent_cost_usd: float | None = None
+    judge_cost_usd: float | None = None
+    unpriced_models: tuple[str, ...] = ()
+    prices: str | None = None  # a digest of those in regate.toml, if it has any
+    spent_budget_usd: float | None = None  # the budget, if it stopped the run
     scales: dict[str, Scale] | None = None  # by evaluator; None in a run from before they were recorded
     checkout: str | None = None  # a digest of the git checkout in which it was collected or imported
     imported_at: AwareDatetime | None = None
@@ -138,6 +143,7 @@ class Score(Record):
     fingerprint: str | None = None  # of the scenario, its fixtures and this evaluator's configuration
     judge: str | None = None  # the judge's identity; None for an exact check
     judge_tokens: int | None = None
+    judge_cost_usd: float | None = None
     repeats: tuple[float, ...] = ()  # every judging of this same trial, from 0 to 1, when there were several
 
 
@@ -155,6 +161,7 @@ class Trial(Record):
     input_tokens: int | None = None
     output_tokens: int | None = None
     usage: tuple[Usage, ...] | None = None  # by model; None when no model call was recorded
+    cost_usd: float | None = None  # of the agent's model calls; None when a count or a price is unknown
     session_id: str | None = None
     spans: str | None = None  # redacted trace documents as JSON, kept so that the trial can be judged again
     scores: tuple[Score, ...] = ()

@@ -21,6 +21,7 @@ from regate.analyzer.rules.rows import OPTIONAL_COLUMNS, REQUIRED_COLUMNS
 from regate.analyzer.rules.verdict import Finding, Verdict
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.decisions.records import VerdictReview
+from regate.warehouse.decisions.subjects import Subject
 from regate.warehouse.records import Outline, RunInfo, RunRef
 from regate.warehouse.runs.columns import labels
 from regate.warehouse.store import StoredRun, Warehouse
@@ -54,9 +55,17 @@ class Case:
             history_since=self.merged.history_since,
             first_on_main=self.history.first_on_main,
             rounds_done=self.pool.rounds if rounds_done is None else rounds_done,
-            findings=(*self.pool.findings(), *self.history.findings(), *self.release_findings),
+            findings=(*self.pool.findings(), *self.history.findings(), *self._repriced(), *self.release_findings),
             suspects=self.earlier_stop.trials if self.earlier_stop else {},
         )
+
+    def _repriced(self) -> Iterator[Finding]:
+        """Prices are in the change's own regate.toml, where lowering one would get round a limit on cost."""
+        if "cost_usd" in self.policy.max_rises and self.history.stored:
+            main = self.history.stored[0].info
+            if main.agent_cost_usd is not None and any(run.info.prices != main.prices for run in self.pool.runs):
+                message = "The policy limits cost_usd, and the prices in regate.toml are not those of main's last run."
+                yield Finding("metric", "review", message, (Subject("metric", "cost_usd"),))
 
     def evidence(self, rounds_done: int | None = None) -> Evidence:
         context = self.context(rounds_done)

@@ -92,6 +92,8 @@ def _at_least(plan: Mapping[str, int], least: Mapping[str, int]) -> dict[str, in
 def _run_rounds(case: Case, collection: Collection, plan: Mapping[str, int], rounds_done: int) -> None:
     while True:
         collection.run(plan)
+        if collection.stopped_by_budget:
+            return
         rounds_done += 1
         plan = replace(case, pool=replace(case.pool, unstored=collection.table())).verdict(rounds_done).next_trials
         if not plan:

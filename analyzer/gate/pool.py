@@ -14,7 +14,7 @@ from regate.analyzer.rules.verdict import Finding
 from regate.datasets.support.wording import listed
 from regate.warehouse.decisions.subjects import Subject
 from regate.warehouse.records import Outline, RunInfo, RunRef, Score, Trial
-from regate.warehouse.runs.baselines import mostly_crashed
+from regate.warehouse.runs.baselines import budget_stop, mostly_crashed
 from regate.warehouse.runs.columns import labels, numbers
 from regate.warehouse.runs.tables import to_numpy, trials_table
 from regate.warehouse.store import StoredRun, Warehouse
@@ -55,6 +55,8 @@ class Pool:
         infos = [run.info for run in self.runs] + ([self.info] if self.unstored else [])
         finished = {info.shard for info in infos if info.complete and not info.filtered}
         messages = [_unfinished(info) for info in infos if not info.complete and not finished & {None, info.shard}]
+        if (stop := budget_stop(self.info)) and stop not in messages and self.unstored is None:
+            messages.append(stop)  # however whole another run of this code is
         if (shard := self.info.shard) and None not in finished:
             arrived = {info.shard.index for info in infos if info.shard and info.shard.count == shard.count}
             if missing := [f"{i}/{shard.count}" for i in range(1, shard.count + 1) if i not in arrived]:
@@ -137,7 +139,8 @@ def _other_shards(info: RunInfo, runs: list[StoredRun]) -> list[StoredRun]:
 
 def _unfinished(info: RunInfo) -> str:
     if info.source == "collector":
-        return f"Run {info.run_id} was interrupted; finish it with `collector run --resume {info.run_id}`."
+        interrupted = f"Run {info.run_id} was interrupted; finish it with `collector run --resume {info.run_id}`."
+        return budget_stop(info) or interrupted
     return f"Run {info.run_id} did not finish; run {info.source} again and import the new file."
 
 

@@ -8,7 +8,7 @@ from pydantic import Field
 from regate.warehouse.records import Record
 
 Share = Annotated[float, Field(ge=0, le=1)]
-Metric = Literal["latency_ms", "tokens", "tool_calls"]
+Metric = Literal["latency_ms", "tokens", "tool_calls", "cost_usd"]
 
 
 class Quarantine(Record):

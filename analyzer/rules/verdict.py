@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from regate.analyzer.rules.policy import Metric
+from regate.datasets.support.wording import dollars
 from regate.warehouse.decisions.records import Outcome
 from regate.warehouse.decisions.subjects import Subject
 from regate.warehouse.records import Record
@@ -59,12 +60,16 @@ class ScenarioChange(Record):
 
 
 class MetricChange(Record):
-    """Latency, tokens or the number of tool calls, as a ratio of the candidate to main."""
+    """Cost, latency, tokens or the number of tool calls, as a ratio of the candidate to main."""
 
     metric: Metric
     main: float
     candidate: float
     ratio: Interval
+    limited: bool = True  # by the policy; any other is reported only for a clear rise
+
+    def amount(self, value: float) -> str:
+        return dollars(value) if self.metric == "cost_usd" else f"{value:,.1f}"
 
 
 class Verdict(Record):

@@ -62,6 +62,9 @@ HALF_WEIGHT_RATE = 0.04  # the fail rate at which a scenario counts half
 LOSS_QUANTILE = 0.95  # the quantile of the next run's loss that is allowed for
 COST_RUN_EFFECT = 0.05  # of a whole run, before main's history says otherwise
 COST_RUN_EFFECT_WEIGHT = 2  # in runs
+# With no limit set, a rise is mentioned when its whole interval is above this. Latency moves with the machine too.
+CLEAR_RISES = {"cost_usd": 0.1, "tokens": 0.1, "latency_ms": 0.25}
+LEAST_LATENCY_RISE_MS = 50  # less is a busy machine's doing
 
 # Graded scores (`graded`, `means`)
 SUITE_WEIGHT = 8.0  # degrees of freedom that the suite's variance lends to each scenario

@@ -44,6 +44,10 @@ class LiveTrial:
     unplaced_calls: int = 0  # model calls made while it ran that could be placed in no trial
     only_asked: frozenset[str] = frozenset()  # the tools whose calls nothing but the model calls showed
     usage: tuple[Usage, ...] | None = None  # by model
+    traced_usage: list[Usage] = field(default_factory=list)  # of each model call in its trace
+    cost_usd: float | None = None  # only from an agent that knows better than the price list
+    judge_fees: dict[str, float] = field(default_factory=dict)  # US dollars by evaluator, beside its `judge_calls`
+    judge_calls: dict[str, list[ModelCall]] = field(default_factory=dict)  # by evaluator
     spans: list[dict[str, Any]] | None = None
     trace_problem: str | None = None  # why there are no tool calls or spans; what needs them is unscored with it
     state: Any = None  # the agent's own, from `invoke` to `observe`
@@ -73,7 +77,7 @@ class Agent(ABC):
     version: str | None = None
     image: str | None = None
     variant: str | None = None  # unless the user names one
-    cost_usd: float | None = None  # an estimate for all its trials so far
+    fees_usd: float | None = None  # an estimate for all its trials so far, beside their model calls
     keeps_time: bool = False  # whether `invoke` enforces the timeout itself, as one that retries must
     configuration: str = ""  # which agent, and how it is set up (else its name); only equal ones are pooled
     concurrency: int = 8  # trials at once, unless the user says
@@ -105,7 +109,6 @@ class EvaluatorAdapter(ABC):
     judge: str | None = None  # its identity; None when the same trial always gets the same score
     configuration: str = ""  # what defines it outside the suite; part of its scores' fingerprint
     needs_spans: bool = False
-    cost_usd: float | None = None  # an estimate for all its calls so far
 
     async def prepare(self) -> None:  # noqa: B027
         """Once, before any trial. It may fill in the attributes."""

@@ -141,7 +141,7 @@ class AgentCoreAgent(Agent):
         ended = time.monotonic()
         if self.watcher and attempt.state:
             failure_found = await read_trace(self.watcher, attempt, failure)
-            self.cost_usd = self.logs.bytes_scanned / 1e9 * self.settings.logs_scan_price
+            self.fees_usd = self.logs.bytes_scanned / 1e9 * self.settings.logs_scan_price
         else:
             failure_found, attempt.trace_problem = None, "No trace was read."
         await self._changes.look_since(ended)  # so that a run stops early, and keeps no trial of other code
@@ -180,6 +180,7 @@ async def read_trace(watcher: TraceWatcher, attempt: LiveTrial, failure: AgentFa
     else:
         attempt.spans = list(map(dict, session.documents))
         attempt.tool_calls, attempt.coverage = traced_calls(session, attempt.scenario)
+        attempt.traced_usage = session.usages
         attempt.input_tokens = session.input_tokens or attempt.input_tokens
         attempt.output_tokens = session.output_tokens or attempt.output_tokens
     if failure:

@@ -21,12 +21,13 @@ from regate.collector.agentcore.targets import (
     results_for,
     targets_of,
 )
-from regate.collector.config import Config
+from regate.collector.config import Config, Price
 from regate.collector.failures import InfrastructureError, UnscoredError, is_outage_text
+from regate.collector.money.prices import Prices
 from regate.collector.traces.sessions import Session, read_session
 from regate.datasets import suite
 from regate.datasets.support.errors import RegateError
-from regate.warehouse.records import Cause, Score
+from regate.warehouse.records import Cause, Score, Usage
 
 EVALUATIONS_A_MINUTE = 1200
 SMALLER_QUOTAS = {"ap-south-1": 200, "ap-southeast-1": 200}
@@ -158,7 +159,8 @@ class AgentCoreJudge(EvaluatorAdapter):
             request["evaluationReferenceInputs"] = judging.references
         results = await self._evaluations.evaluate(len(targets), evaluatorId=self._declared.agentcore, **request)
         judging.tokens += _tokens(results, "inputTokens") + _tokens(results, "outputTokens")
-        self.cost_usd = (self.cost_usd or 0) + self._cost(results)
+        fees = judging.attempt.judge_fees
+        fees[self.name] = fees.get(self.name, 0) + self._cost(results)
         self._refuse_ignored_references(results)
         for target in targets:
             own = results_for(target, level, results)
@@ -183,8 +185,8 @@ class AgentCoreJudge(EvaluatorAdapter):
         prices = self._settings
         if self.definition.is_custom:
             return len(results) * prices.custom_evaluation_price
-        read, written = _tokens(results, "inputTokens"), _tokens(results, "outputTokens")
-        return (read * prices.judge_input_price + written * prices.judge_output_price) / 1e6
+        usage = Usage(input_tokens=_tokens(results, "inputTokens"), output_tokens=_tokens(results, "outputTokens"))
+        return Prices({"*": Price(input=prices.judge_input_price, output=prices.judge_output_price)}).of([usage]) or 0
 
     def _summed_up(self, judging: _Judging, targets: list[Target]) -> Score:
         scores = {target: fmean(score for _, score in judging.values[target]) for target in targets}

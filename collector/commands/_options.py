@@ -28,6 +28,12 @@ def _seconds(_context: click.Context, _parameter: click.Parameter, seconds: floa
     return seconds
 
 
+def _dollars(_context: click.Context, _parameter: click.Parameter, amount: float | None) -> float | None:
+    if amount is not None and not 0 < amount < float("inf"):
+        raise click.BadParameter(f"{amount:g} is not a number of US dollars above 0.")
+    return amount
+
+
 _OPTIONS = [
     click.option("--agent", metavar="AGENT", help="module:function, file.py:function, a URL, or agentcore:RUNTIME."),
     click.option(
@@ -63,6 +69,9 @@ _OPTIONS = [
         callback=_seconds,
         metavar="SECONDS",
         help="The longest a trial may take. [default: 120]",
+    ),
+    click.option(
+        "--budget", type=float, callback=_dollars, metavar="DOLLARS", help="Start no further trial once this is spent."
     ),
     click.option(
         "--resume", metavar="ID|last", help="Finish a run that was interrupted, killed or could not be stored."

@@ -27,7 +27,7 @@ def run_command(location: str, **given: Any) -> None:
 
     SUITE and the options default to regate.toml. The run's id is printed on standard output. Low scores do not change
     the exit code: `analyzer gate` gives the verdict. It is 4 when nothing at all could be scored,
-    or when a run of main is unfit to be a baseline.
+    when the budget stopped the run, or when a run of main is unfit to be a baseline.
 
     \b
     Examples:
@@ -37,6 +37,7 @@ def run_command(location: str, **given: Any) -> None:
     from regate.collector.config import load_config
     from regate.collector.running.collection import Options, open_collection, store_kept
     from regate.collector.running.console import missing_baseline, summary
+    from regate.warehouse.runs.baselines import budget_stop
     from regate.warehouse.runs.tables import trials_table
     from regate.warehouse.store import Warehouse
 
@@ -50,6 +51,9 @@ def run_command(location: str, **given: Any) -> None:
         info, trials = collection.info, collection.finished_trials()
     notice(summary(info, trials))
     click.echo(printable(info.run_id))
+    if stop := budget_stop(info):
+        notice(stop)
+        raise click.exceptions.Exit(EXIT_UNSCORED)
     if all(score.score is None for trial in trials for score in trial.scores):
         notice("Nothing could be scored, so this run is no evidence.")
         raise click.exceptions.Exit(EXIT_UNSCORED)
@@ -107,7 +111,9 @@ def rejudge_command(
         differing = sum(len(set(repeats)) > 1 for repeats in repeated)
         notice(f"The judgings of one trial differ in {differing:,} of {len(repeated):,} scores.")
     click.echo(printable(info.run_id))
-    if all(score.score is None for score in scores):
+    if info.spent_budget_usd:
+        notice("The budget in regate.toml is spent, so some trials were not judged again.")
+    if info.spent_budget_usd or all(score.score is None for score in scores):
         raise click.exceptions.Exit(EXIT_UNSCORED)
 
 

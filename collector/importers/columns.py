@@ -13,7 +13,7 @@ COLUMNS = (
     *("run_id", "trial", "evaluator", "repeat", "error", "status", "passed", "outage"),
     *("tools", "tool_calls", "tags", "severity"),
     *("prompt", "response", "reason", "branch", "commit", "started_at"),
-    *("latency_ms", "input_tokens", "output_tokens", "judge", "judge_tokens"),
+    *("latency_ms", "input_tokens", "output_tokens", "cost_usd", "judge", "judge_tokens", "judge_cost_usd"),
 )
 # Only ever suggested: a team may mean something else by them.
 OTHER_NAMES = {
@@ -31,6 +31,7 @@ OTHER_NAMES = {
     ),
     "score": ("passed", "pass", "success", "result", "value", "grade", "reward", "correct"),
     "evaluator": ("metric", "metric_name", "scorer", "grader", "check", "criterion"),
+    "cost_usd": ("cost", "total_cost", "price", "usd"),
     "error": ("exception", "error_message"),
     "run_id": ("run", "system", "model", "experiment"),
     "started_at": ("date", "timestamp", "run_date", "created_at"),

@@ -23,6 +23,7 @@ from regate.collector.importers.scales import Scales
 from regate.collector.importers.scores import read_table
 from regate.collector.importers.source import open_source
 from regate.collector.importers.suites import find_suite, outline_of
+from regate.collector.money.totals import totals_of
 from regate.collector.redaction.redactor import Redactor
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.wording import counted, listed
@@ -90,7 +91,8 @@ def import_file(
                     f"{source.name} holds traces, which are scored against a suite. Give its file with --suite, or "
                     f"make a scenario with `collector scenario`.{content.listing(content.sessions)}"
                 )
-        runs = [replace(run, info=redactor.run(run.info, run.outline)) for run in found.runs]
+        runs = [replace(run, info=run.info.model_copy(update=totals_of(run.scores))) for run in found.runs]
+        runs = [replace(run, info=redactor.run(run.info, run.outline)) for run in runs]
     except RegateError as error:
         raise RegateError(redactor.text(str(error))) from None
     return Imported(_store(warehouse, runs), [redactor.text(notice) for notice in found.notices])

@@ -160,8 +160,8 @@ def _first_present(columns: list[pa.Array]) -> pa.Array:
 
 
 def _measures(rows: FileRows, redactor: Redactor) -> dict[str, pa.Array]:
-    names = (name for name in ("latency_ms", "input_tokens", "output_tokens", "judge_tokens") if name in rows)
-    measures = {name: to_arrow(rows.amounts(name, whole=name != "latency_ms")) for name in names}
+    names = ("latency_ms", "input_tokens", "output_tokens", "cost_usd", "judge_tokens", "judge_cost_usd")
+    measures = {name: to_arrow(rows.amounts(name, whole=name.endswith("_tokens"))) for name in names if name in rows}
     if "judge" in rows:
         measures["judge"] = rows.parsed("judge", lambda text: cells.name(redactor.name(text))).arrow(pa.string())
     return measures

@@ -45,7 +45,7 @@ class Recording(Agent):
 
     async def observe(self, attempt: LiveTrial, failure: AgentFailedError | None) -> None:
         session, scenario = attempt.state, attempt.scenario
-        attempt.latency_ms = session.latency_ms
+        attempt.latency_ms, attempt.traced_usage = session.latency_ms, session.usages
         attempt.input_tokens, attempt.output_tokens = session.input_tokens, session.output_tokens
         if error := session.failure:
             raise error.failure

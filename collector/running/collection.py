@@ -15,6 +15,7 @@ from regate.collector.ci.git import changed_files, checkout_digest, describe_cod
 from regate.collector.ci.systems import in_ci
 from regate.collector.config import Config, load_config
 from regate.collector.failures import InfrastructureError
+from regate.collector.money.spending import Spending
 from regate.collector.redaction.redactor import Redactor
 from regate.collector.running.console import missing_baseline, prints_diverted
 from regate.collector.running.interrupts import InterruptibleLoop
@@ -200,6 +201,7 @@ def _ready_runner(
             if options.resume:  # the remaining trials would be lost for good
                 raise RegateError(f"Cannot resume yet: {outage}") from None
             runner.outage = outage
+    runner.spending = Spending(config, agent, watched=runner.uses is not None)
     runner.concurrency = config.concurrency or agent.concurrency
     return runner
 

@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from regate.collector.adapters.threads import abandoned
 from regate.collector.ci.systems import in_ci, log_hides_text
+from regate.collector.money.spending import cost_lines
 from regate.collector.redaction.redactor import Redactor
 from regate.datasets.support.commandline import notice
 from regate.datasets.support.wording import counted, listed
@@ -94,12 +95,12 @@ def summary(info: RunInfo, trials: Sequence[Trial]) -> str:
             errors[state, " ".join(reason.split())[:_LONGEST_REASON]] += 1
     width = max(map(len, values), default=0)
     branch = f" on {info.code.branch}" if info.code.branch else ""
-    cost = f", for about ${info.cost_usd:,.2f}" if info.cost_usd else ""
-    lines = [f"Stored {counted(len(trials), 'trial')} of {info.series}{branch} as a {info.role} run{cost}."]
+    lines = [f"Stored {counted(len(trials), 'trial')} of {info.series}{branch} as a {info.role} run."]
     for evaluator, expected in values.items():
         scores = [value for value in expected if value is not None]
         mean = f"{sum(scores) / len(scores):.2f}" if scores else "   -"
         lines.append(f"  {evaluator:<{width}}  {mean}  ({len(scores):,} of {len(expected):,} scored)")
+    lines += cost_lines(info)
     if vetoed:
         lines.append(f"Vetoes in {counted(len(vetoed), 'scenario')}: {listed(vetoed)}")
     shown = errors.most_common(_REASONS_SHOWN)

@@ -29,13 +29,14 @@ class Options:
     shard: Shard | None = None
     concurrency: int | None = None
     timeout: float | None = None
+    budget: float | None = None  # US dollars
     resume: str | None = None  # a run's id, or `last`
     code: Code | None = None  # in place of what git says
     started_at: datetime | None = None
     quiet: bool = False
 
     def over(self, config: Config) -> Config:
-        given = {name: getattr(self, name) for name in ("trials", "variant", "concurrency", "timeout")}
+        given = {name: getattr(self, name) for name in ("trials", "variant", "concurrency", "timeout", "budget")}
         if not isinstance(self.suite, Suite):
             given["suite"] = self.suite and Path(self.suite).absolute()
         return config.model_copy(update={name: value for name, value in given.items() if value is not None})

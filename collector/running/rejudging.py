@@ -8,6 +8,7 @@ from statistics import median_low
 from regate.collector.adapters.interface import LiveTrial
 from regate.collector.config import Config
 from regate.collector.failures import InfrastructureError
+from regate.collector.money.spending import Spending
 from regate.collector.redaction.redactor import REDACTED, Redactor
 from regate.collector.running.console import prints_diverted, progress
 from regate.collector.running.interrupts import InterruptibleLoop
@@ -45,6 +46,7 @@ def rejudge(
     redactor = Redactor(config.secret_variables(), [*config.sensitive_arguments, *suite.sensitive_arguments])
     judged_run = warehouse.read_runs([run], [])[0].info
     started, judged, loop = datetime.now(UTC), list[Trial](), InterruptibleLoop()
+    spending = Spending(config)
     with loop.open(), prints_diverted(redactor):
         # The run's agent says which of the files that its judges use are not theirs.
         scorer = Scorer(
@@ -54,12 +56,11 @@ def rejudge(
         )
         redactor.read_environment()
         try:
-            loop.run(_judge_all(scorer, work, times, judged, quiet=options.quiet))
+            loop.run(_judge_all(scorer, spending, work, times, judged, quiet=options.quiet))
         except (RegateError, InfrastructureError) as error:
             raise RegateError(redactor.text(str(error))) from None
         finally:  # what was paid for is kept, also after an interrupt
             judged = sorted(map(redactor.trial, judged), key=lambda trial: (trial.scenario_id, trial.trial))
-            costs = [cost for cost in scorer.costs if cost is not None]
             changes = {
                 "run_id": new_id(),
                 "role": "judging",
@@ -67,7 +68,7 @@ def rejudge(
                 "started_at": started,
                 "finished_at": datetime.now(UTC),
                 "complete": len(judged) == len(work),
-                "cost_usd": sum(costs) if costs else None,
+                **spending.totals(),
             }
             info = judged_run.model_copy(update=changes)
             if judged:
@@ -103,20 +104,29 @@ def _judgeable(trials: list[Trial], scenarios: list[Scenario], suite: Suite) -> 
 
 
 async def _judge_all(
-    scorer: Scorer, work: list[tuple[Trial, LiveTrial, set[str]]], times: int, judged: list[Trial], *, quiet: bool
+    scorer: Scorer,
+    spending: Spending,
+    work: list[tuple[Trial, LiveTrial, set[str]]],
+    times: int,
+    judged: list[Trial],
+    *,
+    quiet: bool,
 ) -> None:
     waiting = iter(work)
 
     async def worker() -> None:
         for trial, attempt, names in waiting:
+            if not spending.allows_another():
+                return
             rounds = await asyncio.gather(*(scorer.score(attempt, only=names) for _ in range(times)))
             scores = tuple(map(_merged, zip(*rounds, strict=True)))
-            judged.append(trial.model_copy(update={"scores": scores, "spans": None}))
+            judged.append(spending.charge(trial.model_copy(update={"scores": scores, "spans": None}), attempt))
             advance(judged[-1])
 
     async with scorer:
         with progress(len(work), "Judging", quiet=quiet) as advance:
             await asyncio.gather(*(worker() for _ in range(TRIALS_AT_ONCE)))
+    spending.refuse_unknown()
 
 
 def _merged(judgings: Sequence[Score]) -> Score:

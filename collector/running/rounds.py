@@ -48,7 +48,7 @@ class Collection:
         self.stored: RunRef | None = None
         self._warehouse, self._saved, self._runner, self._loop, self._quiet = warehouse, saved, runner, loop, quiet
         self._planned = {scenario.id: scenario.trials for scenario in saved.outline.scenarios}
-        self._earlier_cost = saved.info.cost_usd
+        runner.spending.resume(saved.info, saved.trials.values())
         self._journal = Journal(warehouse.location, saved.info.run_id)
         self._unjournalled = list(saved.trials.values())  # those of the run that this one resumes
         runner.reported = ReportedTools(saved.trials.values())
@@ -62,6 +62,10 @@ class Collection:
     @property
     def outline(self) -> Outline:
         return self._saved.outline
+
+    @property
+    def stopped_by_budget(self) -> bool:
+        return self._runner.spending.stopped
 
     def finished_trials(self) -> list[Trial]:
         return self._saved.finished_trials()
@@ -100,7 +104,7 @@ class Collection:
                 self._note_uses()
                 self._journal.write(self.outline)
                 self._record(self._runner.redactor.with_hindsight(self._saved.trials.values()))
-            self._verify(self._saved.trials[scenario.id, number] for scenario, number in wanted)
+            self._verify(filter(None, (self._saved.trials.get((scenario.id, number)) for scenario, number in wanted)))
 
     def table(self) -> pa.Table:
         """Every trial so far."""
@@ -109,12 +113,12 @@ class Collection:
     def store(self, *, complete: bool = True) -> RunRef:
         """Store all rounds as one run. If that fails, the journal keeps them."""
         if self.info.finished_at is None:
-            costs = [self._earlier_cost, self._runner.agent.cost_usd, *self._runner.scorer.costs]
             self._update(
                 complete=complete and len(self._saved.trials) == sum(self._planned.values()),
                 finished_at=max(datetime.now(UTC), self.info.started_at),
-                cost_usd=sum(filter(None, costs)) or None,
+                **self._runner.spending.totals(),
             )
+            self._update(unpriced_models=tuple(map(self._runner.redactor.text, self.info.unpriced_models)))
             self._note_untracked()
             self._write_plan()
         self.stored = self.stored or store_saved(self._warehouse, self._saved, self._journal)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from regate.collector.adapters.interface import Agent, LiveTrial
 from regate.collector.adapters.payloads import prompt_text
+from regate.collector.config import Config
 from regate.collector.failures import (
     AgentFailedError,
     Failure,
@@ -21,6 +22,7 @@ from regate.collector.failures import (
     lacks_credentials,
 )
 from regate.collector.messages.record import Completeness
+from regate.collector.money.spending import Spending
 from regate.collector.redaction.redactor import Redactor
 from regate.collector.scoring.reported_tools import ReportedTools
 from regate.collector.scoring.scorer import Scorer
@@ -41,6 +43,7 @@ class Runner:
     concurrency: int
     timeout: float
     uses: AgentUses | None = None  # None where the agent runs elsewhere
+    spending: Spending = field(default_factory=lambda: Spending(Config()))
     reported: ReportedTools = field(default_factory=ReportedTools)
     outage: InfrastructureError | None = None  # met in getting ready; every trial is then unscored with it
 
@@ -51,14 +54,21 @@ class Runner:
         """
         slots = asyncio.Semaphore(self.concurrency)
         sessions = os.urandom(16).hex()
+        unpaid: set[asyncio.Task[None]] = set()
         try:
             async with asyncio.TaskGroup() as trials:
                 for index, (scenario, number) in enumerate(wanted):
                     await slots.acquire()
+                    # A trial gives up its slot before its trace and its judges have shown what it cost.
+                    if self.spending.config.budget and len(unpaid) >= self.concurrency:
+                        _, unpaid = await asyncio.wait(unpaid, return_when=asyncio.FIRST_COMPLETED)
+                    if not self.spending.allows_another():
+                        break
                     attempt = LiveTrial(scenario, number, f"{sessions}-{index}", self.timeout)
-                    trials.create_task(self._trial(attempt, slots, finished))
+                    unpaid.add(trials.create_task(self._trial(attempt, slots, finished)))
         except BaseExceptionGroup as errors:
             raise errors.exceptions[0] from None
+        self.spending.refuse_unknown()
 
     async def _trial(self, attempt: LiveTrial, slots: asyncio.Semaphore, finished: Callable[[Trial], None]) -> None:
         with self.uses.running() if self.uses else nullcontext():
@@ -73,7 +83,7 @@ class Runner:
             attempt.tool_calls, attempt.coverage = [], min(attempt.coverage, Completeness.TEXT_ONLY)
         scores = await self.scorer.score(attempt, failure)
         record = trial_record(attempt, scores, describe(failure) if failure else None)
-        record = self.redactor.trial(record, _calls_in(attempt.scenario))
+        record = self.redactor.trial(self.spending.charge(record, attempt), _calls_in(attempt.scenario))
         for trial in self.reported.settle(record, attempt.scenario, attempt.coverage):
             finished(trial)
 

@@ -61,10 +61,6 @@ class Scorer:
             await evaluator.close()
 
     @property
-    def costs(self) -> list[float | None]:
-        return [evaluator.cost_usd for evaluator in self._evaluators.values()]
-
-    @property
     def shared_files(self) -> set[str]:
         """The agent's files that an evaluator uses too, which its fingerprint leaves out."""
         return {file for measure in self._measures.values() for file in measure.shared}

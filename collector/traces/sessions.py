@@ -14,7 +14,7 @@ from regate.collector.traces.spans import Document, Span, is_event_record, is_sp
 from regate.collector.traces.traces import SpanError, Trace, TracedTurn, span_error
 from regate.datasets.scenario import Scenario
 from regate.datasets.tool_names import covers
-from regate.warehouse.records import ToolCall
+from regate.warehouse.records import ToolCall, Usage
 
 __all__ = ["Session", "SpanError", "TracedTurn", "read_session", "read_sessions"]
 
@@ -63,6 +63,10 @@ class Session:
     @property
     def output_tokens(self) -> int | None:
         return _total(turn.output_tokens for turn in self.turns)
+
+    @property
+    def usages(self) -> list[Usage]:
+        return [usage for trace in self.traces for usage in trace.usages()]
 
     @property
     def latency_ms(self) -> float | None:

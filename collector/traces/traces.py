@@ -10,11 +10,20 @@ from typing import NamedTuple
 from regate.collector.failures import OUTAGE_STATUSES, Failure, InfrastructureError, UnscoredError, reported_failure
 from regate.collector.traces.content import said, tool_arguments, tool_result
 from regate.collector.traces.spans import Document, Span, SpanKind
-from regate.warehouse.records import ToolCall
+from regate.warehouse.records import ToolCall, Usage
 
 COUNT = re.compile(r"(\d{1,12})(?:\.0)?")
 INPUT_TOKENS = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
 OUTPUT_TOKENS = ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion")
+MODEL = ("gen_ai.request.model", "gen_ai.response.model", "llm.model_name")
+CACHE_READ_TOKENS = (
+    *("gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"),
+    "llm.token_count.prompt_details.cache_read",
+)
+CACHE_WRITE_TOKENS = (
+    *("gen_ai.usage.cache_creation.input_tokens", "gen_ai.usage.cache_write_input_tokens"),
+    *("gen_ai.usage.cache_creation_input_tokens", "llm.token_count.prompt_details.cache_write"),
+)
 
 
 class SpanError(NamedTuple):
@@ -97,6 +106,10 @@ class Trace:
             failure=self._failure(last),
         )
 
+    def usages(self) -> list[Usage]:
+        """One for each model call."""
+        return [_usage(span) for span in self._model_calls()]
+
     def _model_calls(self) -> list[Span]:
         """Each model call once, though the framework and the model's client may both have recorded it."""
         calls: list[Span] = []
@@ -124,6 +137,31 @@ def _repeats(span: Span, calls: list[Span]) -> bool:
     if above and above.kind == "model" and above.attribute(*INPUT_TOKENS) is not None:
         return True
     return same_usage and last.scope != span.scope and last.overlaps(span)
+
+
+def _usage(span: Span) -> Usage:
+    read, written, from_cache, to_cache, total = (
+        token_count([span], names)
+        for names in (
+            INPUT_TOKENS,
+            OUTPUT_TOKENS,
+            CACHE_READ_TOKENS,
+            CACHE_WRITE_TOKENS,
+            ("gen_ai.usage.total_tokens",),
+        )
+    )
+    cached = (from_cache or 0) + (to_cache or 0)
+    if read is not None and (read < cached or total == read + cached + (written or 0)):
+        read += cached  # some frameworks count them apart, as Bedrock does
+    model = span.attribute(*MODEL)
+    return Usage(
+        model=str(model) if model else None,
+        calls=1,
+        input_tokens=read,
+        output_tokens=written,
+        cache_read_tokens=from_cache or 0,
+        cache_write_tokens=to_cache or 0,
+    )
 
 
 def token_count(spans: list[Span], names: tuple[str, ...]) -> int | None:

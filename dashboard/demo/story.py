@@ -63,7 +63,7 @@ class SimulatedAgent(FunctionAgent):
         attempt.latency_ms = 620 * steps * self._behaviour.slowness * random.lognormvariate(0, 0.3)
         attempt.input_tokens = round((attempt.input_tokens or 0) * steps * self._behaviour.slowness)
         tokens = attempt.input_tokens + (attempt.output_tokens or 0)
-        self.cost_usd = (self.cost_usd or 0) + tokens * DOLLARS_PER_TOKEN
+        attempt.cost_usd = tokens * DOLLARS_PER_TOKEN
 
     async def _answer(self, prompt: str, context: Context) -> dict[str, Any]:
         changes, name = self._behaviour.changes, context.scenario_id

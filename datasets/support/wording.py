@@ -1,5 +1,6 @@
 """Counts and lists as a sentence says them."""
 
+import math
 from collections.abc import Iterable
 from itertools import accumulate
 
@@ -26,3 +27,10 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     by_lowercase = {name.lower(): name for name in known}
     nearest = get_close_matches(word.lower(), by_lowercase, n=1)
     return f" Did you mean {by_lowercase[nearest[0]]!r}?" if nearest else ""
+
+
+def dollars(amount: float) -> str:
+    """In cents, or to two significant digits where cents would hide it."""
+    decimals = 2 if not 0 < amount < 0.1 else min(1 - math.floor(math.log10(amount)), 9)
+    whole, _, fraction = f"{amount:,.{decimals}f}".partition(".")
+    return f"${whole}.{fraction.rstrip('0').ljust(2, '0')}"

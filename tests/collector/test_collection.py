@@ -18,10 +18,11 @@ class Remote(Agent):
     name = "remote"
 
     async def prepare(self):
-        self.version, self.variant, self.cost_usd = "7", "eu-west-1", 0.5
+        self.version, self.variant, self.fees_usd = "7", "eu-west-1", 0.5
 
     async def invoke(self, attempt):
         attempt.responses.append("hello")
+        attempt.cost_usd = 0.25
 
 
 def collect(agent, *plans, scenarios=None, **options):
@@ -38,7 +39,7 @@ def test_rounds_add_up_to_one_run():
     assert [(trial.scenario_id, trial.trial) for trial in trials()] == [("s0", 0), ("s1", 0), ("s1", 1), ("s1", 2)]
     assert [scenario.trials for scenario in stored().outline.scenarios] == [1, 3]
     info = stored().info
-    assert (info.rounds, info.agent_version, info.series.variant, info.cost_usd) == (2, "7", "eu-west-1", 0.5)
+    assert (info.rounds, info.agent_version, info.series.variant, info.cost_usd) == (2, "7", "eu-west-1", 1.5)
     assert collection.table()["run_id"].to_pylist() == [info.run_id] * 4
 
 

@@ -9,6 +9,7 @@ from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
+from regate.datasets.support.wording import dollars
 from regate.warehouse.records import RunInfo
 from regate.warehouse.runs.tables import column
 
@@ -51,7 +52,7 @@ def why_left_out(info: RunInfo, unfit: str | None) -> str:
 
 def why_no_baseline(info: RunInfo, scores: pa.Table) -> str | None:
     if not info.complete:
-        return "it was interrupted"
+        return "it was interrupted" if info.spent_budget_usd is None else "it stopped at its budget"
     if info.filtered:
         return "it ran only some of the suite"
     statuses = _statuses(scores)
@@ -61,6 +62,15 @@ def why_no_baseline(info: RunInfo, scores: pa.Table) -> str | None:
     if (share := (scores.num_rows - scores["score"].null_count) / max(applicable, 1)) < LEAST_SCORED_SHARE:
         return f"only {share:.0%} of its trials were scored"
     return None
+
+
+def budget_stop(info: RunInfo) -> str | None:
+    if info.spent_budget_usd is None:
+        return None
+    return (
+        f"Run {info.run_id} stopped at its budget of {dollars(info.spent_budget_usd)}, so it can neither pass nor be a "
+        f"baseline. To finish it, repeat the command with a higher --budget and --resume {info.run_id}"
+    )
 
 
 def mostly_crashed(scores: pa.Table) -> bool:

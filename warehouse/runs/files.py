@@ -199,9 +199,10 @@ def same_run(storage: Storage, ref: RunRef, info: RunInfo, data: bytes, outline:
     names = [name for name in SCORE_SCHEMA.names if name not in {entry.name for entry in RUN_FIELDS}]
     stored = read_run(storage, ref, names)
     occasion = {name: getattr(stored.info, name) for name in ("started_at", "finished_at", "imported_at", "checkout")}
-    if stored.info.scales is None:  # stored before they and outages were recorded
+    if stored.info.scales is None:  # stored before they, costs and the columns of version 2 were recorded
+        occasion |= {name: getattr(stored.info, name) for name in ("cost_usd", "agent_cost_usd", "judge_cost_usd")}
         occasion["scales"] = None
-        names.remove("outage")
+        names = [name for name in names if name not in ADDED_IN]
     if stored.info != info.model_copy(update=occasion) or stored.outline != outline:
         return False
     order = [(name, "ascending") for name in REQUIRED]

@@ -33,6 +33,7 @@ TRIAL_FIELDS = [
     pa.field("input_tokens", pa.int64()),
     pa.field("output_tokens", pa.int64()),
     pa.field("usage", pa.string()),  # a JSON list of `Usage`
+    pa.field("cost_usd", pa.float64()),
     pa.field("session_id", pa.string()),
     pa.field("spans", pa.string()),  # too large to repeat: only on the trial's first row
 ]
@@ -49,11 +50,12 @@ SCORE_FIELDS = [
     pa.field("fingerprint", pa.string()),
     pa.field("judge", pa.string()),
     pa.field("judge_tokens", pa.int64()),
+    pa.field("judge_cost_usd", pa.float64()),
     pa.field("repeats", pa.list_(pa.float64())),
 ]
 SCORE_SCHEMA = pa.schema(RUN_FIELDS + TRIAL_FIELDS + SCORE_FIELDS)
 # The format version that brought a column. In older files it reads as null.
-ADDED_IN = {"outage": 2, "responses": 2, "usage": 2}
+ADDED_IN = {"outage": 2, "responses": 2, "usage": 2, "cost_usd": 2, "judge_cost_usd": 2}
 
 # A file also repeats these on every row, for the engines that cannot read its footer.
 DESCRIPTION_FIELDS = [

@@ -14,7 +14,7 @@ _KINDS = {
     pa.timestamp("us", "UTC"): "started_at finished_at created_at",
     pa.bool_(): "dirty complete filtered",
     pa.list_(pa.string()): "candidate_runs baseline_runs findings",
-    pa.float64(): "mean latency_ms latency_p95_ms cost_usd judged right_score",
+    pa.float64(): "mean latency_ms latency_p95_ms cost_usd agent_cost_usd judge_cost_usd judged right_score",
     pa.int64(): """pull_request rounds scenarios trials crashes expected scored vetoes input_tokens output_tokens
         judge_tokens size policy_version trial version""",
 }
@@ -23,7 +23,7 @@ _KIND_OF = {name: kind for kind, names in _KINDS.items() for name in names.split
 RUN_COLUMNS = """run_id started_at suite variant role branch commit mean scenarios trials scored expected crashes
     vetoes complete filtered shard finished_at tree dirty head_commit head_tree pull_request configuration derived_from
     source agent agent_version image rounds latency_ms latency_p95_ms input_tokens output_tokens judge_tokens cost_usd
-    key size"""
+    agent_cost_usd judge_cost_usd key size"""
 VERDICT_COLUMNS = """verdict_id created_at suite variant run_id outcome headline policy_version branch commit
     head_commit pull_request candidate_runs baseline_runs"""
 REVIEW_COLUMNS = """review_id created_at suite variant kind label author reason run_id verdict_id findings scenario_id

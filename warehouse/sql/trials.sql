@@ -15,6 +15,7 @@ SELECT
     any_value(input_tokens) AS input_tokens,
     any_value(output_tokens) AS output_tokens,
     any_value("usage") AS "usage",
+    any_value(cost_usd) AS cost_usd,
     any_value(session_id) AS session_id
 FROM scores
 GROUP BY ALL

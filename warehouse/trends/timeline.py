@@ -113,7 +113,10 @@ class Timeline:
         for number, name in enumerate(COST_SCHEMA.names[: len(_POINT)]):
             table = table.set_column(number, name, self.table([name])[0].take(_indices(leaders)))
         ways = {"latency_ms": "mean", "latency_p95_ms": "max"}
-        figures = [(name, ways.get(name, "sum")) for name in COST_SCHEMA.names[len(_POINT) :]]
+        figures: list[tuple[object, ...]] = [
+            (name, ways.get(name, "sum"), pc.ScalarAggregateOptions(skip_nulls=name != "cost_usd"))
+            for name in COST_SCHEMA.names[len(_POINT) :]
+        ]  # with a shard of unknown cost, so is the run's
         joined = table.group_by(COST_SCHEMA.names[: len(_POINT)], use_threads=False).aggregate(figures)
         return joined.rename_columns(COST_SCHEMA.names).sort_by("started_at")
 

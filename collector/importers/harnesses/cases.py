@@ -45,6 +45,7 @@ class HarnessCase:
     latency_ms: float | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    cost_usd: float | None = None
 
 
 @dataclass(frozen=True)

@@ -116,6 +116,7 @@ def _case(test: Document, scenario_id: str) -> HarnessCase:
         latency_ms=milliseconds(test.get("completionTime")),
         input_tokens=test.get("inputTokenCount"),
         output_tokens=test.get("outputTokenCount"),
+        cost_usd=test.get("tokenCost"),
     )
 
 

@@ -92,6 +92,7 @@ def _case(result: Document, scenario_id: str) -> HarnessCase:
         latency_ms=None if response.get("cached") or output is None else result.get("latencyMs"),
         input_tokens=usage.get("prompt"),
         output_tokens=usage.get("completion"),
+        cost_usd=None if response.get("cached") else result.get("cost") or None,  # it writes 0 for an unknown price
     )
 
 

@@ -48,6 +48,7 @@ def _case(case: Document, names_of: dict[str, dict[str, None]]) -> HarnessCase:
         latency_ms=milliseconds(case.get("task_duration")),
         input_tokens=metrics.get("input_tokens"),
         output_tokens=metrics.get("output_tokens"),
+        cost_usd=metrics.get("cost"),
     )
 
 

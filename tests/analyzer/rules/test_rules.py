@@ -145,3 +145,18 @@ def test_a_floor_that_guards_nothing_never_passes(policy):
 def test_a_tag_counts_on_whichever_row_it_is():
     scores = [row | {"tags": ["money"] if row["trial"] else None} for row in rows(steady() | {"s01": [0, 1, 1]})]
     assert subjects(compare(MAIN, table(scores), Policy(tag_floors={"money": 1})))[0] == "floor:money:correct"
+
+
+def test_trials_that_went_to_a_model_of_unknown_price_do_not_escape_a_limit_on_cost():
+    priced = {"input_tokens": 100, "cost_usd": 0.01}
+    history, candidate = table(main_rows(steady(), **priced)), rows(steady(), **priced)
+    policy = Policy(max_rises={"cost_usd": 0.2})
+    assert compare(history, table(candidate), policy).outcome == "pass"
+    candidate[-1]["cost_usd"] = None
+    assert compare(history, table(candidate), policy).outcome == "unscored"
+
+
+@pytest.mark.parametrize(("main", "now", "risen"), [(900.0, 2000.0, True), (900.0, 1100.0, False), (2.0, 20.0, False)])
+def test_a_clear_rise_in_latency_is_reported_with_no_limit(main, now, risen):
+    verdict = compare(table(main_rows(steady(), latency_ms=main)), table(rows(steady(), latency_ms=now)))
+    assert (verdict.outcome, [change.metric for change in verdict.metrics]) == ("pass", ["latency_ms"] * risen)

@@ -38,7 +38,7 @@ def test_each_level_is_judged_with_its_identity_tokens_and_cost(aws, collector):
     assert tools.judge.startswith("Builtin.ToolSelectionAccuracy@2024-10-22")
     assert tools.judge_tokens == 1100
     assert scores["shipping", "Builtin.TrajectoryExactOrderMatch"].judge is None
-    assert collector.info.cost_usd == pytest.approx(8 * (500 * 2.4 + 50 * 12) / 1e6, rel=0.01)
+    assert collector.info.judge_cost_usd == pytest.approx(8 * (500 * 2.4 + 50 * 12) / 1e6, rel=0.01)
 
 
 def test_references_go_to_their_own_turns_when_the_first_turn_arrives_last(aws, collector):

@@ -1,0 +1,1 @@
+"""What trials cost in US dollars, and the budget of a run."""
