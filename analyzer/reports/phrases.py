@@ -129,10 +129,7 @@ def evaluator_cells(report: Report, change: EvaluatorChange) -> list[str]:
 def metric(change: MetricChange) -> str:
     ratio = change.ratio
     spread = f"x{ratio.estimate:.2f} ({ratio.low:.2f} to {ratio.high:.2f})"
-    amounts = f"{change.amount(change.main)} on main, {change.amount(change.candidate)} now, {spread}"
-    if change.limited:
-        return f"{change.metric}: {amounts}"
-    return f"{change.metric} a trial rose: {amounts}. The policy's max_rises sets no limit on it."
+    return f"{change.metric}: {change.amount(change.main)} on main, {change.amount(change.candidate)} now, {spread}"
 
 
 def provenance(report: Report) -> list[tuple[str, str]]:

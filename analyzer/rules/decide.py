@@ -7,7 +7,7 @@ from regate.analyzer.rules.changes import evaluator_changes, scenario_changes
 from regate.analyzer.rules.evidence import Evidence
 from regate.analyzer.rules.floors import floor_findings
 from regate.analyzer.rules.further_trials import next_trials, suspect_findings
-from regate.analyzer.rules.metrics import metric_findings
+from regate.analyzer.rules.metrics import metric_findings, rise_notes
 from regate.analyzer.rules.policy import Policy
 from regate.analyzer.rules.verdict import METHOD_VERSION, PRECEDENCE, Finding, Verdict, outcome_of
 from regate.analyzer.stats.decision import Thresholds, judge, judge_outcome
@@ -44,11 +44,12 @@ def decide(evidence: Evidence, policy: Policy) -> Verdict:
         regressed=regressed,
         next_trials=next_trials(evidence, policy, thresholds, decision),
         findings=findings,
-        notes=reasons.notes(evidence, policy),
+        notes=[*rise_notes(evidence.metrics, policy), *reasons.notes(evidence, policy)],
         p_value=decision.p_value if evidence.statistics.compared else None,
         evaluators=evaluators,
         scenarios=scenario_changes(evidence, regressed[:MOST_REGRESSED_SHOWN] or _worth_showing(evidence, findings)),
-        metrics=evidence.metrics,
+        metrics=[change for change in evidence.metrics if change.metric in policy.max_rises],
+        rises=[change for change in evidence.metrics if change.metric not in policy.max_rises],
         reliability_k=k if any(change.main_reliability is not None for change in evaluators) else None,
         new_scenarios=named(evidence.scenarios, evidence.new) if evidence.history_runs else [],
         method_version=METHOD_VERSION,

@@ -51,7 +51,7 @@ def measure_metrics(
         sides = _per_trial(rows, history, metric), _per_trial(coded.candidate, candidate, metric)
         if cost := compare_costs(*sides, len(coded.scenarios)):
             ratio = Interval(estimate=cost.candidate / cost.main, low=cost.low, high=cost.high)
-            change = MetricChange(metric=metric, main=cost.main, candidate=cost.candidate, ratio=ratio, limited=limited)
+            change = MetricChange(metric=metric, main=cost.main, candidate=cost.candidate, ratio=ratio)
             changes += [change] if limited or _rose_clearly(change) else []
     return changes
 
@@ -114,13 +114,22 @@ def metric_findings(changes: list[MetricChange], policy: Policy) -> list[Finding
     findings = []
     for change in changes:
         if (limit := policy.max_rises.get(change.metric)) is not None and change.ratio.low > 1 + limit:
-            message = (
-                f"{change.metric} rose by {change.ratio.estimate - 1:.0%} (at least {change.ratio.low - 1:.0%}), "
-                f"from {change.amount(change.main)} a trial to {change.amount(change.candidate)}; "
-                f"the policy allows {limit:.0%}."
-            )
+            message = f"{_rise(change)}; the policy allows {limit:.0%}."
             findings.append(Finding("metric", "review", message, (Subject("metric", change.metric),)))
     return findings
+
+
+def rise_notes(changes: list[MetricChange], policy: Policy) -> list[str]:
+    return [
+        f"{_rise(change)}; the policy sets no limit." for change in changes if change.metric not in policy.max_rises
+    ]
+
+
+def _rise(change: MetricChange) -> str:
+    return (
+        f"{change.metric} rose by {change.ratio.estimate - 1:.0%} (at least {change.ratio.low - 1:.0%}), "
+        f"from {change.amount(change.main)} a trial to {change.amount(change.candidate)}"
+    )
 
 
 def _per_trial(rows: Rows, table: pa.Table, metric: Metric) -> Scores:

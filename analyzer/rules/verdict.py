@@ -66,7 +66,6 @@ class MetricChange(Record):
     main: float
     candidate: float
     ratio: Interval
-    limited: bool = True  # by the policy; any other is reported only for a clear rise
 
     def amount(self, value: float) -> str:
         return dollars(value) if self.metric == "cost_usd" else f"{value:,.1f}"
@@ -82,7 +81,8 @@ class Verdict(Record):
     p_value: float | None = None  # the share of runs of unchanged code that look at least this bad
     evaluators: list[EvaluatorChange] = []
     scenarios: list[ScenarioChange] = []  # the regressed; or else the lowest under a floor, or the largest drops
-    metrics: list[MetricChange] = []
+    metrics: list[MetricChange] = []  # those that the policy limits
+    rises: list[MetricChange] = []  # the clear ones among the others
     reliability_k: int | None = None
     new_scenarios: list[str] = []
     method_version: int = 1  # that of the verdicts which do not record one

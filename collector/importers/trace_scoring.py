@@ -15,6 +15,7 @@ from regate.collector.config import Config
 from regate.collector.failures import AgentFailedError, UnscoredError
 from regate.collector.importers.suites import planned
 from regate.collector.importers.trace_files import MOST_LISTED, TraceFile, session_name
+from regate.collector.money.spending import Spending
 from regate.collector.redaction.redactor import Redactor
 from regate.collector.running.console import prints_diverted
 from regate.collector.running.runner import Runner
@@ -76,6 +77,7 @@ def score_traces(
         async with Scorer(suite, config, folders=folders) as scorer:
             redactor.read_environment()
             runner = Runner(Recording(traces, suite, sessions), scorer, redactor, Agent.concurrency, config.timeout)
+            runner.spending = Spending(config.model_copy(update={"budget": None}), runner.agent)  # it is spent already
             wanted = [(scenario, trial) for scenario in chosen for trial in range(len(sessions[scenario.id]))]
             await runner.run(wanted, lambda trial: finished.update({(trial.scenario_id, trial.trial): trial}))
             plans = (planned(s, len(sessions.get(s.id, ())), scorer.fingerprints(s)) for s in suite.scenarios)

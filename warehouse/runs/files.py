@@ -29,6 +29,7 @@ VERSION_KEY, INFO_KEY, OUTLINE_KEY = b"regate.format_version", b"regate.run", b"
 REQUIRED = ("scenario_id", "trial", "evaluator")
 _TYPES = dict(zip(FILE_SCHEMA.names, FILE_SCHEMA.types, strict=True))
 _LEAVES = {name: f"{name}.list.element" if pa.types.is_list(kind) else name for name, kind in _TYPES.items()}
+_OF_RUN = {entry.name for entry in RUN_FIELDS + DESCRIPTION_FIELDS}
 _TEXTS = {entry.name for entry in FILE_SCHEMA if entry.type == pa.string()}
 
 
@@ -83,7 +84,7 @@ def _file_table(info: RunInfo, scores: pa.Table) -> pa.Table:
     of_run = {**vars(info), **vars(info.series), **vars(info.code), "shard": info.shard and str(info.shard)}
     columns = []
     for name, kind in _TYPES.items():
-        if name in of_run:
+        if name in _OF_RUN:
             columns.append(_repeated(of_run[name], kind, scores.num_rows))
         elif name not in given:
             columns.append(_repeated(None, kind, scores.num_rows))

@@ -112,7 +112,7 @@ def costly(run, factor, rng):
 
 
 @pytest.mark.parametrize(("metric", "usual"), [("latency_ms", 1070), ("tokens", 100), ("tool_calls", 2)])
-def test_a_cost_is_compared_only_where_the_policy_limits_it(metric, usual):
+def test_a_cost_stops_a_change_only_where_the_policy_limits_it(metric, usual):
     rng = np.random.default_rng(0)
     history, dearer = table(*(costly(run, 1, rng) for run in range(8))), table(costly(99, 2, rng))
     assert (compare(history, dearer).outcome, compare(history, dearer).metrics) == ("pass", [])
@@ -159,4 +159,4 @@ def test_trials_that_went_to_a_model_of_unknown_price_do_not_escape_a_limit_on_c
 @pytest.mark.parametrize(("main", "now", "risen"), [(900.0, 2000.0, True), (900.0, 1100.0, False), (2.0, 20.0, False)])
 def test_a_clear_rise_in_latency_is_reported_with_no_limit(main, now, risen):
     verdict = compare(table(main_rows(steady(), latency_ms=main)), table(rows(steady(), latency_ms=now)))
-    assert (verdict.outcome, [change.metric for change in verdict.metrics]) == ("pass", ["latency_ms"] * risen)
+    assert (verdict.outcome, [change.metric for change in verdict.rises]) == ("pass", ["latency_ms"] * risen)

@@ -50,7 +50,7 @@ def test_a_run_stops_at_its_budget_and_can_be_finished():
     options = [reference := agent(), "--branch", "main", "--concurrency", 1]
     assert "stopped at its budget of $0.30" in run(*options, "--budget", 0.3, exit_code=4).stderr
     assert (len(trials()), stored().info.complete) == (3, False)
-    assert "no baseline" in collect(reference)[1].lower()
+    assert "cannot be a baseline: it stopped at its budget" in collect(reference)[1]
     run(*options, "--budget", 0.5, "--resume", "last", exit_code=4)
     assert len(trials()) == 5
     run(*options, "--budget", 2, "--resume", "last")
@@ -76,8 +76,8 @@ def test_a_clear_rise_is_mentioned_and_stops_only_past_a_limit():
     run(agent(), "--branch", "main")
     assert "rose" not in collect(agent(1020))[1]
     code, report = collect(agent(2000))
-    assert (code, "cost_usd a trial rose: $0.10 on main, $0.20 now" in report) == (0, True)
-    assert "tokens a trial rose" in report
+    assert (code, "from $0.10 a trial to $0.20; the policy sets no limit" in report) == (0, True)
+    assert "tokens rose by 100%" in report
     limit_cost()
     code, report = gate("--run", stored().info.run_id)
     assert (code, "from $0.10 a trial to $0.20" in report) == (3, True)
