@@ -72,7 +72,7 @@ class Context:
         if inspect.iscoroutinefunction(tool):
             return self._call_async(tool, arguments)
         name = tool if isinstance(tool, str) else tool.__name__
-        with self._recording(name, arguments) as call:
+        with self.recording(name, arguments) as call:
             if self._answer_from_fixture(call):
                 return deepcopy(call["result"])  # an agent that changes it must not reach other trials
             if isinstance(tool, str):
@@ -81,7 +81,7 @@ class Context:
             return result
 
     async def _call_async(self, tool: Callable[..., Awaitable[Any]], arguments: dict[str, Any]) -> Any:
-        with self._recording(tool.__name__, arguments) as call:
+        with self.recording(tool.__name__, arguments) as call:
             await asyncio.sleep(0)  # lets calls gathered with this one begin, even if a fixture answers it at once
             if self._answer_from_fixture(call):
                 return deepcopy(call["result"])
@@ -104,7 +104,8 @@ class Context:
         return next((fixture for fixture in of_tool if not differing_arguments(fixture.arguments, arguments)), None)
 
     @contextmanager
-    def _recording(self, name: str, arguments: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    def recording(self, name: str, arguments: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        """Record a call that is made inside the block, which sets its `result`."""
         with self._lock:
             self._step += not self._running  # calls that overlap in time share a step, and so have no order
             self._running += 1

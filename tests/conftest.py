@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 # No test may reach a real account, report usage, or take the CI job that runs it for the job under test.
-for name in list(os.environ):
+for name in os.environ.keys() - {"REGATE_TEST_PYTHON"}:
     if name.startswith(("AWS_", "GITHUB_", "REGATE_", "OTEL_", "GIT_")) or name == "CI":
         del os.environ[name]
 os.environ.update(

@@ -79,7 +79,7 @@ async def _session(agent: object, context: Context, applies_pins: bool) -> Async
     with opened(session):
         async with AsyncExitStack() as held:
             for framework in frameworks:
-                if session.is_pinned:
+                if session.is_pinned or framework.always_intercepts:
                     _intercept(framework)
                 await held.enter_async_context(framework.isolated(session))
             yield session
@@ -106,8 +106,8 @@ def _load(name: str) -> Framework:
 
 @cache
 def _intercept(framework: Framework) -> None:
-    """Once, and only when a scenario pins something: any other agent runs on the framework as it was shipped."""
+    """Once, and not before it is needed."""
     try:
         framework.intercept()
     except (AttributeError, ImportError) as error:
-        raise RegateError(f"A tool set or fixtures cannot be applied with this version of {framework.name}: {error}.")  # noqa: B904
+        raise RegateError(f"regate cannot reach the tools of this version of {framework.name}: {error}.") from None

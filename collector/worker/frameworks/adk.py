@@ -16,8 +16,9 @@ from google.genai import types
 
 from regate.collector.failures import AgentFailedError
 from regate.collector.worker.frameworks import sessions
-from regate.collector.worker.frameworks.interface import Ask, Framework, around, text_of
+from regate.collector.worker.frameworks.interface import Ask, Framework, text_of
 from regate.collector.worker.frameworks.sessions import Session
+from regate.collector.worker.taps.patching import around_async
 
 # How ADK itself hands over, ends a loop or a task, and asks for structured output.
 _PLUMBING = frozenset(("transfer_to_agent", "exit_loop", "finish_task", "set_model_response"))
@@ -58,7 +59,7 @@ class Adk(Framework):
 
     def intercept(self) -> None:
         # A plugin's `before_tool_callback` would answer ahead of the agent's own, which may be a guard.
-        @around(PluginManager, "run_before_model_callback")
+        @around_async(PluginManager, "run_before_model_callback")
         async def offer(original: Any, /, *positional: Any, **named: Any) -> Any:
             if session := sessions.pinned():
                 _pin(named["llm_request"], session)

@@ -68,8 +68,15 @@ async def _post(app: Any, payload: Any, session_id: str, state: dict[str, Any]) 
         sent.append(message)
 
     scope = {
-        "type": "http", "asgi": {"version": "3.0"}, "http_version": "1.1", "scheme": "http", "state": state,
-        "method": "POST", "path": "/invocations", "query_string": b"", "server": ("localhost", 8080),
+        "type": "http",
+        "asgi": {"version": "3.0"},
+        "http_version": "1.1",
+        "scheme": "http",
+        "state": state,
+        "method": "POST",
+        "path": "/invocations",
+        "query_string": b"",
+        "server": ("localhost", 8080),
         "headers": [(b"content-type", b"application/json"), (_SESSION_HEADER, session_id.encode())],
     }
     await app(scope, requests.get, send)

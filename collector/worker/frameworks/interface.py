@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -22,6 +21,7 @@ class Framework:
     name: str
     agents: tuple[type, ...] = ()
     """The classes of the objects that can be named as the agent."""
+    always_intercepts = False
 
     def conversation(self, agent: Any, session: Session) -> AbstractAsyncContextManager[Ask]:
         raise NotImplementedError
@@ -41,24 +41,6 @@ class Framework:
     async def isolated(self, session: Session) -> AsyncIterator[None]:
         """Keep what the agent's objects remember of one trial from the others."""
         yield
-
-
-def around(owner: type, *names: str) -> Callable[[Callable[..., Any]], None]:
-    """Replace methods with the decorated function, which gets the original as its first argument."""
-
-    def install(wrapper: Callable[..., Any]) -> None:
-        for name in names:
-            setattr(owner, name, _method(wrapper, getattr(owner, name)))
-
-    return install
-
-
-def _method(wrapper: Callable[..., Any], original: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(original)
-    def method(*positional: Any, **named: Any) -> Any:
-        return wrapper(original, *positional, **named)
-
-    return method
 
 
 def text_of(value: Any) -> str:

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from regate.collector.worker.frameworks import sessions
-from regate.collector.worker.frameworks.interface import Framework, around, text_of
+from regate.collector.worker.frameworks.interface import Framework, text_of
 from regate.collector.worker.frameworks.sessions import Answer, Session
+from regate.collector.worker.taps.patching import around, around_async
 from regate.datasets.agents import ToolError
 
 
 class LangChain(Framework):
     name = "LangChain"
+    always_intercepts = True  # a graph's node may run a tool that no model asked for, which no model call shows
 
     def tool_names(self, session: Session) -> Iterable[str]:
         return _tool_names(session)
@@ -22,24 +25,43 @@ class LangChain(Framework):
         from langchain_core.language_models import BaseChatModel
         from langchain_core.tools import BaseTool
 
-        @around(BaseChatModel, "generate", "agenerate", "stream", "astream")
-        def offer(original: Any, /, *positional: Any, **named: Any) -> Any:
-            # `with_structured_output` asks for its answer in the form of a tool.
-            if named.get("tools") and "ls_structured_output_format" not in named and (session := sessions.pinned()):
-                named = _with_tool_set(named, session)
-            return original(*positional, **named)
+        for name in ("generate", "agenerate", "stream", "astream"):
+            around(BaseChatModel, name)(_offer)
+        around(BaseTool, "run")(_run)
+        around_async(BaseTool, "arun")(_run_async)
 
-        @around(BaseTool, "run")
-        def call(original: Any, tool: Any, /, tool_input: Any, *positional: Any, **named: Any) -> Any:
-            if answer := _answer(tool, tool_input):
-                return _output(tool, answer, named.get("tool_call_id"))
-            return original(tool, tool_input, *positional, **named)
 
-        @around(BaseTool, "arun")
-        async def call_async(original: Any, tool: Any, /, tool_input: Any, *positional: Any, **named: Any) -> Any:
-            if answer := _answer(tool, tool_input):
-                return _output(tool, answer, named.get("tool_call_id"))
-            return await original(tool, tool_input, *positional, **named)
+def _offer(original: Any, /, *positional: Any, **named: Any) -> Any:
+    # `with_structured_output` asks for its answer in the form of a tool.
+    if named.get("tools") and "ls_structured_output_format" not in named and (session := sessions.pinned()):
+        named = _with_tool_set(named, session)
+    return original(*positional, **named)
+
+
+def _run(original: Any, tool: Any, /, tool_input: Any, *positional: Any, **named: Any) -> Any:
+    with _call(tool, tool_input, named.get("tool_call_id")) as call:
+        if "result" not in call:
+            call["result"] = original(tool, tool_input, *positional, **named)
+        return call["result"]
+
+
+async def _run_async(original: Any, tool: Any, /, tool_input: Any, *positional: Any, **named: Any) -> Any:
+    with _call(tool, tool_input, named.get("tool_call_id")) as call:
+        if "result" not in call:
+            call["result"] = await original(tool, tool_input, *positional, **named)
+        return call["result"]
+
+
+@contextmanager
+def _call(tool: Any, given: Any, call_id: str | None) -> Iterator[dict[str, Any]]:
+    """It has a `result` already if the tool is not to run. A call without an id did not come from a model."""
+    arguments = given if isinstance(given, dict) else dict(zip(tool.args, [given], strict=False))
+    own, pinned = sessions.current(), sessions.pinned()
+    with own.context.recording(tool.name, arguments) if own and call_id is None else nullcontext({}) as record:
+        answer = pinned and pinned.answer(tool.name, arguments, recorded=call_id is None)
+        call = {"result": _output(tool, answer, call_id)} if answer else {}
+        yield call
+        record.update(call)
 
 
 def _tool_names(session: Session) -> set[str]:
@@ -76,12 +98,6 @@ def _name(tool: Any) -> str:
 
 def _is_hosted(tool: Any) -> bool:
     return isinstance(tool, dict) and tool.keys().isdisjoint(("function", "toolSpec", "input_schema", "parameters"))
-
-
-def _answer(tool: Any, given: Any) -> Answer | None:
-    if not (session := sessions.pinned()):
-        return None
-    return session.answer(tool.name, given if isinstance(given, dict) else dict(zip(tool.args, [given], strict=False)))
 
 
 def _output(tool: Any, answer: Answer, call_id: str | None) -> Any:

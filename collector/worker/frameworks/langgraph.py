@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import asyncio
-import contextvars
 import dataclasses
 import sys
 from collections.abc import AsyncIterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from copy import deepcopy
 from typing import Any
@@ -20,10 +17,12 @@ from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore, Item, PutOp
 from langgraph.types import Command
 
+from regate.collector.worker import calls
 from regate.collector.worker.frameworks import sessions
 from regate.collector.worker.frameworks.holdings import Holdings
-from regate.collector.worker.frameworks.interface import Ask, Framework, around, text_of
+from regate.collector.worker.frameworks.interface import Ask, Framework, text_of
 from regate.collector.worker.frameworks.sessions import Session
+from regate.collector.worker.taps.patching import around, around_async
 from regate.datasets.support.errors import RegateError
 
 _INPUT_KEYS = {"input", "question", "query", "prompt", "user_input"}
@@ -49,7 +48,7 @@ class LangGraph(Framework):
         for kind in {type(store) for store in session.holdings.of(BaseStore)} - self._watched:
             self._watched.add(kind)
             around(kind, "batch")(self._batch)
-            around(kind, "abatch")(self._batch_async)
+            around_async(kind, "abatch")(self._batch_async)
         yield
 
     def _batch(self, original: Any, store: Any, ops: Any) -> Any:
@@ -61,7 +60,7 @@ class LangGraph(Framework):
         return self._checked(store, ops, await original(store, ops))
 
     def _checked(self, store: Any, operations: list[Any], results: list[Any]) -> list[Any]:
-        session = sessions.current.get()
+        session = sessions.current()
         own = session.context.session_id if session else None
         for item in (item for result in results for item in (result if isinstance(result, list) else [result])):
             writer = isinstance(item, Item) and self._writers.get((store, tuple(item.namespace), item.key))
@@ -89,13 +88,7 @@ class _Thread:
 
     async def ask(self, prompt: Any) -> str:
         given = Command(resume=prompt) if self._interrupted else self._input(deepcopy(prompt))
-        if self._is_async:
-            output = await self._graph.ainvoke(given, self._config)
-        else:  # on a thread of its own, since the loop's pool is smaller than the number of trials
-            pool = ThreadPoolExecutor(1)
-            call = pool.submit(contextvars.copy_context().run, self._graph.invoke, given, self._config)
-            pool.shutdown(wait=False)
-            output = await asyncio.wrap_future(call)
+        output = await calls.call(self._graph.ainvoke if self._is_async else self._graph.invoke, given, self._config)
         state = _fields(output)
         interrupts = state.pop("__interrupt__", ()) if isinstance(state, dict) else ()
         self._interrupted = bool(interrupts) and self._remembers

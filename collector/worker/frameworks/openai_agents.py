@@ -10,8 +10,9 @@ from typing import Any
 from agents import Agent, FunctionTool, Runner
 
 from regate.collector.worker.frameworks import sessions
-from regate.collector.worker.frameworks.interface import Ask, Framework, around, text_of
+from regate.collector.worker.frameworks.interface import Ask, Framework, text_of
 from regate.collector.worker.frameworks.sessions import Session
+from regate.collector.worker.taps.patching import around_async
 from regate.datasets.arguments import decoded
 
 
@@ -40,7 +41,7 @@ class OpenAIAgents(Framework):
         return [tool.name for tool in session.holdings.of(FunctionTool)]
 
     def intercept(self) -> None:
-        @around(Agent, "get_all_tools")
+        @around_async(Agent, "get_all_tools")
         async def offer(original: Any, /, *positional: Any, **named: Any) -> Any:
             tools = await original(*positional, **named)
             if not (session := sessions.pinned()):

@@ -13,8 +13,9 @@ from pydantic_ai.models import Model
 from pydantic_ai.toolsets import WrapperToolset
 
 from regate.collector.worker.frameworks import sessions
-from regate.collector.worker.frameworks.interface import Ask, Framework, around, text_of
+from regate.collector.worker.frameworks.interface import Ask, Framework, text_of
 from regate.collector.worker.frameworks.sessions import Session
+from regate.collector.worker.taps.patching import around
 from regate.datasets.arguments import decoded
 
 

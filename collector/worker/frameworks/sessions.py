@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from copy import deepcopy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from weakref import WeakKeyDictionary
 
 from regate.collector.worker import trials
 from regate.collector.worker.frameworks.holdings import Holdings
+from regate.collector.worker.taps import placing
 from regate.datasets.agents import ToolError
 from regate.datasets.support.errors import RegateError
 
@@ -18,10 +19,13 @@ if TYPE_CHECKING:
     from regate.collector.worker.frameworks.interface import Framework
     from regate.datasets.agents import Context
 
-current: ContextVar[Session | None] = ContextVar("regate_session", default=None)
-_open: dict[Session, None] = {}
+_sessions: WeakKeyDictionary[trials.RunningTrial, Session] = WeakKeyDictionary()
 _latest: list[Holdings] = []  # one agent usually serves every trial
 _REMEDY = "Name the framework's agent or a function that builds it, or take `context` and use `context.call_tool`."
+_NO_TRIAL = (
+    "The agent used its framework in a thread or task that belongs to no trial, so the scenario's tool set and "
+    "fixtures cannot be applied. Do a trial's work in threads and tasks that the trial starts."
+)
 
 
 class Answer(NamedTuple):
@@ -63,7 +67,7 @@ class Session:
             self.require_fixtures()
         return allowed
 
-    def answer(self, name: str, arguments: Any) -> Answer | None:
+    def answer(self, name: str, arguments: Any, recorded: bool = False) -> Answer | None:
         """None: the real tool is to run."""
         self.raise_refusal()
         self._seen.add(name)
@@ -72,7 +76,8 @@ class Session:
         if (fixture := self.context.fixture_for(name, arguments)) is None:
             self.require_fixtures()
             return None
-        if self.applies_pins and isinstance(arguments, dict):  # the tool's own `call_tool` would have recorded it
+        # The tool's own `call_tool` would have recorded the call.
+        if self.applies_pins and not recorded and isinstance(arguments, dict):
             with suppress(ToolError):
                 self.context.call_tool(name, **arguments)
         return Answer(deepcopy(fixture.result), fixture.error)
@@ -131,30 +136,33 @@ class Session:
 
 @contextmanager
 def opened(session: Session) -> Iterator[None]:
-    _open[session] = None
-    token = current.set(session)
+    trial = trials.current.get()
+    assert trial is not None
+    _sessions[trial] = session
     try:
         yield
         session.require_fixtures()
     finally:
-        current.reset(token)
-        del _open[session]
         session.raise_refusal()  # whatever the agent made of it
 
 
+def current() -> Session | None:
+    """That of the trial that the calling code works for."""
+    owner = placing.owner()
+    return _sessions.get(owner) if isinstance(owner, trials.RunningTrial) else None
+
+
 def pinned() -> Session | None:
-    """The calling code's session, if its scenario has a tool set or fixtures."""
-    if trials.evaluating.get() is not None:
+    """The current session, if its scenario has a tool set or fixtures. Raises where that cannot be told."""
+    if placing.owner() is not None:
+        session = current()
+        return session if session and session.is_pinned else None
+    running, inherited = trials.running(), trials.current.get()
+    candidates = (_sessions.get(trial) for trial in (*running, inherited) if trial)
+    if not (affected := [session for session in candidates if session and session.is_pinned]):
         return None
-    if session := current.get():
-        return session if session.is_pinned else None
-    if trials.current.get() is None and (affected := [session for session in list(_open) if session.is_pinned]):
-        message = (
-            "The agent used its framework in a thread or task that belongs to no trial, so the scenario's tool set and "
-            "fixtures cannot be applied. Hand work over with `contextvars.copy_context().run`."
-        )
+    if inherited is None or inherited in running:  # what an ended trial left behind is no reason to stop the others
         for session in affected:
             with suppress(RegateError):
-                session.refuse(message)
-        raise RegateError(message)
-    return None
+                session.refuse(_NO_TRIAL)
+    raise RegateError(_NO_TRIAL)

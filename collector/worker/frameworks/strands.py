@@ -1,4 +1,4 @@
-"""Strands Agents. An agent holds its conversation, and a copy would lose its hooks, so trials that share one take turns."""
+"""Strands. An agent holds its conversation, and a copy would lose its hooks, so trials that share one take turns."""
 
 from __future__ import annotations
 
@@ -15,8 +15,9 @@ from strands.tools.registry import ToolRegistry
 from strands.types.tools import AgentTool
 
 from regate.collector.worker.frameworks import sessions
-from regate.collector.worker.frameworks.interface import Ask, Framework, around, text_of
+from regate.collector.worker.frameworks.interface import Ask, Framework, text_of
 from regate.collector.worker.frameworks.sessions import Session
+from regate.collector.worker.taps.patching import around, around_async
 
 
 class Strands(Framework):
@@ -53,11 +54,11 @@ class Strands(Framework):
             yield
 
     def _claim(self, original: Any, agent: Agent, /, *positional: Any, **named: Any) -> Any:
-        session = sessions.current.get()
+        session = sessions.current()
         if session and self._users.setdefault(agent, session.context.session_id) != session.context.session_id:
             session.refuse(
                 f"The Strands agent {agent.name!r} was kept from one trial and used by another, conversation and all. "
-                "Build it at the top of its module, where regate resets it between trials, or build one for each session."
+                "Build it at the top of its module, where it is reset between trials, or build one for each session."
             )
         return original(agent, *positional, **named)
 
@@ -75,7 +76,7 @@ class Strands(Framework):
             withdrawn = names - session.offer(names)
             return [spec for spec in specs if spec["name"] not in withdrawn]
 
-        @around(HookRegistry, "invoke_callbacks_async")
+        @around_async(HookRegistry, "invoke_callbacks_async")
         async def call(original: Any, hooks: HookRegistry, event: Any) -> Any:
             outcome = await original(hooks, event)  # the agent's own hooks may cancel or change the call
             if isinstance(event, BeforeToolCallEvent) and (session := sessions.pinned()):
