@@ -11,6 +11,7 @@ from regate.collector.adapters.payloads import payload_for
 from regate.collector.agentcore.agent import AgentCoreAgent
 from regate.collector.agentcore.invocation import new_session_id
 from regate.collector.agentcore.logs import SPANS_GROUP
+from regate.collector.agents.function import FunctionAgent
 from regate.collector.agents.opening import open_agent
 from regate.collector.config import Config, is_agentcore
 from regate.collector.failures import InfrastructureError
@@ -70,6 +71,9 @@ class Doctor:
             try:
                 if isinstance(given, str) and is_agentcore(given):
                     await diagnose(self, agent)
+                elif isinstance(agent, FunctionAgent):
+                    await agent.prepare()
+                    self.report("agent", f"{agent.name}, imported by {agent.worker.python}, not called")
                 else:
                     self.report("agent", f"{agent.name}, not called")
             finally:

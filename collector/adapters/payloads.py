@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from regate.collector.adapters.interface import LiveTrial
+from regate.collector.worker.parameters import messages_of, payload_of
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.validation import did_you_mean
 
@@ -18,19 +19,10 @@ def payload_for(attempt: LiveTrial, template: Any = None) -> Any:
     prompt = attempt.scenario.turns[turn].input
     context = attempt.scenario.context.model_dump(mode="json", exclude_defaults=True)
     if template is None:
-        asked = prompt if isinstance(prompt, dict) else {"prompt": prompt, "session_id": attempt.session_id}
-        return {"context": context, **asked} if context else asked
-    values = {"prompt": prompt, "messages": messages_for(attempt), "session_id": attempt.session_id, "turn": turn}
+        return payload_of(prompt, attempt.session_id, context)
+    messages = messages_of(zip(attempt.prompts, attempt.responses, strict=False), prompt)
+    values = {"prompt": prompt, "messages": messages, "session_id": attempt.session_id, "turn": turn}
     return _filled(template, values | {"context": context} | {name: context.get(name) for name in _PINNED})
-
-
-def messages_for(attempt: LiveTrial) -> list[dict[str, Any]]:
-    """The conversation up to the next turn's input, as chat APIs take it."""
-    first, *later = attempt.scenario.turns
-    messages = [{"role": "user", "content": first.input}]
-    for response, turn in zip(attempt.responses, later, strict=False):
-        messages += [{"role": "assistant", "content": response}, {"role": "user", "content": turn.input}]
-    return messages
 
 
 def _filled(template: Any, values: dict[str, Any]) -> Any:

@@ -14,9 +14,10 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from regate.collector import worker
+from regate.collector.adapters.output import Output
 from regate.collector.ci.systems import log_hides_text
 from regate.collector.redaction.redactor import Redactor
 from regate.collector.worker.protocol import CALL_MARK, encoded, take_messages
@@ -28,7 +29,6 @@ _BOOTSTRAP = Path(worker.__file__).with_name("bootstrap.py")
 _SECONDS_TO_ANSWER = 3  # for a process to say how a request stands, before it is taken to be frozen
 _SECONDS_TO_EXIT = 2
 _LEAST_WAIT = 0.05
-_LONGEST_LINE = 1 << 20
 
 
 @dataclass(eq=False)
@@ -55,14 +55,13 @@ class Process(asyncio.Protocol):
     def __init__(self, python: Path | None, redactor: Redactor, listeners: Mapping[str, Callable[..., None]]) -> None:
         self.ending: Ending | None = None
         self.is_tainted = False  # something may still be running in it, so it takes no new trial
-        self._redactor, self._listeners = redactor, listeners
+        self._output, self._listeners = Output(redactor), listeners
         self._requests: dict[int, _Request] = {}
         self._numbers = itertools.count(1)
         self._received, self._unsent = bytearray(), bytearray()
         self._transport: asyncio.Transport | None = None
         self._gone = asyncio.Event()
         self._child: subprocess.Popen[bytes] | None = None
-        self._relays: list[threading.Thread] = []
         self._channel, theirs = socket.socketpair()
         if python:
             with theirs:
@@ -95,8 +94,10 @@ class Process(asyncio.Protocol):
         finally:
             os.close(lifeline)
         for stream in filter(None, (self._child.stdout, self._child.stderr)):
-            self._relays.append(threading.Thread(target=_relay, args=(stream, self._redactor), daemon=True))
-            self._relays[-1].start()
+            self._output.relay(stream)
+
+    def show_output(self) -> None:
+        self._output.release()
 
     async def connect(self) -> None:
         self._loop = asyncio.get_running_loop()
@@ -146,8 +147,7 @@ class Process(asyncio.Protocol):
             self._child.wait()
             os.close(self._lifeline)
             self._crash_log.close()
-            for relay in self._relays:
-                relay.join(_LEAST_WAIT * 4)  # a process that left the group may hold the pipe open
+            self._output.finish()
         if self._transport:
             self._transport.abort()
         else:
@@ -238,21 +238,3 @@ def _how_it_ended(code: int) -> str:
     if code >= 0:
         return f"The process exited with code {code}"
     return f"The process was ended by a signal: {signal.strsignal(-code) or -code}"
-
-
-def _relay(stream: IO[bytes], redactor: Redactor) -> None:
-    """By whole lines, since a secret may be written in pieces."""
-    waiting = b""
-    with stream:
-        while True:
-            data = os.read(stream.fileno(), 1 << 16)
-            waiting += data
-            whole = waiting.rfind(b"\n") + 1 if data and len(waiting) < _LONGEST_LINE else len(waiting)
-            if whole:
-                text = redactor.text(waiting[:whole].decode(errors="replace"))
-                with suppress(OSError, ValueError):  # a closed log must not block the agent
-                    sys.stderr.write(text if data else f"{text}\n")
-                    sys.stderr.flush()
-                waiting = waiting[whole:]
-            if not data:
-                return

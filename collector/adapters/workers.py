@@ -62,7 +62,8 @@ class Worker:
 
     def __init__(self, config: Config, redactor: Redactor, *, in_process: bool = False) -> None:
         self.in_process = in_process
-        self.listeners: dict[str, Callable[..., None]] = {}  # for the events of `calls.announce`, by kind
+        # For the events of `calls.announce`, by kind.
+        self.listeners: dict[str, Callable[..., None]] = {"variable": redactor.add_variable}
         self.keeps_apart = False  # from now on no two trials are in one process at once
         self.reuses = True  # whether a process serves more than one trial
         self._config, self._redactor = config, redactor
@@ -141,6 +142,7 @@ class Worker:
             process = await self._assign(lease)
         if self._prepared.get(process, 0) <= len(self._preparations):
             await self._make_ready(process)
+        process.show_output()
         kind, value = await process.ask(lease, operation, fields, seconds, on_event)
         if kind == "result":
             return value
@@ -229,5 +231,5 @@ def _error_from(data: dict[str, Any]) -> Exception:
     if "refusal" in data:
         return RegateError(data["refusal"])
     failure = failure_from(data)
-    vars(failure)["raised"] = data
+    vars(failure)["raised"] = data  # for the caller that stops the run on some of them
     return failure

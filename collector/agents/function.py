@@ -1,201 +1,188 @@
-"""An agent that is a Python function, sync or async, or a Strands agent."""
+"""A Python agent. It runs in the worker, and what that reports becomes the trial's record here."""
 
-import inspect
-import sys
-import time
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack
-from copy import deepcopy
-from functools import cache, partial
-from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
 
 from regate.collector.adapters.interface import Agent, LiveTrial
-from regate.collector.adapters.payloads import messages_for, payload_for
 from regate.collector.adapters.replies import join_stream, reply_of
-from regate.collector.adapters.user_code import Clock, OutOfTimeError, Yielded
-from regate.collector.failures import AgentFailedError, InfrastructureError
+from regate.collector.adapters.workers import DisplacedError, Worker
+from regate.collector.agents.leaks import Leak, Leaks
+from regate.collector.config import Config
+from regate.collector.failures import AgentFailedError, Failure, InfrastructureError, TimedOutError, UnscoredError
+from regate.collector.messages.model_calls import take_event
 from regate.collector.messages.record import Completeness, merged
 from regate.collector.messages.values import jsonable
-from regate.datasets.agents import Context, Exchange
+from regate.collector.messages.wire import add_model_calls
+from regate.collector.redaction.redactor import Redactor
 from regate.datasets.support.commandline import notice
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import ToolCall
 
-if TYPE_CHECKING:
-    from regate.collector.traces.in_process import Capture
-
-Ask = Callable[[LiveTrial, Context], Awaitable[Any]]  # plays the next turn
-_OF_THE_SESSION = {
-    **{name: name for name in ("context", "session_id", "history", "language", "role", "tools", "fixtures")},
-    **dict.fromkeys(("thread_id", "conversation_id", "chat_id", "user_id"), "session_id"),
-    **dict.fromkeys(("chat_history", "conversation_history"), "history"),
-    "ctx": "context",
-}
-_WHOLE_INPUTS = ("payload", "messages")
-# An optional first parameter with another name is an option of a function that builds the agent.
-_INPUTS = (*_WHOLE_INPUTS, "prompt", "message", "question", "query", "input", "text")
-
-
-class Parameters:
-    def __init__(self, function: Callable[..., Any], agent: str) -> None:
-        self._positional: list[str] = []
-        self._named: dict[str, str] = {}
-        for index, parameter in enumerate(inspect.signature(function).parameters.values()):
-            if (what := _meaning(parameter, index, agent)) is None:
-                continue
-            if len(self._positional) == index and parameter.kind != parameter.KEYWORD_ONLY:
-                self._positional.append(what)
-            else:
-                self._named[parameter.name] = what
-        given = {*self._positional, *self._named.values()}
-        self.takes_input = not given.isdisjoint(("prompt", *_WHOLE_INPUTS))
-        self.takes_context = "context" in given
-        self.takes_fixtures = not given.isdisjoint(("context", "fixtures", "payload"))
-
-    def arguments(self, attempt: LiveTrial, context: Context) -> tuple[list[Any], dict[str, Any]]:
-        """Positional and named, for the attempt's next turn."""
-        positional = [_value(what, attempt, context) for what in self._positional]
-        return positional, {name: _value(what, attempt, context) for name, what in self._named.items()}
+_WRONG_THREAD = re.compile("only be used in that same thread|only works in main thread|no current event loop in thread")
+_KEEP_APART = "Keep each conversation under its `session_id`, or name a `Class.method` or a function that builds it."
+    "Keep each conversation under its `session_id`, or name a class's method or a function that builds the agent."
+)
 
 
 class FunctionAgent(Agent):
-    """Calls `agent(prompt)` or `agent(prompt, context)` for each turn. One that takes no prompt builds the agent."""
+    """A function, a class or a framework's object, either named as `module:name` or handed over."""
 
     keeps_time = True
 
-    def __init__(self, function: Callable[..., Any], name: str, method: str | None = None) -> None:
-        """With a `method`, the function is a class, and each trial calls that method of an instance of its own."""
+    def __init__(
+        self, given: str | Callable[..., Any], name: str, worker: Worker | None = None, folders: Sequence[Path] = ()
+    ) -> None:
         self.name = name
-        self._function, self._method = function, method
-        self._parameters = _parameters_of(function, name)
-        self._builds = not self._parameters.takes_input
-        if method and not self._builds:
-            raise RegateError(f"The class of {name} needs an argument. Name a function that builds the agent instead.")
-        self._sessions: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
-        self._kept_agents: Sequence[Any] = ()
-        self._say_once = cache(notice)
-
-    @property
-    def function(self) -> Callable[..., Any]:
-        return self._function
+        self.worker = worker or Worker(Config(), Redactor(), in_process=True)
+        self.file: str | None = None  # of the module that defines it
+        self._given, self._folders, self._key = given, folders, f"agent {id(self)}"
+        self._loaded: dict[str, Any] | None = None
+        self._leaks = Leaks()
+        self._pinned: dict[str, dict[str, Any]] = {}
 
     async def prepare(self) -> None:
-        if _is_traced():
-            from regate.collector.traces import in_process
+        if self._loaded is not None:
+            return
+        if not isinstance(self._given, str):
+            from regate.collector.worker.host import given
 
-            in_process.install()
-        if "strands" in sys.modules and not self._builds:
-            from regate.collector.agents.strands import agents_beside
+            given[self._key] = self._given
+        folders = list(map(str, self._folders))
+        self._loaded = await self.worker.prepare("load_agent", key=self._key, reference=self.name, folders=folders)
+        self.file = self._loaded["file"]
 
-            self._kept_agents = agents_beside(self._function)
+    async def close(self) -> None:
+        await self.worker.close()
 
     async def invoke(self, attempt: LiveTrial) -> None:
-        context = Context.for_trial(attempt.scenario, attempt.trial, attempt.session_id)
-        clock = Clock(attempt.timeout)
-        traced = _is_traced()
-        attempt.could_show_calls = self._parameters.takes_context
+        scenario, reports = attempt.scenario, _Reports(attempt, self._leaks)
+        if scenario.id not in self._pinned:
+            self._pinned[scenario.id] = scenario.context.model_dump(mode="json", exclude_defaults=True)
+        attempt.could_show_calls = bool(self._loaded and self._loaded["takes_context"])
+        self._leaks.begin(attempt)
+        failure: Failure | None = None
         try:
-            await (self._play_traced if traced else self._play)(attempt, context, clock)
-        except OutOfTimeError:
-            if attempt.state:  # its own retries outlasted the timeout
-                raise InfrastructureError(f"Timed out while its model was failing: {attempt.state}") from None
-            raise AgentFailedError(f"Timed out after {attempt.timeout:g} s") from None
-        finally:
-            attempt.latency_ms = clock.spent * 1000
-            if not traced and "strands" in sys.modules and not context.calls:
-                attempt.trace_problem = "Strands was imported after the trial began. Import it at the module's top."
-            elif context.calls:
-                made = [ToolCall(**{key: jsonable(value) for key, value in call.items()}) for call in context.calls]
-                attempt.tool_calls = merged(made, attempt.tool_calls or ())
-
-    async def _play(self, attempt: LiveTrial, context: Context, clock: Clock) -> None:
-        function, parameters, strands_agents = self._function, self._parameters, self._kept_agents
-        if self._builds:
-            function = await self._build(attempt, context, clock)
-            parameters, strands_agents = _parameters_of(function, self.name), _strands_agents_in(function)
-        attempt.could_show_calls |= parameters.takes_context
-        ask = _caller(function, parameters, clock)
-        if not strands_agents:
-            if context.fixtures and not (parameters.takes_fixtures or self._parameters.takes_fixtures):
-                self._say_once(f"{self.name} takes no `context`, so fixtures cannot reach it and its own tools run.")
-            return await self._converse(attempt, context, ask)
-        async with AsyncExitStack() as sessions:
-            for agent in strands_agents:
-                await sessions.enter_async_context(self._strands_session(agent, context, clock))
-            return await self._converse(attempt, context, ask)
-
-    async def _build(self, attempt: LiveTrial, context: Context, clock: Clock) -> Any:
-        if _is_strands_agent(self._function):
-            return self._function
-        built = await _caller(self._function, self._parameters, clock)(attempt, context)
-        built = getattr(built, self._method) if self._method else built
-        if not (_is_strands_agent(built) or (callable(built) and Parameters(built, self.name).takes_input)):
-            raise RegateError(
-                f"The agent {self.name} takes no prompt. Write `def agent(prompt)`, or name `module:Class.method`."
+            reports.ending = await self.worker.ask(
+                "play",
+                seconds=attempt.timeout,
+                on_event=reports.take,
+                key=self._key,
+                session_id=attempt.session_id,
+                scenario_id=scenario.id,
+                trial=attempt.trial,
+                prompts=[turn.input for turn in scenario.turns],
+                pinned=self._pinned[scenario.id],
             )
-        return built
+            reports.take("reply", reports.ending["reply"])
+        except (AgentFailedError, UnscoredError) as error:
+            self._refuse_misconfiguration(vars(error).get("raised"))
+            failure = error
+        except DisplacedError:
+            reports.finish(None)
+            raise
+        failure = reports.finish(failure)
+        self._keep_apart(reports.ending.get("kept_in"), reports.leak, attempt)
+        if failure:
+            raise failure
 
-    async def _converse(self, attempt: LiveTrial, context: Context, ask: Ask) -> None:
-        for turn in attempt.scenario.turns:
-            answer = await ask(attempt, context)
-            if _is_strands_agent(answer):
-                raise RegateError(f"{self.name} returned a Strands agent. A function that builds one takes no prompt.")
-            reply = (join_stream if isinstance(answer, Yielded) else reply_of)(answer, prompts=attempt.prompts)
+    def _keep_apart(self, kept_in: str | None, leak: Leak | None, attempt: LiveTrial) -> None:
+        """An agent that remembers gets a fresh process for each trial. What it remembers even so stops the run."""
+        worker, had_company = self.worker, self.worker.had_company()
+        if leak and leak.with_answer and (worker.in_process or not had_company):
+            raise RegateError(
+                f"In a trial of {attempt.scenario.id!r}, {self.name} sent its model the conversation of a trial of "
+                f"{leak.scenario_id!r}, so it keeps conversations where all trials find them. {_KEEP_APART}"
+            )
+        if worker.in_process:
+            if kept_in:
+                raise RegateError(f"{self.name} remembers one trial's prompts in the next. {_KEEP_APART}")
+            return
+        if (kept_in or (leak and had_company)) and worker.reuses:
+            worker.keeps_apart, worker.reuses = True, False
+            how = f"keeps prompts in `{kept_in}`" if kept_in else "sent its model another trial's prompt"
+            notice(f"{self.name} {how}, so each trial gets a process of its own, which is slower. {_KEEP_APART}")
+        if had_company and not worker.reuses:
+            raise DisplacedError(is_evidence=False)
+
+    def _refuse_misconfiguration(self, raised: dict[str, Any] | None) -> None:
+        if raised is None:
+            return
+        text = raised["text"]
+        if raised["type"] == "ModuleNotFoundError":
+            raise RegateError(f"The agent {self.name} needs a module that is not installed: {text}")
+        if raised["credentials"]:
+            raise RegateError(f"The agent {self.name} lacks credentials or a permission: {text}")
+        if raised["type"] == "ConcurrencyException":  # Strands
+            raise RegateError(
+                f"{self.name} uses one Strands agent for all trials, which would share a conversation. "
+                "Build the agent inside the function, or name the agent itself with --agent."
+            )
+        if _WRONG_THREAD.search(text):
+            raise RegateError(
+                f"The agent {self.name} cannot run on a worker thread: {text}. Make what belongs to a thread, "
+                "such as a database connection or an event loop, inside the function."
+            )
+
+
+class _Reports:
+    """What the worker says of one trial."""
+
+    def __init__(self, attempt: LiveTrial, leaks: Leaks) -> None:
+        self._attempt, self._leaks = attempt, leaks
+        self._calls: dict[int, dict[str, Any]] = {}
+        self.ending: dict[str, Any] = {}
+        self.leak: Leak | None = None
+
+    def take(self, kind: str, fields: dict[str, Any]) -> str | None:
+        """A reply is answered with its text."""
+        attempt = self._attempt
+        if kind == "reply":
+            prompts = attempt.prompts
+            reply = (join_stream if fields["streamed"] else reply_of)(fields["answer"], prompts=prompts)
             reply.add_to(attempt)
-            context.history.append(Exchange(turn.input, reply.response))
+            self._leaks.answered(prompts[-1], reply.response)
+            return reply.response
+        if kind == "tool_call":
+            self._calls[fields["place"]] = fields["call"]
+        elif kind == "ending":
+            self.ending = fields
+        elif kind == "unplaced_call":
+            attempt.unplaced_calls += 1
+        else:
+            take_event(attempt.model_calls, kind, fields)
+            if kind == "model_request":
+                self.leak = self._leaks.found_in(attempt.model_calls[-1], attempt) or self.leak
+        return None
 
-    async def _play_traced(self, attempt: LiveTrial, context: Context, clock: Clock) -> None:
-        from regate.collector.traces import in_process
-
-        with in_process.capture(attempt.session_id) as captured:
-            try:
-                await self._play(attempt, context, clock)
-            finally:
-                _add_trace(attempt, captured)
-
-    def _strands_session(self, agent: Any, context: Context, clock: Clock) -> Any:
-        from regate.collector.agents.strands import Sessions
-
-        if agent not in self._sessions:
-            self._sessions[agent] = Sessions(agent)
-        return self._sessions[agent].open(agent, context, clock)
-
-
-def _parameters_of(function: Callable[..., Any], name: str) -> Parameters:
-    return Parameters((lambda: None) if _is_strands_agent(function) else function, name)
-
-
-def _strands_agents_in(built: Any) -> list[Any]:
-    """The agent itself, or those that its object holds."""
-    held = getattr(getattr(built, "__self__", built), "__dict__", {}).values()
-    return [built] if _is_strands_agent(built) else list(dict.fromkeys(filter(_is_strands_agent, held)))
-
-
-def _caller(function: Callable[..., Any], parameters: Parameters, clock: Clock) -> Ask:
-    if _is_strands_agent(function):
-        from regate.collector.agents.strands import ask
-
-        return partial(clock.call, ask, function)
-
-    def call(attempt: LiveTrial, context: Context) -> Awaitable[Any]:
-        positional, named = parameters.arguments(attempt, context)
-        return clock.call(function, *positional, **named)
-
-    return call
+    def finish(self, failure: Failure | None) -> Failure | None:
+        attempt, ending = self._attempt, self.ending
+        attempt.could_show_calls |= ending.get("takes_context", False)
+        if isinstance(failure, TimedOutError):
+            attempt.latency_ms = attempt.timeout * 1000
+        elif ending:
+            attempt.latency_ms = ending["seconds"] * 1000
+        outage = _add_trace(attempt, ending["spans"], ending["open_spans"]) if "spans" in ending else None
+        if self._calls:
+            made = [{key: jsonable(value) for key, value in call.items()} for _, call in sorted(self._calls.items())]
+            attempt.tool_calls = merged([ToolCall(**call) for call in made], attempt.tool_calls or ())
+        elif ending.get("traced_late") and not attempt.model_calls:
+            attempt.trace_problem = "Strands was imported after the trial began. Import it at the module's top."
+        if outage and isinstance(failure, TimedOutError) and not attempt.model_calls:  # it was still retrying
+            failure = InfrastructureError(f"Timed out while its model was failing: {outage}")
+        return add_model_calls(attempt, failure)
 
 
-def _add_trace(attempt: LiveTrial, captured: "Capture") -> None:
-    from regate.collector.traces.in_process import span_documents
+def _add_trace(attempt: LiveTrial, ended: list[dict[str, Any]], still_open: list[dict[str, Any]]) -> str | None:
+    """Gives the outage that its model's last spans show."""
     from regate.collector.traces.sessions import lasting_outage, read_session, traced_calls
 
-    # After a timeout the agent's own span is still open, and what it did is read from under that span.
-    still_open = span_documents([span for span in captured.started if not span.end_time])
-    documents = captured.documents() + [document | {"endTimeUnixNano": time.time_ns()} for document in still_open]
+    documents = ended + still_open
     session = read_session(documents)
-    attempt.state = lasting_outage(read_session(captured.documents())) if still_open else lasting_outage(session)
+    outage = lasting_outage(read_session(ended) if still_open else session)
     if not session.turns and not session.tool_calls:
-        return
+        return outage
     attempt.spans = documents
     calls, coverage = traced_calls(session, attempt.scenario)
     attempt.tool_calls = merged(attempt.tool_calls or (), calls or ())
@@ -203,38 +190,4 @@ def _add_trace(attempt: LiveTrial, captured: "Capture") -> None:
         attempt.coverage = coverage
     if attempt.input_tokens is None:
         attempt.input_tokens, attempt.output_tokens = session.input_tokens, session.output_tokens
-
-
-def _is_traced() -> bool:
-    return "strands" in sys.modules or "opentelemetry.sdk" in sys.modules
-
-
-def _is_strands_agent(candidate: object) -> bool:
-    return isinstance(candidate, getattr(sys.modules.get("strands"), "Agent", ()))
-
-
-def _meaning(parameter: inspect.Parameter, index: int, agent: str) -> str | None:
-    name, kind = parameter.name, parameter.kind
-    if kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-        return "prompt" if index == 0 and kind == parameter.VAR_POSITIONAL else None
-    required = parameter.default is parameter.empty
-    if name in _OF_THE_SESSION and (required or parameter.default is None):
-        return _OF_THE_SESSION[name]
-    if index == 0 and (required or name in _INPUTS):
-        return name if name in _WHOLE_INPUTS else "prompt"
-    if required and index > 1:
-        raise RegateError(
-            f"The agent {agent} needs an argument {name!r}. "
-            "Write it as `def agent(prompt)` or `def agent(prompt, context)`."
-        )
-    return "context" if required else None
-
-
-def _value(what: str, attempt: LiveTrial, context: Context) -> Any:
-    """An input is copied, since the scenario's own serves every trial."""
-    if what == "prompt":
-        prompt = attempt.scenario.turns[context.turn].input
-        return prompt if isinstance(prompt, str) else deepcopy(prompt)
-    if what in _WHOLE_INPUTS:
-        return deepcopy(payload_for(attempt) if what == "payload" else messages_for(attempt))
-    return context if what == "context" else getattr(context, what)
+    return outage

@@ -1,15 +1,14 @@
 """Picks the adapter for an agent as the user gave it."""
 
-import inspect
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from regate.collector.adapters.interface import Agent
+from regate.collector.adapters.workers import Worker
 from regate.collector.agents.function import FunctionAgent
 from regate.collector.config import AGENT_PREFIX, CONFIG_FILE, Config
 from regate.collector.redaction.redactor import Redactor
-from regate.collector.worker.loading import load_object
 from regate.datasets.support.errors import RegateError
 
 AgentGiven = str | Callable[..., Any] | Agent
@@ -21,7 +20,8 @@ def open_agent(given: AgentGiven | None, config: Config, redactor: Redactor, fol
     if isinstance(given, Agent):
         return given
     if not isinstance(given, str):
-        return FunctionAgent(given, f"{given.__module__}:{getattr(given, '__name__', type(given).__name__)}")
+        name = f"{given.__module__}:{getattr(given, '__name__', type(given).__name__)}"
+        return FunctionAgent(given, name, Worker(config, redactor, in_process=True))
     if given.lower().startswith(("http://", "https://")):
         from regate.collector.agents.http import HttpAgent
 
@@ -30,8 +30,5 @@ def open_agent(given: AgentGiven | None, config: Config, redactor: Redactor, fol
         from regate.collector.agentcore.agent import AgentCoreAgent
 
         return AgentCoreAgent(given, config, redactor)
-    function = load_object(given, "agent", folders)
-    owner, _, method = given.rpartition(".")
-    if inspect.isfunction(function) and ":" not in method and "self" in inspect.signature(function).parameters:
-        return FunctionAgent(load_object(owner, "agent", folders), given, method)
-    return FunctionAgent(function, given)
+    # No other process could import what the running script defines.
+    return FunctionAgent(given, given, Worker(config, redactor, in_process=given.startswith("__main__:")), folders)

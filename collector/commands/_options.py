@@ -34,8 +34,12 @@ def _dollars(_context: click.Context, _parameter: click.Parameter, amount: float
     return amount
 
 
+python_option = click.option(
+    "--python", metavar="PATH", help="The agent's interpreter. [default: that of VIRTUAL_ENV or .venv, else regate's]"
+)
 _OPTIONS = [
     click.option("--agent", metavar="AGENT", help="module:function, file.py:function, a URL, or agentcore:RUNTIME."),
+    python_option,
     click.option(
         "--trials", type=click.IntRange(1, MOST_TRIALS), metavar="N", help="Trials of each scenario. [default: 3]"
     ),

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from regate.collector.commands._options import collection_options
+from regate.collector.commands._options import collection_options, python_option
 from regate.datasets.support.commandline import (
     EXIT_ERROR,
     EXIT_UNSCORED,
@@ -121,8 +121,11 @@ def rejudge_command(
 @click.argument("suite", required=False, type=click.Path(path_type=Path))
 @click.option("--agent", metavar="AGENT", help="As for `collector run`. [default: from regate.toml]")
 @click.option("--evaluator", "evaluators", multiple=True, metavar="NAME", help="One more evaluator.")
+@python_option
 @warehouse_option
-def doctor_command(suite: Path | None, agent: str | None, evaluators: tuple[str, ...], location: str) -> None:
+def doctor_command(
+    suite: Path | None, agent: str | None, evaluators: tuple[str, ...], python: str | None, location: str
+) -> None:
     """Check what a run needs, before any money is spent.
 
     It checks the suite, the warehouse, the agent and the evaluators, and for AgentCore the credentials, runtimes,
@@ -139,7 +142,7 @@ def doctor_command(suite: Path | None, agent: str | None, evaluators: tuple[str,
     from regate.collector.running.options import Options
 
     findings = asyncio.run(
-        Doctor(load_config(), Options(suite=suite, agent=agent, evaluators=evaluators)).run(location)
+        Doctor(load_config(), Options(suite=suite, agent=agent, evaluators=evaluators, python=python)).run(location)
     )
     width = max(len(finding.subject) for finding in findings)
     for state, subject, text in findings:

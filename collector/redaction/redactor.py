@@ -57,11 +57,14 @@ class Redactor:
         environment = os.environ.copy()
         self._variables_read = len(environment)
         for name, value in environment.items():
-            if name in self._variables or (is_secret_variable(name) and len(value) >= _SHORTEST_GUESSED):
-                self.add(value)
-            for secret in self._secrets_in(value):  # such as the password in a database's URL
-                self.add(secret)
+            self.add_variable(name, value)
         self._allow(value for name, value in environment.items() if _COMMIT_VARIABLE.search(name))
+
+    def add_variable(self, name: str, value: str) -> None:
+        if name in self._variables or (is_secret_variable(name) and len(value) >= _SHORTEST_GUESSED):
+            self.add(value)
+        for secret in self._secrets_in(value):  # such as the password in a database's URL
+            self.add(secret)
 
     def is_secret_variable(self, name: str) -> bool:
         return name in self._variables or is_secret_variable(name)

@@ -188,10 +188,12 @@ def _ready_runner(
                     options.agent or config.agent, config, redactor, [Path.cwd(), config.folder, *folders]
                 )
             stack.callback(lambda: loop.run(agent.close()))
+            if isinstance(agent, FunctionAgent):
+                loop.run(agent.prepare())
             scorer = Scorer(suite, config, agent, folders, project)
         finally:
             redactor.read_environment()
-        uses = AgentUses(project, agent.name, agent.function, redactor) if isinstance(agent, FunctionAgent) else None
+        uses = AgentUses(project, agent.name, agent.file, redactor) if isinstance(agent, FunctionAgent) else None
         runner = Runner(agent, scorer, redactor, agent.concurrency, config.timeout, uses)
         try:
             loop.run(agent.prepare())

@@ -19,6 +19,7 @@ from regate.warehouse.records import Code, Shard
 class Options:
     suite: str | Path | Suite | None = None
     agent: AgentGiven | None = None
+    python: str | Path | None = None
     evaluators: Sequence[str] = ()  # beside those of the suite and of regate.toml
     trials: int | None = None
     branch: str | None = None
@@ -37,6 +38,7 @@ class Options:
 
     def over(self, config: Config) -> Config:
         given = {name: getattr(self, name) for name in ("trials", "variant", "concurrency", "timeout", "budget")}
+        given["python"] = self.python and Path(self.python)
         if not isinstance(self.suite, Suite):
             given["suite"] = self.suite and Path(self.suite).absolute()
         return config.model_copy(update={name: value for name, value in given.items() if value is not None})

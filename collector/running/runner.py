@@ -3,14 +3,15 @@
 import asyncio
 import json
 import os
-import re
 import time
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from regate.collector.adapters.interface import Agent, LiveTrial
 from regate.collector.adapters.payloads import prompt_text
+from regate.collector.adapters.processes import Ending
+from regate.collector.adapters.workers import DisplacedError, Worker
+from regate.collector.agents.function import FunctionAgent
 from regate.collector.config import Config
 from regate.collector.failures import (
     AgentFailedError,
@@ -32,7 +33,7 @@ from regate.datasets.suite import Scenario
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import Score, ToolCall, Trial
 
-_WRONG_THREAD = re.compile("only be used in that same thread|only works in main thread|no current event loop in thread")
+Scored = tuple[LiveTrial, Failure | None, tuple[Score, ...]]
 
 
 @dataclass
@@ -46,6 +47,8 @@ class Runner:
     spending: Spending = field(default_factory=lambda: Spending(Config()))
     reported: ReportedTools = field(default_factory=ReportedTools)
     outage: InfrastructureError | None = None  # met in getting ready; every trial is then unscored with it
+    # For each process whose end has no known culprit: whether each of its trials ended another, when run again.
+    _suspects: dict[Ending, list[asyncio.Future[bool]]] = field(default_factory=dict)
 
     async def run(self, wanted: Iterable[tuple[Scenario, int]], finished: Callable[[Trial], None]) -> None:
         """Run each (scenario, trial number). The first error that is no trial's own cancels the rest and is raised.
@@ -71,9 +74,25 @@ class Runner:
         self.spending.refuse_unknown()
 
     async def _trial(self, attempt: LiveTrial, slots: asyncio.Semaphore, finished: Callable[[Trial], None]) -> None:
-        with self.uses.running() if self.uses else nullcontext():
-            failure = self.outage or await self._invoke(attempt)
-        slots.release()  # not after a fatal error, so that no further trial starts
+        slot = [slots.release]
+
+        def release() -> None:  # not after a fatal error, so that no further trial starts
+            if slot:
+                slot.pop()()
+
+        if isinstance(self.agent, FunctionAgent):
+            attempt, failure, scores = await self._in_worker(self.agent.worker, attempt, release)
+            release()
+        else:
+            attempt, failure, scores = await self._attempt(attempt, release)
+        record = trial_record(attempt, scores, describe(failure) if failure else None)
+        record = self.redactor.trial(self.spending.charge(record, attempt), _calls_in(attempt.scenario))
+        for trial in self.reported.settle(record, attempt.scenario, attempt.coverage, attempt.only_asked):
+            finished(trial)
+
+    async def _attempt(self, attempt: LiveTrial, release: Callable[[], None]) -> Scored:
+        failure = self.outage or await self._invoke(attempt)
+        release()
         if not isinstance(failure, UnscoredError):
             try:
                 await self.agent.observe(attempt, failure)
@@ -81,11 +100,40 @@ class Runner:
                 failure = error
         if attempt.could_show_calls and attempt.tool_calls is None and not attempt.trace_problem:
             attempt.tool_calls, attempt.coverage = [], min(attempt.coverage, Completeness.TEXT_ONLY)
-        scores = await self.scorer.score(attempt, failure)
-        record = trial_record(attempt, scores, describe(failure) if failure else None)
-        record = self.redactor.trial(self.spending.charge(record, attempt), _calls_in(attempt.scenario))
-        for trial in self.reported.settle(record, attempt.scenario, attempt.coverage):
-            finished(trial)
+        return attempt, failure, await self.scorer.score(attempt, failure)
+
+    async def _in_worker(self, worker: Worker, attempt: LiveTrial, release: Callable[[], None]) -> Scored:
+        try:
+            async with worker.lease():
+                return await self._attempt(attempt, release)
+        except DisplacedError as displaced:
+            return await self._again(worker, attempt, displaced)
+
+    async def _again(self, worker: Worker, first: LiveTrial, displaced: DisplacedError) -> Scored:
+        """A second go, apart. It must wash away neither a veto, nor a crash whose culprit is unknown."""
+        cut_short = await self._lost(first, "Its process was ended while it ran.")
+        if displaced.is_evidence and any(score.veto for score in cut_short[2]):
+            return cut_short
+        self.spending.charge(trial_record(first, ()), first)
+        attempt = LiveTrial(first.scenario, first.trial, f"{first.session_id}r", first.timeout)
+        is_culprit = asyncio.get_running_loop().create_future()
+        suspects = self._suspects.setdefault(displaced.ending, []) if displaced.ending else []
+        suspects.append(is_culprit)
+        try:
+            async with worker.lease(apart=True) as lease:
+                scored = await self._attempt(attempt, lambda: None)
+        except DisplacedError as again:
+            scored = await self._again(worker, attempt, again)
+        is_culprit.set_result(lease.ended_process)
+        if displaced.ending and not any(await asyncio.gather(*map(asyncio.shield, suspects))):
+            reason = f"{displaced.ending.text} while this trial shared it, and none of them did that again alone."
+            is_telling = isinstance(scored[1], AgentFailedError) or any(score.veto for score in scored[2])
+            return scored if is_telling else await self._lost(scored[0], reason)
+        return scored
+
+    async def _lost(self, attempt: LiveTrial, reason: str) -> Scored:
+        failure = UnscoredError(reason)
+        return attempt, failure, await self.scorer.score(attempt, failure)
 
     async def _invoke(self, attempt: LiveTrial) -> Failure | None:
         started = time.monotonic()
@@ -146,18 +194,6 @@ def _failure(error: Exception, agent: str) -> Failure:
     if isinstance(error, Failure):
         return error
     text = describe(error) + where_raised(error)
-    if isinstance(error, ModuleNotFoundError):
-        raise RegateError(f"The agent {agent} needs a module that is not installed: {text}") from None
     if lacks_credentials(error):
         raise RegateError(f"The agent {agent} lacks credentials or a permission: {text}") from None
-    if type(error).__name__ == "ConcurrencyException":  # Strands
-        raise RegateError(
-            f"{agent} uses one Strands agent for all trials, which would share a conversation. "
-            "Build the agent inside the function, or name the agent itself with --agent."
-        ) from None
-    if _WRONG_THREAD.search(text):
-        raise RegateError(
-            f"The agent {agent} cannot run on a worker thread: {text}. Make what belongs to a thread, "
-            "such as a database connection or an event loop, inside the function."
-        ) from None
     return failure_of(error, text)

@@ -1,12 +1,9 @@
 """What an agent used, as `Outline.agent_uses` stores it."""
 
-import inspect
 import os
-import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
 
 from regate.collector.config import Config, load_config
 from regate.collector.redaction.redactor import Redactor
@@ -18,12 +15,11 @@ AGENT = "agent"  # as an owner in the watch
 
 
 class AgentUses:
-    def __init__(self, project: Project, reference: str, function: Callable[..., Any], redactor: Redactor) -> None:
+    def __init__(self, project: Project, reference: str, defining_file: str | None, redactor: Redactor) -> None:
         self._project, self._redactor = project, redactor
         file, name = project.entry(reference)
         self._entry = f"{project.relative(file)}:{name}" if file else reference
-        defining = sys.modules.get(getattr(inspect.unwrap(function), "__module__", ""))
-        self._roots = set(filter(None, [file, project.watch.in_project(getattr(defining, "__file__", None))]))
+        self._roots = set(filter(None, [file, project.watch.in_project(defining_file)]))
         self._digests: dict[str, str] = {}
 
     def running(self) -> AbstractContextManager[None]:

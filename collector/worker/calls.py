@@ -127,6 +127,11 @@ async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
         result = function(*args, **kwargs)
     else:
         result = await _in_thread(lambda: _gathered(function(*args, **kwargs)))
+    return await awaited(result)
+
+
+async def awaited(result: Any) -> Any:
+    """The time that it takes counts as that of users' code."""
     while inspect.isawaitable(result) or inspect.isasyncgen(result):
         asked = request.get(None)
         before = asked.elapsed() if asked else 0.0

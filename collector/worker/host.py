@@ -21,7 +21,7 @@ from time import monotonic
 from typing import Any
 
 from regate.collector.failures import causes, describe, raised
-from regate.collector.worker import calls
+from regate.collector.worker import calls, taps
 from regate.collector.worker.calls import Loop, Request
 from regate.collector.worker.loading import where_raised
 from regate.collector.worker.protocol import Message, encoded, take_messages
@@ -174,12 +174,7 @@ def _error_data(error: BaseException) -> dict[str, Any]:
 def start(path: list[str]) -> None:
     """Before any of users' code. `path` is where the parent finds modules, if this is its interpreter."""
     sys.path[:] = dict.fromkeys([*path, *sys.path])
-    _install_taps()
-
-
-@cache
-def _install_taps() -> None:
-    pass
+    taps.install()
 
 
 def main(channel: int, lifeline: int, crash_log: int) -> None:
@@ -191,7 +186,7 @@ def main(channel: int, lifeline: int, crash_log: int) -> None:
     os.register_at_fork(after_in_child=connection.close)  # or the parent would not see this process end
     _die_with_parent(lifeline)
     _log_crashes(crash_log)
-    sys.addaudithook(_note_spreading)
+    sys.addaudithook(_audit)
     Host(connection, orphaned=lambda: os.killpg(0, signal.SIGKILL)).serve()
     gc.freeze()  # spares a last search for cycles
 
@@ -221,6 +216,8 @@ def _log_crashes(crash_log: int) -> None:
     os._exit = logged_exit  # type: ignore[assignment]
 
 
-def _note_spreading(event: str, _: object) -> None:
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event in _SPREADING and (asked := calls.request.get(None)):
         asked.has_spread = True
+    elif event == "os.putenv":  # as from a .env file, whose secrets the parent has to hide
+        calls.announce("variable", name=os.fsdecode(arguments[0]), value=os.fsdecode(arguments[1]))

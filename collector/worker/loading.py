@@ -15,19 +15,19 @@ from regate.datasets.support.wording import did_you_mean
 _USUAL_METHODS = ("invoke", "run", "chat", "query")
 
 
-def load_object(reference: str, role: str, folders: Sequence[Path]) -> Any:
+def load_object(reference: str, role: str, folders: Sequence[str | Path], *, to_call: bool = True) -> Any:
     """Modules are sought in `folders` before the installed ones. `role` names the object in messages."""
     place, _, name = reference.rpartition(":")
     if not place or not name:
         raise RegateError(f"Give the {role} as module:function, not {reference!r}.")
-    file = None
+    file, sought = None, list(map(Path, folders))
     if place.endswith(".py"):
-        file = next((folder / place for folder in folders if (folder / place).is_file()), None)
+        file = next((folder / place for folder in sought if (folder / place).is_file()), None)
         if file is None:
             raise RegateError(f"Cannot load the {role} {reference}: there is no file {place}.")
-        folders, place = [file.parent, *folders], file.stem
+        sought, place = [file.parent, *sought], file.stem
     importlib.invalidate_caches()
-    _make_importable(place.split(".")[0], folders)
+    _make_importable(place.split(".")[0], sought)
     try:
         found: Any = importlib.import_module(place)
     except (Exception, SystemExit) as error:
@@ -41,11 +41,16 @@ def load_object(reference: str, role: str, folders: Sequence[Path]) -> Any:
                 f"Cannot load the {role} {reference}: {owner} has no {part!r}.{did_you_mean(part, dir(found))}"
             )
         found = getattr(found, part)
+    if to_call:
+        require_callable(found, reference, role)
+    return found
+
+
+def require_callable(found: object, reference: str, role: str) -> None:
     if not callable(found):
         method = next((name for name in _USUAL_METHODS if hasattr(found, name)), None)
         hint = f" Name its method, {reference}.{method}, or a function that calls it." if method else ""
         raise RegateError(f"The {role} {reference} is a {type(found).__name__}, which cannot be called.{hint}")
-    return found
 
 
 def where_raised(error: BaseException) -> str:

@@ -12,7 +12,7 @@ from bedrock_agentcore.runtime.app import RequestContextFormatter
 from opentelemetry import trace
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 
-from regate.collector.traces.in_process import span_documents
+from regate.collector.worker.spans import span_documents
 
 SESSION_HEADER = "X-Amzn-Bedrock-AgentCore-Runtime-Session-Id"
 ACCESS_KEY = "ASIA" + "EXAMPLE0" * 2  # as the spans of real runtimes carry one

@@ -3,7 +3,7 @@
 import json
 from contextlib import suppress
 
-from regate.collector.traces.in_process import capture, install
+from regate.collector.worker.spans import capture, install
 
 TRACE = "ab" * 16
 

@@ -20,7 +20,7 @@ def strands(request, monkeypatch):
     from bedrock_agentcore.evaluation.span_to_adot_serializer import convert_strands_to_adot
     from strands.telemetry.tracer import get_tracer
 
-    from regate.collector.traces import in_process
+    from regate.collector.worker import spans as in_process
 
     in_process.install()
     monkeypatch.setattr(get_tracer(), "use_latest_genai_conventions", request.param == "latest conventions")

@@ -5,19 +5,16 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerProvider
 
-if TYPE_CHECKING:
-    from opentelemetry.sdk.trace import ReadableSpan
-
 _current: ContextVar["Capture | None"] = ContextVar("capture", default=None)
 
 
-def span_documents(spans: Iterable["ReadableSpan"]) -> list[dict[str, Any]]:
+def span_documents(spans: Iterable[ReadableSpan]) -> list[dict[str, Any]]:
     """Unified-mode documents: the prompts and results stay on the span, in its events and attributes."""
     return [
         {

@@ -1,0 +1,148 @@
+"""Notices that an agent keeps a conversation where the next trial would find it."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator
+from functools import cache
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+_MOST_OBJECTS = 20_000
+_LARGE = 200  # items; such a container is looked into only once its length has changed
+_SHORTEST_PART = 4  # characters
+_SHORTEST_SENTENCE = 12
+# What they keep is no conversation's memory, or is reset for each trial.
+_PASSED_OVER = frozenset(
+    """
+    _asyncio _io _thread asyncio boto3 botocore concurrent httpcore httpcore2 httpx httpx2 logging opentelemetry
+    pydantic_core regate requests ssl strands threading typing unittest urllib3 weakref
+    """.split()  # noqa: SIM905
+)
+_CONTAINERS = (dict, list, tuple, set, frozenset, deque)
+
+
+class Memory:
+    """The texts that the agent's object and modules hold, beside those that they held before the first trial."""
+
+    def __init__(self, agent: object, name: str, *, modules: bool) -> None:
+        """Without `modules`, only the agent's own object is looked at."""
+        owner = agent.__self__ if isinstance(agent, MethodType) else agent
+        self._roots = [(name, agent)] if modules else []
+        self._owner = [] if isinstance(owner, FunctionType | type) else [(name, owner)]
+        self._follows_code = modules
+        self._lengths: dict[int, tuple[int, Any]] = {}
+        self._sessions: set[str] = set()
+        self._known = {text for _, text in self._texts(self._roots + self._owner, first=True)}
+
+    def expect(self, session_id: str) -> None:
+        """What is kept under a session's id, or beside it, is that session's alone."""
+        self._sessions.add(session_id.rpartition("-")[0] or session_id)  # a round's ids differ only in their ends
+
+    def holder_of(self, prompts: Iterable[Any]) -> str | None:
+        """The name of what has kept one of the prompts. The agent's own object may not keep a part of one either."""
+        said = {text for prompt in prompts for text in _texts_of(prompt)}
+        for name, text in self._texts(self._owner):
+            if text not in self._known and len(text) >= _SHORTEST_PART and any(_quotes(each, text) for each in said):
+                return name
+        for name, text in self._texts(self._roots + self._owner):
+            if text not in self._known and any(_quotes(text, each) for each in said):
+                return name
+        return None
+
+    def _texts(self, roots: list[tuple[str, Any]], first: bool = False) -> Iterator[tuple[str, str]]:
+        waiting, seen = deque(roots), set()
+        while waiting and len(seen) < _MOST_OBJECTS:
+            name, value = waiting.popleft()
+            if type(value) is str:
+                yield name, value
+            elif id(value) not in seen and type(value) not in (int, float, bool, bytes, type(None)):
+                seen.add(id(value))
+                try:
+                    waiting += self._within(name, value, first)
+                except RuntimeError:  # a running trial changed it
+                    continue
+
+    def _within(self, name: str, value: Any, first: bool) -> list[tuple[str, Any]]:
+        kind = type(value)
+        if issubclass(kind, _CONTAINERS):
+            return [] if self._is_unchanged(value, first) else [(name, item) for item in self._items(value)]
+        if issubclass(kind, ModuleType):
+            return _named(vars(value)) if self._follows_code and _is_users(value.__name__) else []
+        if issubclass(kind, type):
+            return _named(vars(value)) if _is_users(value.__module__) else []
+        if kind is MethodType:
+            return [(name, value.__self__), (name, value.__func__)]
+        if kind is FunctionType:
+            return self._held_by_code(name, value) if self._follows_code else []
+        if str(kind.__module__).partition(".")[0] in _PASSED_OVER:
+            return []
+        return [(name, held) for held in (kind, *_attributes(value))]
+
+    def _held_by_code(self, name: str, function: FunctionType) -> list[tuple[str, Any]]:
+        module = sys.modules.get(function.__globals__.get("__name__", ""))
+        held = [module, function.__defaults__, function.__kwdefaults__, vars(function)]
+        for cell in function.__closure__ or ():
+            try:
+                held.append(cell.cell_contents)
+            except ValueError:  # not yet assigned
+                continue
+        return [(name, each) for each in held if each]
+
+    def _is_unchanged(self, container: Any, first: bool) -> bool:
+        if first and len(container) > _LARGE:
+            self._lengths[id(container)] = len(container), container
+            return True
+        return id(container) in self._lengths and self._lengths[id(container)][0] == len(container)
+
+    def _items(self, container: Any) -> list[Any]:
+        if isinstance(container, dict):
+            items = [item for key, item in dict.copy(container).items() if not self._names_session(key)]
+        else:
+            items = list(container)
+        is_record = isinstance(container, dict | tuple)
+        return [] if is_record and any(map(self._names_session, items)) else items
+
+    def _names_session(self, key: Any) -> bool:
+        if type(key) is tuple:
+            return any(type(part) is str and self._names_session(part) for part in key)
+        return type(key) is str and any(session in key for session in self._sessions)
+
+
+def _named(namespace: Any) -> list[tuple[str, Any]]:
+    return [(name, value) for name, value in list(namespace.items()) if not str(name).startswith("__")]
+
+
+def _attributes(value: Any) -> Iterator[Any]:
+    """Without running any of the object's code."""
+    slots = getattr(type(value), "__slots__", ())
+    for name in ("__dict__", "__pydantic_private__", *(slots if isinstance(slots, tuple | list) else ())):
+        try:
+            found = object.__getattribute__(value, name)
+        except (AttributeError, TypeError):
+            continue
+        yield from list(found.values()) if name == "__dict__" and type(found) is dict else [found]
+
+
+@cache
+def _is_users(module: Any) -> bool:
+    found = sys.modules.get(module)
+    file = str(found and (vars(found).get("__file__") or vars(found).get("__path__")))
+    is_known = str(module).partition(".")[0] in {*sys.stdlib_module_names, "regate", "__main__"}
+    return not (is_known or "site-packages" in file or "dist-packages" in file)
+
+
+def _texts_of(prompt: Any) -> Iterator[str]:
+    if isinstance(prompt, str):
+        yield prompt.strip()
+    elif isinstance(prompt, dict | list):  # of a payload, not its short settings
+        items = prompt.values() if isinstance(prompt, dict) else prompt
+        yield from (text for item in items for text in _texts_of(item) if " " in text)
+
+
+def _quotes(text: str, part: str) -> bool:
+    if not part or part not in text:
+        return False
+    return len(part) >= _SHORTEST_SENTENCE or re.search(rf"(?<![\w.-]){re.escape(part)}(?![\w-])", text) is not None
