@@ -22,8 +22,6 @@ from regate.warehouse.records import ToolCall
 
 _WRONG_THREAD = re.compile("only be used in that same thread|only works in main thread|no current event loop in thread")
 _KEEP_APART = "Keep each conversation under its `session_id`, or name a `Class.method` or a function that builds it."
-    "Keep each conversation under its `session_id`, or name a class's method or a function that builds the agent."
-)
 
 
 class FunctionAgent(Agent):
