@@ -36,7 +36,7 @@ class Call:
     def respond(self, status: int, headers: Headers, *, decoded: bool = False) -> None:
         """`decoded`: the client decompresses the body before `receive` gets it."""
         named = {name.lower(): value for name, value in headers}
-        self._status, self._headers = status, public_headers(named.items())
+        self._status, self._headers = int(status), public_headers(named.items())
         if not decoded:
             self._decompress = decompressor(named.get("content-encoding", ""))
             if named.get("content-length", "").isdecimal() and "transfer-encoding" not in named:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -59,7 +60,7 @@ def _tap(client: Any) -> None:
             call.fail(error)
             raise
         call.respond(response.status, response.getheaders())
-        response.fp = response.fp and _Reader(response.fp, call, response.chunked)
+        response.fp = response.fp and io.BufferedReader(_Reader(response.fp, call, response.chunked), 2**16)
         return response
 
 
@@ -74,56 +75,47 @@ def _absolute(connection: Any, target: str) -> str:
     return f"{scheme}://{host}{'' if port in (None, connection.default_port) else f':{port}'}{target}"
 
 
-class _Reader:
-    """Stands for the socket's file, below the response, because urllib3 reads chunks from there by itself."""
+class _Reader(io.RawIOBase):
+    """Stands for the socket, below the response, because urllib3 reads chunks from there by itself."""
 
     def __init__(self, file: Any, call: Call, chunked: bool) -> None:
         self._file, self._call = file, call
         self._chunks = Dechunker() if chunked else None
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._file, name)
+        return getattr(self._file.raw, name)
 
-    def read(self, size: int | None = -1) -> bytes:
-        data = self._read(self._file.read, size)
-        if size is None or size < 0 or len(data) < size:
-            self._at_end()
-        return data
+    def readable(self) -> bool:
+        return True
 
-    def read1(self, size: int = -1) -> bytes:
-        return self._read(self._file.read1, size)
-
-    def readline(self, size: int = -1) -> bytes:
-        return self._read(self._file.readline, size)
+    def fileno(self) -> int:
+        return int(self._file.fileno())
 
     def readinto(self, buffer: Any) -> int:
-        view = memoryview(buffer).cast("B")
-        data = self.read(len(view))
-        view[: len(data)] = data
+        try:
+            data = self._file.read1(len(buffer))
+        except Exception as error:
+            self._call.fail(error)
+            raise
+        self._take(data)
+        buffer[: len(data)] = data
         return len(data)
 
     def close(self) -> None:
         self._call.end(complete=False)
         self._file.close()
+        super().close()
 
-    def _read(self, read: Any, size: int | None) -> bytes:
-        try:
-            data: bytes = read(size)
-        except Exception as error:
-            self._call.fail(error)
-            raise
+    def _take(self, data: bytes) -> None:
         try:
             self._call.receive(self._chunks.feed(data) if self._chunks else data)
         except ValueError as error:  # a broken chunk, which the client is about to find too
             self._call.fail(error)
-        if (size != 0 and not data) or (self._chunks and self._chunks.ended):
-            self._at_end()
-        return data
-
-    def _at_end(self) -> None:
         if self._chunks and not self._chunks.ended:
-            self._call.fail(ConnectionResetError())
-        self._call.exhausted()
+            if not data:
+                self._call.fail(ConnectionResetError())
+        elif self._chunks or not data:
+            self._call.exhausted()
 
 
 def _tap_urllib3(pools: Any) -> None:

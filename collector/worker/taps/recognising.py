@@ -102,7 +102,7 @@ def is_model_socket(url: str) -> bool:
 
 def names_model_api(text: str) -> bool:
     """Whether a command line or a script spells out a model's address."""
-    urls = re.findall(r"https?://[\w.:-]+[^\s'\"]*", text)
+    urls = re.findall(r"https?://[\w.:-]+(?:/[^\s'\"]*)?", text)
     return "/chat/completions" in text or any(kind_of("POST", url, b"") is not Kind.OTHER for url in urls)
 
 
@@ -114,4 +114,4 @@ def public_url(url: str) -> str:
 
 
 def public_headers(headers: Iterable[tuple[str, str]]) -> dict[str, str]:
-    return {name.lower(): value for name, value in headers if name.lower() in _KEPT_HEADERS}
+    return {name.lower(): str(value) for name, value in headers if name.lower() in _KEPT_HEADERS}

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -58,15 +59,21 @@ def install() -> None:
 
 
 def _opened(is_open: Callable[[], bool], url: str, reason: str) -> None:
+    """Any trial may use it for as long as it is open, whichever opened it."""
     if trials.evaluating.get() is None or placing.owner() is None:
         _lasting.append((is_open, url, reason))
-    unseen(url, reason)
+        for trial in trials.running():
+            trial.report("unplaced_call", url=url, reason=reason)
 
 
 def _tell(trial: trials.RunningTrial) -> None:
-    for is_open, url, reason in list(_lasting):
+    for entry in list(_lasting):
+        is_open, url, reason = entry
         if is_open():
             trial.report("unplaced_call", url=url, reason=reason)
+        else:
+            with suppress(ValueError):  # another thread was first
+                _lasting.remove(entry)
 
 
 def untapped(module: str) -> None:
