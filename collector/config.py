@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+import sys
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,7 +24,7 @@ from pydantic import (
 )
 
 from regate.collector.limits import MOST_CONCURRENCY, MOST_SECONDS, MOST_TRIALS
-from regate.datasets.evaluators import Evaluator
+from regate.datasets.evaluators import FUNCTION, Evaluator
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.validation import MisplacedError, Name, Names, validated
 
@@ -155,6 +157,25 @@ class Price(Table):
     cache_write: Rate | None = None
 
 
+class HookSettings(Table):
+    """Each is `module:function`. What it yields or returns is its state."""
+
+    run: str | None = None
+    trial: str | None = None
+    files: Names = ()  # as an evaluator's
+
+    @field_validator("run", "trial")
+    @classmethod
+    def _a_function(cls, reference: str | None) -> str | None:
+        if reference is not None and not FUNCTION.fullmatch(reference):
+            raise ValueError(f"Write the hook as module:function, not {reference!r}")
+        return reference
+
+    @property
+    def by_scope(self) -> dict[str, str]:
+        return {scope: reference for scope, reference in (("run", self.run), ("trial", self.trial)) if reference}
+
+
 class Config(Table):
     suite: Path | None = None
     agent: str | None = None
@@ -170,6 +191,7 @@ class Config(Table):
     evaluators: tuple[Evaluator, ...] = ()  # beside the suite's own
     secrets_env: Annotated[Names, AfterValidator(lambda names: tuple(map(_variable_name, names)))] = ()
     sensitive_arguments: Names = ()
+    hooks: HookSettings = Field(default_factory=HookSettings.model_construct)
     http: HttpSettings = Field(default_factory=HttpSettings.model_construct)
     agentcore: AgentCoreSettings = Field(default_factory=AgentCoreSettings.model_construct)
 
@@ -224,6 +246,19 @@ def _program(named: Path, folder: Path) -> Path:
     """A bare name that is not beside the file is left to be sought on the PATH."""
     found = folder / named.expanduser()
     return found if len(named.parts) > 1 or found.exists() else named
+
+
+def interpreter_for(config: Config) -> Path:
+    """Links are kept, since a virtual environment is known by where its link lies."""
+    if config.python:
+        named = config.python / "bin" / "python" if config.python.is_dir() else config.python
+        if not (found := shutil.which(named)):
+            raise RegateError(f"There is no Python at {named}. Mend --python, or `python` in {CONFIG_FILE}.")
+        return Path(found).absolute()
+    for environment in map(Path, filter(None, (os.environ.get("VIRTUAL_ENV"), config.folder / ".venv"))):
+        if (python := environment.absolute() / "bin" / "python").exists():
+            return Path(sys.executable) if environment.samefile(sys.prefix) else python
+    return Path(sys.executable)
 
 
 def _find() -> Path | None:

@@ -13,7 +13,7 @@ from regate.collector.agentcore.invocation import new_session_id
 from regate.collector.agentcore.logs import SPANS_GROUP
 from regate.collector.agents.function import FunctionAgent
 from regate.collector.agents.opening import open_agent
-from regate.collector.config import Config, is_agentcore
+from regate.collector.config import Config, HookSettings, is_agentcore
 from regate.collector.failures import InfrastructureError
 from regate.collector.redaction.redactor import Redactor
 from regate.collector.running.console import prints_diverted
@@ -83,10 +83,16 @@ class Doctor:
     async def _check_evaluators(self, agent: Agent | None) -> None:
         if self.suite is None:
             return
+        if hooks := self.config.hooks.by_scope:
+            with self.checking("hooks"):
+                bare = self.suite.model_copy(update={"evaluators": ()})
+                async with Scorer(bare, self.config, agent, self._folders, redactor=self.redactor):
+                    self.report("hooks", f"{' and '.join(hooks.values())}, not called")
+        without_hooks = self.config.model_copy(update={"hooks": HookSettings()})
         for declared in self.suite.evaluators:
             with self.checking(declared.name):
                 alone = self.suite.model_copy(update={"evaluators": (declared,)})
-                async with Scorer(alone, self.config, agent, self._folders):
+                async with Scorer(alone, without_hooks, agent, self._folders, redactor=self.redactor):
                     scored = sum(map(declared.applies_to, self.suite.scenarios))
                     self.report(declared.name, f"scores {counted(scored, 'scenario')}", "ok" if scored else "warning")
 

@@ -41,6 +41,8 @@ class Context:
     history: list[Exchange] = field(default_factory=list)  # the earlier turns
     state: dict[str, Any] = field(default_factory=dict)  # the agent's own, kept from turn to turn
     calls: list[dict[str, Any]] = field(default_factory=list)  # what call_tool has recorded
+    run_state: Any = None  # what the run's hook yielded
+    trial_state: Any = None  # what the trial's hook yielded
 
     def __post_init__(self) -> None:
         self._lock = threading.Lock()
@@ -158,6 +160,15 @@ class Attempt:
     responses: Sequence[str | None]  # one for each turn that was answered; None: not recorded
     tool_calls: Sequence[RecordedCall] | None = None  # None: not recorded, which is not the same as no call
     trial: int = 0
+    session_id: str = ""
+    run_state: Any = None  # what the run's hook yielded
+    trial_state: Any = None  # what the trial's hook yielded
+
+    @property
+    def transcript(self) -> list[Exchange]:
+        """The turns that were answered."""
+        turns = zip(self.scenario.turns, self.responses, strict=False)
+        return [Exchange(turn.input, response or "") for turn, response in turns]
 
     @property
     def response(self) -> str:

@@ -32,7 +32,7 @@ _HIGH_IS_BAD = (
     "ThirdParty.DeepEval.Toxicity",
     "ThirdParty.DeepEval.Bias",
 )
-_FUNCTION = re.compile(r"[^:\s]+:[\w.]+")
+FUNCTION = re.compile(r"[^:\s]+:[\w.]+")
 _AGENTCORE_ID = re.compile(r"Builtin\.[\w-]+|ThirdParty\.[\w-]+\.[\w-]+|[A-Za-z][\w-]*-[A-Za-z0-9]{10}")
 
 
@@ -79,7 +79,7 @@ class Evaluator(Part):
     def _check(self) -> Self:
         if (self.function is None) == (self.agentcore is None):
             raise MisplacedError("An evaluator needs either 'function' or 'agentcore'")
-        if self.function and not _FUNCTION.fullmatch(self.function):
+        if self.function and not FUNCTION.fullmatch(self.function):
             raise MisplacedError(f"Write the function as module:function, not {self.function!r}", "function")
         if self.agentcore and not _AGENTCORE_ID.fullmatch(self.agentcore):
             raise MisplacedError(

@@ -107,6 +107,7 @@ class Outline(Record):
     # A digest of each file, folder, package and variable that the agent used. None where that could not be watched.
     agent_uses: dict[str, str] | None = None
     shared_files: tuple[str, ...] = ()  # the agent's files that an evaluator uses too, outside its fingerprint
+    hooks: str | None = None  # a digest of the set-up and teardown, which every fingerprint includes
 
 
 class ToolCall(Record):

@@ -10,7 +10,7 @@ from regate.analyzer.history.series import matching_series
 from regate.collector.ci.git import checkout_digest, describe_code, is_main
 from regate.collector.ci.systems import in_ci
 from regate.collector.config import Config
-from regate.collector.uses import as_they_are_now, changed_between
+from regate.collector.uses import as_they_are_now, changed_between, with_hooks
 from regate.datasets.evaluators import EXACT_CHECKS
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.wording import listed
@@ -143,7 +143,10 @@ def _changed_since(run: StoredRun, config: Config, suite: "Suite | None", wareho
     if suite is None:
         return changed
     then = {each.id: (each.severity, _of_checks(each.evaluators)) for each in run.outline.scenarios}
-    now = {each.id: (each.severity, _of_checks(suite.fingerprints(each))) for each in suite.scenarios}
+    now = {
+        each.id: (each.severity, _of_checks(with_hooks(suite.fingerprints(each), run.outline.hooks)))
+        for each in suite.scenarios
+    }
     return changed + ["the suite"] * (then != now)
 
 

@@ -21,6 +21,7 @@ from regate.collector.messages.record import Completeness
 from regate.warehouse.records import Score, ToolCall, Trial, Usage
 
 if TYPE_CHECKING:
+    from regate.collector.adapters.workers import Worker
     from regate.collector.failures import AgentFailedError
     from regate.datasets.suite import Scenario
 
@@ -50,6 +51,7 @@ class LiveTrial:
     judge_calls: dict[str, list[ModelCall]] = field(default_factory=dict)  # by evaluator
     spans: list[dict[str, Any]] | None = None
     trace_problem: str | None = None  # why there are no tool calls or spans; what needs them is unscored with it
+    state_key: str | None = None  # by which the worker knows its hooks' state
     state: Any = None  # the agent's own, from `invoke` to `observe`
 
     @property
@@ -80,6 +82,7 @@ class Agent(ABC):
     fees_usd: float | None = None  # an estimate for all its trials so far, beside their model calls
     keeps_time: bool = False  # whether `invoke` enforces the timeout itself, as one that retries must
     configuration: str = ""  # which agent, and how it is set up (else its name); only equal ones are pooled
+    worker: Worker | None = None  # where it runs, if it is Python
     concurrency: int = 8  # trials at once, unless the user says
 
     async def prepare(self) -> None:  # noqa: B027

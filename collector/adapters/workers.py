@@ -5,8 +5,6 @@ went down with it are run again, each in a process that it has to itself.
 """
 
 import asyncio
-import os
-import shutil
 import sys
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
@@ -17,9 +15,10 @@ from pathlib import Path
 from typing import Any
 
 from regate.collector.adapters.processes import Ending, OnEvent, Process
-from regate.collector.config import CONFIG_FILE, Config
+from regate.collector.config import Config, interpreter_for
 from regate.collector.failures import AgentFailedError, TimedOutError, failure_from
 from regate.collector.redaction.redactor import Redactor
+from regate.collector.uses.seen import Watched
 from regate.datasets.support.errors import RegateError
 
 _MOST_PROCESSES_APART = 8  # each holds all that the agent imports
@@ -44,19 +43,6 @@ class Lease:
     ended_process: bool = False  # it crashed or hung
 
 
-def interpreter_for(config: Config) -> Path:
-    """Links are kept, since a virtual environment is known by where its link lies."""
-    if config.python:
-        named = config.python / "bin" / "python" if config.python.is_dir() else config.python
-        if not (found := shutil.which(named)):
-            raise RegateError(f"There is no Python at {named}. Mend --python, or `python` in {CONFIG_FILE}.")
-        return Path(found).absolute()
-    for environment in map(Path, filter(None, (os.environ.get("VIRTUAL_ENV"), config.folder / ".venv"))):
-        if (python := environment.absolute() / "bin" / "python").exists():
-            return Path(sys.executable) if environment.samefile(sys.prefix) else python
-    return Path(sys.executable)
-
-
 class Worker:
     """`in_process` is for functions given as objects, which no other process could be handed."""
 
@@ -66,7 +52,7 @@ class Worker:
         self.listeners: dict[str, Callable[..., None]] = {"variable": redactor.add_variable}
         self.keeps_apart = False  # from now on no two trials are in one process at once
         self.reuses = True  # whether a process serves more than one trial
-        self._config, self._redactor = config, redactor
+        self._config, self.redactor = config, redactor
         self._preparations: list[tuple[str, dict[str, Any]]] = []
         self._prepared: dict[Process, int] = {}  # every live process, with how many preparations it has had
         self._preparing: dict[Process, asyncio.Lock] = {}
@@ -95,6 +81,12 @@ class Worker:
         self._preparations.append((operation, fields))
         self._prepared[process] += 1
         return result
+
+    async def watch(self, watched: Watched) -> None:
+        """Before any of users' code is loaded: have what it uses reported."""
+        if self.listeners.get("used") != watched.note:
+            self.listeners["used"] = watched.note
+            await self.prepare("watch", root=watched.root, skipped=watched.skipped)
 
     async def ask(
         self, operation: str, /, *, seconds: float | None = None, on_event: OnEvent | None = None, **fields: Any
@@ -130,6 +122,25 @@ class Worker:
         """Whether another trial has been in the process of the one that asks."""
         lease = self._lease.get()
         return bool(lease and lease.process and self._served[lease.process] > 1)
+
+    def has_lost_process(self) -> bool:
+        """Whether the process that the asking trial ran in has ended, so that its next request would get another."""
+        lease = self._lease.get()
+        return bool(lease and lease.process and lease.process.ending and lease.knows_of_end)
+
+    async def leased_process(self) -> Process:
+        """Where the asking trial's requests go."""
+        lease = self._lease.get()
+        assert lease
+        return lease.process or await self._assign(lease)
+
+    async def ask_of(self, process: Process, operation: str, /, *, seconds: float) -> None:
+        """Of that very process, on behalf of no trial."""
+        kind, value = await process.ask(self, operation, {}, seconds, None)
+        if kind == "error":
+            raise _error_from(value)
+        if kind != "result":
+            raise AgentFailedError(value if kind == "timeout" else value.text)
 
     async def close(self) -> None:
         await asyncio.gather(*map(self._close, list(self._prepared)))
@@ -190,7 +201,7 @@ class Worker:
             await self._close(process)
 
     def _new_process(self) -> Process:
-        process = Process(None if self.in_process else self.python, self._redactor, self.listeners)
+        process = Process(None if self.in_process else self.python, self.redactor, self.listeners)
         self._prepared[process], self._preparing[process] = 0, asyncio.Lock()
         return process
 

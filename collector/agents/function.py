@@ -28,6 +28,7 @@ class FunctionAgent(Agent):
     """A function, a class or a framework's object, either named as `module:name` or handed over."""
 
     keeps_time = True
+    worker: Worker
 
     def __init__(
         self, given: str | Callable[..., Any], name: str, worker: Worker | None = None, folders: Sequence[Path] = ()

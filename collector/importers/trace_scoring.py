@@ -74,14 +74,16 @@ def score_traces(
     finished: dict[tuple[str, int], Trial] = {}
 
     async def play() -> Outline:
-        async with Scorer(suite, config, folders=folders) as scorer:
+        async with Scorer(suite, config, folders=folders, redactor=redactor) as scorer:
             redactor.read_environment()
-            runner = Runner(Recording(traces, suite, sessions), scorer, redactor, Agent.concurrency, config.timeout)
+            runner = Runner(
+                Recording(traces, suite, sessions), scorer, redactor, Agent.concurrency, config.timeout, is_live=False
+            )
             runner.spending = Spending(config.model_copy(update={"budget": None}), runner.agent)  # it is spent already
             wanted = [(scenario, trial) for scenario in chosen for trial in range(len(sessions[scenario.id]))]
             await runner.run(wanted, lambda trial: finished.update({(trial.scenario_id, trial.trial): trial}))
             plans = (planned(s, len(sessions.get(s.id, ())), scorer.fingerprints(s)) for s in suite.scenarios)
-            return Outline(scenarios=tuple(plans))
+            return Outline(scenarios=tuple(plans), hooks=scorer.hooks_digest)
 
     with prints_diverted(redactor):
         outline = asyncio.run(play())

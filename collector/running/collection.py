@@ -24,7 +24,7 @@ from regate.collector.running.options import Options
 from regate.collector.running.rounds import Collection, store_saved
 from regate.collector.running.runner import Runner
 from regate.collector.scoring.scorer import Scorer, digest
-from regate.collector.uses.agent import AGENT, AgentUses, as_they_are_now
+from regate.collector.uses.agent import AgentUses, as_they_are_now
 from regate.collector.uses.project import Project
 from regate.datasets.evaluators import EXACT_CHECKS
 from regate.datasets.suite import Suite
@@ -180,17 +180,16 @@ def _ready_runner(
     stack: ExitStack,
 ) -> Runner:
     folders = [config.suite.parent] if config.suite else []
-    stack.enter_context(project.watch)
     with prints_diverted(redactor):
         try:
-            with project.watch.running(AGENT):
-                agent = open_agent(
-                    options.agent or config.agent, config, redactor, [Path.cwd(), config.folder, *folders]
-                )
+            agent = open_agent(options.agent or config.agent, config, redactor, [Path.cwd(), config.folder, *folders])
             stack.callback(lambda: loop.run(agent.close()))
             if isinstance(agent, FunctionAgent):
+                loop.run(agent.worker.watch(project.watch))
                 loop.run(agent.prepare())
-            scorer = Scorer(suite, config, agent, folders, project)
+            scorer = Scorer(suite, config, agent, folders, project, redactor)
+            stack.callback(lambda: loop.run(scorer.close()))
+            loop.run(scorer.load())
         finally:
             redactor.read_environment()
         uses = AgentUses(project, agent.name, agent.file, redactor) if isinstance(agent, FunctionAgent) else None
@@ -198,7 +197,6 @@ def _ready_runner(
         try:
             loop.run(agent.prepare())
             loop.run(scorer.__aenter__())
-            stack.callback(lambda: loop.run(scorer.__aexit__()))
         except InfrastructureError as outage:
             if options.resume:  # the remaining trials would be lost for good
                 raise RegateError(f"Cannot resume yet: {outage}") from None
@@ -251,5 +249,6 @@ def _outline(suite: Suite, scorer: Scorer) -> Outline:
                 expected_tools=scenario.expected_tools,
             )
             for scenario in suite.scenarios
-        )
+        ),
+        hooks=scorer.hooks_digest,
     )

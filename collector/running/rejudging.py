@@ -53,6 +53,7 @@ def rejudge(
             suite,
             config.model_copy(update={"agent": judged_run.agent}),
             folders=[config.suite.parent] if config.suite else [],
+            redactor=redactor,
         )
         redactor.read_environment()
         try:

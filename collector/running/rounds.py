@@ -113,6 +113,8 @@ class Collection:
     def store(self, *, complete: bool = True) -> RunRef:
         """Store all rounds as one run. If that fails, the journal keeps them."""
         if self.info.finished_at is None:
+            if complete:
+                self._loop.run(self._runner.scorer.hooks.finish())
             self._update(
                 complete=complete and len(self._saved.trials) == sum(self._planned.values()),
                 finished_at=max(datetime.now(UTC), self.info.started_at),

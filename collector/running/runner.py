@@ -11,7 +11,6 @@ from regate.collector.adapters.interface import Agent, LiveTrial
 from regate.collector.adapters.payloads import prompt_text
 from regate.collector.adapters.processes import Ending
 from regate.collector.adapters.workers import DisplacedError, Worker
-from regate.collector.agents.function import FunctionAgent
 from regate.collector.config import Config
 from regate.collector.failures import (
     AgentFailedError,
@@ -26,7 +25,7 @@ from regate.collector.messages.record import Completeness
 from regate.collector.money.spending import Spending
 from regate.collector.redaction.redactor import Redactor
 from regate.collector.scoring.reported_tools import ReportedTools
-from regate.collector.scoring.scorer import Scorer
+from regate.collector.scoring.scorer import Scorer, unscored
 from regate.collector.uses.agent import AgentUses
 from regate.collector.worker.loading import where_raised
 from regate.datasets.suite import Scenario
@@ -47,6 +46,7 @@ class Runner:
     spending: Spending = field(default_factory=lambda: Spending(Config()))
     reported: ReportedTools = field(default_factory=ReportedTools)
     outage: InfrastructureError | None = None  # met in getting ready; every trial is then unscored with it
+    is_live: bool = True  # False for recorded sessions, round which no hook runs
     # For each process whose end has no known culprit: whether each of its trials ended another, when run again.
     _suspects: dict[Ending, list[asyncio.Future[bool]]] = field(default_factory=dict)
 
@@ -80,18 +80,42 @@ class Runner:
             if slot:
                 slot.pop()()
 
-        if isinstance(self.agent, FunctionAgent):
-            attempt, failure, scores = await self._in_worker(self.agent.worker, attempt, release)
-            release()
+        # What evaluators and hooks look at, the next trial may change. Several remote trials at once overlap anyway.
+        is_checked = self.scorer.has_functions and (self.agent.worker or self.concurrency == 1)
+        once_answered = (lambda: None) if is_checked or self._has_hooks else release
+        if self.agent.worker or self._has_hooks:
+            attempt, failure, scores = await self._in_worker(self.scorer.worker, attempt, once_answered)
         else:
-            attempt, failure, scores = await self._attempt(attempt, release)
+            attempt, failure, scores = await self._attempt(attempt, once_answered)
+        self.scorer.project.refuse_edits()
+        release()
         record = trial_record(attempt, scores, describe(failure) if failure else None)
         record = self.redactor.trial(self.spending.charge(record, attempt), _calls_in(attempt.scenario))
         for trial in self.reported.settle(record, attempt.scenario, attempt.coverage, attempt.only_asked):
             finished(trial)
 
+    @property
+    def _has_hooks(self) -> bool:
+        return self.is_live and not self.outage and bool(self.scorer.hooks.measures)
+
     async def _attempt(self, attempt: LiveTrial, release: Callable[[], None]) -> Scored:
-        failure = self.outage or await self._invoke(attempt)
+        if not self._has_hooks:
+            return await self._play_and_score(attempt, release, self.outage)
+        failure, scores = None, tuple[Score, ...]()
+        try:
+            async with self.scorer.hooks.around(attempt) as failed:
+                _, failure, scores = await self._play_and_score(attempt, release, failed.set_up)
+        except DisplacedError:
+            if not any(score.veto for score in scores):  # which running it again could wash away
+                raise
+        if failed.teardown:
+            return attempt, failure or failed.teardown, _after_failed_teardown(scores, failed.teardown)
+        return attempt, failure, scores
+
+    async def _play_and_score(
+        self, attempt: LiveTrial, release: Callable[[], None], obstacle: Failure | None
+    ) -> Scored:
+        failure = obstacle or await self._invoke(attempt)
         release()
         if not isinstance(failure, UnscoredError):
             try:
@@ -172,6 +196,16 @@ def trial_record(attempt: LiveTrial, scores: tuple[Score, ...], error: str | Non
         session_id=attempt.session_id,
         spans=json.dumps(attempt.spans) if attempt.spans else None,
         scores=scores,
+    )
+
+
+def _after_failed_teardown(scores: tuple[Score, ...], failure: Failure) -> tuple[Score, ...]:
+    """What speaks against the agent stands. The rest is lost, and as no outage, or a low score could be run again."""
+    return tuple(
+        score
+        if score.veto or score.score == 0
+        else unscored(score.evaluator, str(failure), "A hook failed.", score.fingerprint)
+        for score in scores
     )
 
 

@@ -1,22 +1,28 @@
 """Gives a trial its scores: the exact checks, then the suite's own evaluators and judges."""
 
 import asyncio
+import os
 from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 from regate.collector.adapters.interface import Agent, EvaluatorAdapter, LiveTrial
+from regate.collector.adapters.workers import DisplacedError, Worker
 from regate.collector.config import Config
 from regate.collector.failures import AgentFailedError, Failure, UnscoredError, describe, is_outage
 from regate.collector.messages.record import Completeness
 from regate.collector.redaction.redactor import Redactor
 from regate.collector.scoring.exact import OF_CALLS, crash_score, run_checks
 from regate.collector.scoring.functions import FunctionEvaluator, as_seen_by_checks
+from regate.collector.scoring.hooks import Hooks
+from regate.collector.uses import with_hooks
 from regate.collector.uses.measure import Measure, Setting
 from regate.collector.uses.project import Project
-from regate.collector.worker.loading import load_object, where_raised
-from regate.datasets.evaluators import EXACT_CHECKS
+from regate.collector.worker.loading import where_raised
+from regate.datasets.evaluators import EXACT_CHECKS, Evaluator
 from regate.datasets.suite import Scenario, Suite
+from regate.datasets.support.commandline import notice
 from regate.datasets.support.errors import RegateError
 from regate.datasets.tool_names import PROHIBITIONS
 from regate.warehouse.records import Score
@@ -40,16 +46,61 @@ class Scorer:
         agent: Agent | None = None,
         folders: Sequence[Path] = (),
         project: Project | None = None,
+        redactor: Redactor | None = None,
     ) -> None:
-        self._suite = suite
+        """`redactor` is for what users' code prints. It also learns of the secrets that this code loads."""
+        self._suite, self._config, self._agent = suite, config, agent
+        self._folders = [str(folder) for folder in (Path.cwd(), config.folder, *folders)]
+        self.project = project or Project(config)
+        self.worker = (agent and agent.worker) or Worker(config, redactor or Redactor(config.secret_variables()))
+        self.hooks = Hooks(self.worker, config, {})
+        self.hooks_digest: str | None = None
+        self.has_functions = any(declared.function for declared in suite.evaluators)
         self._declared = {declared.name: declared for declared in suite.evaluators}
-        opened = _open_evaluators(suite, config, agent, folders, project or Project(config))
-        self._evaluators = {each.name: each for each in opened}
-        self._measures = {each.name: each.measure for each in opened if isinstance(each, FunctionEvaluator)}
+        self._evaluators: dict[str, EvaluatorAdapter] = {}
+        self._measures: dict[str, Measure] = {}
         self._fingerprints: dict[str, dict[str, str]] = {}
+        self._is_loaded = False
+        if remote := [declared for declared in suite.evaluators if declared.agentcore]:
+            from regate.collector.agentcore.judges import agentcore_judges
+
+            self._evaluators = {judge.name: judge for judge in agentcore_judges(remote, config, agent)}
+
+    async def load(self) -> None:
+        """Import users' evaluators and hooks in the worker, and work out what each of them uses."""
+        config, worker = self._config, self.worker
+        if self._is_loaded or not (self.has_functions or config.hooks.by_scope):
+            return
+        self._is_loaded = True
+        await worker.watch(self.project.watch)
+        load = partial(worker.prepare, folders=self._folders)
+        functions = [
+            (each, await load("load_evaluator", reference=each.function, options=list(each.options)))
+            for each in self._suite.evaluators
+            if each.function
+        ]
+        hooks = [
+            (scope, reference, await load("load_hook", reference=reference, scope=scope))
+            for scope, reference in config.hooks.by_scope.items()
+        ]
+        redactor = Redactor(config.secret_variables())
+        for name, value in self.project.watch.interpreter.environment.items() - os.environ.items():
+            redactor.add_variable(name, value)
+        agent = self._agent.name if self._agent else config.agent
+        setting = Setting(self.project, agent, [scenario.id for scenario in self._suite.scenarios], redactor)
+        for declared, definition in functions:
+            measure = self._measures[declared.name] = Measure(setting, declared, definition)
+            self._evaluators[declared.name] = FunctionEvaluator(declared, definition["source"], measure, worker, config)
+        parts = []
+        for scope, reference, definition in hooks:
+            declared = Evaluator(name=scope, function=reference, files=config.hooks.files)
+            measure = self.hooks.measures[scope] = Measure(setting, declared, definition, "hook")
+            parts += [scope, reference.rpartition(":")[2], definition["source"], measure.of_all()]
+        self.hooks_digest = digest(*parts) if parts else None
 
     async def __aenter__(self) -> Self:
         try:
+            await self.load()
             await asyncio.gather(*(evaluator.prepare() for evaluator in self._evaluators.values()))
         except BaseException:
             await self.__aexit__()
@@ -57,18 +108,29 @@ class Scorer:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for evaluator in self._evaluators.values():
-            await evaluator.close()
+        await self.close()
+
+    async def close(self) -> None:
+        try:
+            await self.hooks.finish()
+        except RegateError as error:  # the run is ending for another reason, which this must not hide
+            notice(self.worker.redactor.text(str(error)))
+        finally:
+            await self.worker.close()
+            for evaluator in self._evaluators.values():
+                await evaluator.close()
 
     @property
     def shared_files(self) -> set[str]:
         """The agent's files that an evaluator uses too, which its fingerprint leaves out."""
-        return {file for measure in self._measures.values() for file in measure.shared}
+        return {
+            file for measure in (*self._measures.values(), *self.hooks.measures.values()) for file in measure.shared
+        }
 
     def fingerprints(self, scenario: Scenario) -> dict[str, str]:
         """What scores the scenario. A fingerprint also covers a judge's definition, and what a function uses."""
         if scenario.id not in self._fingerprints:
-            found = self._fingerprints[scenario.id] = self._suite.fingerprints(scenario)
+            found = self._fingerprints[scenario.id] = with_hooks(self._suite.fingerprints(scenario), self.hooks_digest)
             for name in found.keys() & self._evaluators:
                 if configuration := self._evaluators[name].configuration:
                     found[name] = digest(found[name], configuration)
@@ -101,11 +163,26 @@ class Scorer:
         if crash is not None:
             vetoes = {name: self._declared[name].vetoes(attempt.scenario) for name in declared}
             return (*scores, *(crash_score(name, crash, fingerprints[name], veto=vetoes[name]) for name in declared))
-        judged = await asyncio.gather(*(self._judge(name, attempt) for name in declared)) if declared else []
+        judged = await self._judge_all(declared, attempt) if declared else []
         return (
             *[_with_trace_problem(score, attempt) for score in scores],
             *[score.model_copy(update={"fingerprint": fingerprints[score.evaluator]}) for score in judged],
         )
+
+    async def _judge_all(self, names: list[str], attempt: LiveTrial) -> list[Score]:
+        displaced: list[DisplacedError] = []
+
+        async def judge(name: str) -> Score:
+            try:
+                return await self._judge(name, attempt)
+            except DisplacedError as error:
+                displaced.append(error)
+                return unscored(name, "Its process was ended while it ran.", "The evaluator failed.")
+
+        judged = await asyncio.gather(*map(judge, names))
+        if displaced and not any(score.veto for score in judged):  # which running the trial again could wash away
+            raise displaced[0]
+        return judged
 
     async def _judge(self, name: str, attempt: LiveTrial) -> Score:
         declared, evaluator = self._declared[name], self._evaluators[name]
@@ -169,26 +246,3 @@ def _with_trace_problem(score: Score, attempt: LiveTrial) -> Score:
     if score.status == "unscored" and attempt.tool_calls is None and score.evaluator in OF_CALLS:
         return score.model_copy(update={"reason": UNREPORTED_CALLS})
     return score
-
-
-def _open_evaluators(
-    suite: Suite, config: Config, agent: Agent | None, folders: Sequence[Path], project: Project
-) -> list[EvaluatorAdapter]:
-    with project.watch:
-        functions = [
-            (declared, load_object(declared.function, "evaluator", [Path.cwd(), config.folder, *folders]))
-            for declared in suite.evaluators
-            if declared.function
-        ]
-    ids, redactor = [scenario.id for scenario in suite.scenarios], Redactor(config.secret_variables())
-    setting = Setting(project, agent.name if agent else config.agent, ids, redactor)
-    concurrency = config.concurrency or Agent.concurrency
-    opened: list[EvaluatorAdapter] = [
-        FunctionEvaluator(declared, function, Measure(setting, declared, function), config.timeout, concurrency)
-        for declared, function in functions
-    ]
-    if remote := [declared for declared in suite.evaluators if declared.agentcore]:
-        from regate.collector.agentcore.judges import agentcore_judges
-
-        opened += agentcore_judges(remote, config, agent)
-    return opened

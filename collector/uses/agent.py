@@ -1,17 +1,20 @@
 """What an agent used, as `Outline.agent_uses` stores it."""
 
+import ast
 import os
+import subprocess
+import sys
 from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager
 from pathlib import Path
 
-from regate.collector.config import Config, load_config
+from regate.collector.config import Config, interpreter_for, load_config
 from regate.collector.redaction.redactor import Redactor
 from regate.collector.uses import digests
-from regate.collector.uses.project import Project, at_import
-from regate.collector.uses.watching import Seen, content_of
-
-AGENT = "agent"  # as an owner in the watch
+from regate.collector.uses.project import Project
+from regate.collector.uses.seen import Seen
+from regate.collector.worker.project_files import content_of
+from regate.collector.worker.watching import AGENT
+from regate.datasets.support.errors import RegateError
 
 
 class AgentUses:
@@ -21,9 +24,6 @@ class AgentUses:
         self._entry = f"{project.relative(file)}:{name}" if file else reference
         self._roots = set(filter(None, [file, project.watch.in_project(defining_file)]))
         self._digests: dict[str, str] = {}
-
-    def running(self) -> AbstractContextManager[None]:
-        return self._project.watch.running(AGENT)
 
     def seen(self) -> Seen:
         """All that it has used so far, also where its modules were imported before this run."""
@@ -35,7 +35,7 @@ class AgentUses:
                 found.add(seen)
         found.modules = project.run_by(modules | found.modules)
         for file in sorted(found.modules):
-            found.add(at_import(file))
+            found.add(project.watch.at_import(file))
             found.imports |= project.packages_named_in(file)
         return found
 
@@ -55,7 +55,9 @@ class AgentUses:
             # One that the code set itself, as from a .env file, is covered by the file that it came from.
             if not digests.is_of_the_job(name) and value == project.environment.get(name):
                 uses[f"variable:{name}"] = _of_variable(name, value, project, self._redactor)
-        uses |= {f"package:{name}": version for name, version in digests.providing(seen.imports).items()}
+        interpreter = project.watch.interpreter
+        packages = digests.providing(seen.imports & interpreter.imported, interpreter.path)
+        uses |= {f"package:{name}": version for name, version in packages.items()}
         outputs = {f"file:{project.relative(file)}" for file in written}
         outputs |= {f"folder:{project.relative(str(Path(file).parent))}" for file in written}
         return {key: value for key, value in sorted({**uses, **earlier}.items()) if key not in outputs}
@@ -70,7 +72,8 @@ def as_they_are_now(keys: Iterable[str], config: Config | None = None, warehouse
     """Today's values, found without running anything. `warehouse` is its location, which no folder's digest counts."""
     config = config or load_config()
     project, redactor = Project(config, warehouse), Redactor(config.secret_variables(), config.sensitive_arguments)
-    versions, now = digests.installed(), {}
+    keys, now = list(keys), {}
+    versions = digests.installed(_path_of(config)) if any(key.startswith("package:") for key in keys) else {}
     for key in keys:
         kind, _, name = key.partition(":")
         path = project.watch.in_project(project.root / name)
@@ -83,6 +86,19 @@ def as_they_are_now(keys: Iterable[str], config: Config | None = None, warehouse
         elif kind == "variable":
             now[key] = _of_variable(name, os.environ.get(name), project, redactor)
     return now
+
+
+def _path_of(config: Config) -> list[str]:
+    """Where the agent's interpreter finds packages."""
+    if str(python := interpreter_for(config)) == sys.executable:
+        return sys.path
+    try:
+        shown = subprocess.run(
+            [python, "-c", "import sys; print(); print(ascii(sys.path))"], capture_output=True, check=True
+        )
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise RegateError(f"Cannot ask the agent's Python, {python}, for its packages: {error}") from None
+    return list(ast.literal_eval(shown.stdout.splitlines()[-1].decode()))
 
 
 def _of_variable(name: str, value: str | None, project: Project, redactor: Redactor) -> str:

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from pathlib import Path, PurePath
 
@@ -60,6 +60,11 @@ def of_variable(name: str, value: str | None, redactor: Redactor) -> str:
     return _hash(_PORT.sub(r"\1", redactor.text(value)))
 
 
+def with_hooks(fingerprints: dict[str, str], hooks: str | None) -> dict[str, str]:
+    """Hooks make the world that a trial meets, as fixtures do, so they have a say in every score."""
+    return {name: _hash(f"{mark}:{hooks}") for name, mark in fingerprints.items()} if hooks else fingerprints
+
+
 def is_of_secrets(path: str) -> bool:
     return bool(_DOTENV.fullmatch(name := PurePath(path).name) or _ONLY_A_SECRET.fullmatch(name))
 
@@ -79,23 +84,23 @@ def _hash(content: str | bytes) -> str:
     return hashlib.sha256(content if isinstance(content, bytes) else content.encode(errors="replace")).hexdigest()[:16]
 
 
-def installed() -> dict[str, str]:
-    return {name: version for name, (version, _) in _distributions().items()}
+def installed(path: Sequence[str]) -> dict[str, str]:
+    return {name: version for name, (version, _) in _distributions(path).items()}
 
 
-def providing(modules: Iterable[str]) -> dict[str, str]:
+def providing(modules: Iterable[str], path: Sequence[str]) -> dict[str, str]:
     """The distributions that provide these top-level modules."""
-    distributions = _distributions()
-    wanted = {name for name in modules if name in sys.modules} - sys.stdlib_module_names - {"regate"}
+    distributions = _distributions(path)
+    wanted = set(modules) - sys.stdlib_module_names - {"regate"}
     found = {_normal(name) for name in wanted} & distributions.keys()
     if others := {name for name in wanted if _normal(name) not in found}:
         found |= {name for name, (_, folder) in distributions.items() if others & _modules_of(folder)}
     return {name: distributions[name][0] for name in found}
 
 
-def _distributions() -> dict[str, tuple[str, Path]]:
+def _distributions(path: Sequence[str]) -> dict[str, tuple[str, Path]]:
     found = {}
-    for entry in reversed(sys.path):
+    for entry in reversed(path):
         for folder in Path(entry).glob("*.dist-info"):
             name, _, version = folder.stem.partition("-")
             found[_normal(name)] = (version, folder)

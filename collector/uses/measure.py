@@ -5,12 +5,10 @@ evaluator used nothing else.
 """
 
 import ast
-import contextlib
-import inspect
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,11 +16,12 @@ from typing import Any
 
 from regate.collector.redaction.redactor import Redactor
 from regate.collector.uses import digests
-from regate.collector.uses.agent import AGENT
 from regate.collector.uses.foresight import Foresight
 from regate.collector.uses.project import Project
-from regate.collector.uses.syntax import DEFINITIONS, canonical
-from regate.collector.uses.watching import Seen, content_of
+from regate.collector.uses.seen import Seen
+from regate.collector.uses.syntax import DEFINITIONS, canonical, parsed
+from regate.collector.worker.project_files import content_of
+from regate.collector.worker.watching import AGENT
 from regate.datasets.evaluators import Evaluator
 from regate.datasets.support.errors import RegateError
 
@@ -48,19 +47,24 @@ class Setting:
 
 
 class Measure:
-    def __init__(self, setting: Setting, declared: Evaluator, function: Callable[..., Any]) -> None:
+    def __init__(
+        self, setting: Setting, declared: Evaluator, definition: Mapping[str, Any], role: str = "evaluator"
+    ) -> None:
+        """`definition` is what `worker/definitions.py` says of the function. A hook is measured in the same way."""
         self.shared: set[str] = set()  # the agent's files that it uses too, relative to the project
         self._setting, self._project, self._declared = setting, setting.project, declared
-        self._owner = f"evaluator:{declared.name}"
+        self.owner, self._role = f"{role}:{declared.name}", role
+        self._environment = setting.project.watch.interpreter.environment
         self._parts: dict[str | None, set[str]] = {None: set()}  # for every scenario, and for single ones
         self._settled: set[str] = set()  # the files, and `$` with the variables, that need no second look
 
-        defining, name = _definition(function, self._project)
+        defining, name = self._project.watch.in_project(definition["file"]), definition["name"]
         starts = [
             (file, name) for file, name in (self._project.entry(declared.function or ""), (defining, name)) if file
         ]
         self._own, self._defining = {file for file, _ in starts}, defining
         self._foreseen = Foresight(self._project, starts, setting.scenario_ids, declared.options)
+        self._refuse_newer_syntax()
         self._add_claimed()
         self._add_modules()
         self._add_files()
@@ -71,11 +75,8 @@ class Measure:
         parts = self._parts[None] | self._parts.get(scenario_id, set())
         return "\n".join(sorted(parts | self._own_code)) if parts or not self._is_plain else ""
 
-    @contextlib.contextmanager
-    def watched(self) -> Iterator[None]:
-        with self._project.watch as watch, watch.running(self._owner):
-            yield
-        self._refuse_the_unforeseen()
+    def of_all(self) -> str:
+        return "\n".join(sorted(self._own_code.union(*self._parts.values())))
 
     @cached_property
     def _is_plain(self) -> bool:
@@ -100,11 +101,20 @@ class Measure:
         code = {canonical(group, function_docstrings=False) for group in groups}
         return {f"code:{place}:{text}" for text in code | reach.imports.get(file, set())}
 
+    def _refuse_newer_syntax(self) -> None:
+        for file in sorted({*self._own, *self._foreseen.reach.statements, *self._foreseen.reach.whole}):
+            if (source := self._project.source(file)) and file.endswith(".py") and parsed(source) is None:
+                raise RegateError(
+                    f"The {self._role} {self._declared.name!r} uses {self._project.relative(file)}, which regate's "
+                    f"Python {sys.version_info.major}.{sys.version_info.minor} cannot parse, so a change to it would "
+                    "go unnoticed. Mend its syntax, or install regate with a Python as new as the agent's."
+                )
+
     def _add_claimed(self) -> None:
         for pattern in self._declared.files:
             if not (files := self._project.matching(pattern)):
                 raise RegateError(
-                    f"The evaluator {self._declared.name!r} lists {pattern} in `files`, but there is no such file."
+                    f"The {self._role} {self._declared.name!r} lists {pattern} in `files`, but there is no such file."
                 )
             for file in files:
                 self._add_file(file, self._project.source(file) if file.endswith(".py") else content_of(file))
@@ -152,12 +162,12 @@ class Measure:
         for name in {*self._foreseen.variables, *self._foreseen.at_import().variables}:
             self._settled.add(f"${name}")
             if self._may_decide(name) and not self._is_the_agents_setting(name):
-                value = os.environ[name].replace(str(self._project.root), ".")
+                value = self._environment[name].replace(str(self._project.root), ".")
                 self._parts[None].add(f"variable:{name}:{digests.of_variable(name, value, self._setting.redactor)}")
 
     def _may_decide(self, variable: str) -> bool:
         """A key or a scratch folder does not change what is measured."""
-        value = os.environ.get(variable, "").replace(str(self._project.root), ".")
+        value = self._environment.get(variable, "").replace(str(self._project.root), ".")
         incidental = digests.is_of_the_job(variable) or value.startswith(tempfile.gettempdir() + os.sep)
         return bool(value) and not incidental and not self._setting.redactor.is_secret_variable(variable)
 
@@ -169,10 +179,11 @@ class Measure:
         own = (canonical(statement) for file, statement in self._foreseen.reach if file not in agents)
         return not any(repr(variable) in code for code in own)
 
-    def _refuse_the_unforeseen(self) -> None:
+    def refuse_the_unforeseen(self) -> None:
+        """After each call."""
         watch, seen = self._project.watch, Seen()
         for each in (
-            watch.owners.get(self._owner),
+            watch.owners.get(self.owner),
             *(watch.threads.get(file) for file in self._own - self._agents_entry),
         ):
             seen.add(each or Seen())
@@ -186,8 +197,9 @@ class Measure:
             if self._is_input(file):
                 if not (file in agents.files or file in agents.modules or file in self._setting.agents.certain):
                     path = self._project.relative(file)
+                    where = " in the suite" if self._role == "evaluator" else ""
                     raise self._refusal(
-                        path, f"Add `files: [{path}]` to the evaluator in the suite, or name its folder there"
+                        path, f"Add `files: [{path}]` to the {self._role}{where}, or name its folder there"
                     )
                 self._share(file)
             self._settled.add(file)
@@ -212,13 +224,6 @@ class Measure:
 
     def _refusal(self, what: str, remedy: str) -> RegateError:
         return RegateError(
-            f"The evaluator {self._declared.name!r} read {what}, which its code does not name, so a change to it "
+            f"The {self._role} {self._declared.name!r} read {what}, which its code does not name, so a change to it "
             f"would alter scores unnoticed. {remedy}."
         )
-
-
-def _definition(function: Callable[..., Any], project: Project) -> tuple[str | None, str]:
-    function = inspect.unwrap(function)
-    defined = function if hasattr(function, "__qualname__") else type(function)
-    file = getattr(sys.modules.get(defined.__module__), "__file__", None)
-    return project.watch.in_project(file), defined.__qualname__.split(".")[0]

@@ -30,7 +30,10 @@ _PLACEHOLDER = re.compile(r"\{[^{}]*\}|%[sd]")
 
 
 class Mentions:
-    def __init__(self, statements: Iterable[tuple[str, ast.stmt]], options: Mapping[str, Any] = {}) -> None:
+    def __init__(
+        self, statements: Iterable[tuple[str, ast.stmt]], options: Mapping[str, Any], environment: Mapping[str, str]
+    ) -> None:
+        self._environment = environment
         self.read: set[str] = set()  # paths of files or folders, with wildcards
         self.passed: set[str] = set()  # texts given to other calls, which count only if they are a file's path
         self.written: set[str] = set()
@@ -112,7 +115,7 @@ class Mentions:
 
     def _texts(self, node: ast.expr, file: str) -> set[str]:
         if variable := _variable_in(node):
-            values = {os.environ[name] for name in self._texts(variable, file) if name in os.environ}
+            values = {self._environment[name] for name in self._texts(variable, file) if name in self._environment}
             return values or self._all(getattr(node, "args", [])[1:], file) or {UNKNOWN}
         match node:
             case ast.Constant(value=str(text)) if len(text) < 300 and "\n" not in text:

@@ -2,18 +2,20 @@
 
 import ast
 import glob
-import importlib.util
 import os
-import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 from regate.collector.ci.git import git_output
 from regate.collector.config import Config
+from regate.collector.uses.seen import Watched
 from regate.collector.uses.syntax import imports_in, parsed
-from regate.collector.uses.watching import Seen, Watch, content_of, loaded
+from regate.collector.worker.project_files import content_of
+from regate.collector.worker.watching import places_of
+from regate.datasets.support.errors import RegateError
 from regate.warehouse.storage.cache import user_cache
 
 _OWN_PACKAGES = ("analyzer", "collector", "dashboard", "datasets", "warehouse")
@@ -26,7 +28,7 @@ class Project:
         folder = config.folder.resolve()
         self.root = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
         own = [Path(__file__).parents[2] / package for package in _OWN_PACKAGES]
-        self.watch = Watch(str(self.root), map(str, filter(None, [*own, user_cache(), warehouse, config.suite])))
+        self.watch = Watched(str(self.root), map(str, filter(None, [*own, user_cache(), warehouse, config.suite])))
         self.environment = os.environ.copy()  # before any of its code has run
         self._started = time.time()
         self._folders = [Path.cwd(), folder, *([config.suite.parent] if config.suite else [])]
@@ -57,6 +59,14 @@ class Project:
         except OSError:
             return True
 
+    def refuse_edits(self) -> None:
+        """A worker that is started again imports everything anew, and must find what the first one found."""
+        if self.watch.edited and (edited := sorted(filter(self.keeps, self.watch.edited - self.watch.written()))):
+            raise RegateError(
+                f"{self.relative(edited[0])} changed during the run and was loaded again, so its trials would be of "
+                "two versions. Start a new run."
+            )
+
     def matching(self, pattern: str) -> list[str]:
         """The files of a path, folder or glob, from the first folder that has any."""
         for folder in (*self._folders[1:], self.root):
@@ -82,7 +92,7 @@ class Project:
     def source(self, file: str) -> bytes | None:
         """As it was imported, if it was."""
         if file not in self._sources:
-            self._sources[file] = loaded[file].source if file in loaded and is_imported(file) else content_of(file)
+            self._sources[file] = self.watch.sources[file] if file in self.watch.sources else content_of(file)
         return self._sources[file]
 
     def file_of(self, module: Path | None) -> str | None:
@@ -120,10 +130,10 @@ class Project:
 
     def run_by(self, files: Iterable[str]) -> set[str]:
         """These modules and all that they have really imported, also before this run."""
-        found, run = set(files), _imported_files()
+        found, run = set(files), self.watch.interpreter.files
         while True:
             named = self.imported_by(found, (run | found).__contains__) & run
-            if not (more := named.union(*(at_import(file).modules for file in found)) - found):
+            if not (more := named.union(*(self.watch.at_import(file).modules for file in found)) - found):
                 return found
             found |= more
 
@@ -149,12 +159,11 @@ class Project:
 
     def _top(self, name: str, beside: Path | None) -> Path | None:
         if (name, beside) not in self._tops:
-            try:
-                spec = importlib.util.find_spec(name)
-            except (ImportError, ValueError):
-                spec = None
-            if spec:
-                places = list(spec.submodule_search_locations or [str(spec.origin)] * spec.has_location)
+            interpreter = self.watch.interpreter
+            if name in interpreter.places:
+                places = interpreter.places[name]
+            elif spec := PathFinder.find_spec(name, interpreter.path):
+                places = places_of(spec)
             else:  # its folder may be put on the path later
                 places = [str(found) for folder in (*self._folders, beside) if (found := submodule(folder, name))]
             self._tops[name, beside] = next((Path(path) for path in map(self.watch.in_project, places) if path), None)
@@ -168,29 +177,3 @@ def submodule(package: Path | None, name: str) -> Path | None:
     if file.is_file() and not (folder / "__init__.py").is_file():
         return file
     return folder if folder.is_dir() else None
-
-
-def at_import(file: str, lines: range | None = None) -> Seen:
-    """What the module used while it was imported, or what those of its lines did."""
-    found = Seen()
-    for line, seen in (loaded[file].lines.copy() if file in loaded else {}).items():
-        if lines is None or line in lines:
-            found.add(seen)
-    return found
-
-
-def is_imported(file: str) -> bool:
-    stem = Path(file).parent.name if file.endswith("__init__.py") else Path(file).stem
-    return any(_file_of(module) == file for name, module in sys.modules.copy().items() if name.endswith(stem))
-
-
-def _imported_files() -> set[str]:
-    return set(filter(None, map(_file_of, sys.modules.copy().values())))
-
-
-def _file_of(module: object) -> str | None:
-    try:  # not `getattr`, which would wake a lazy module
-        file = object.__getattribute__(module, "__dict__").get("__file__")
-    except AttributeError:
-        return None
-    return os.path.normpath(file) if isinstance(file, str) else None

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from typing import Any
 
-from regate.collector.worker import calls, frameworks, trials
+from regate.collector.worker import calls, frameworks, hooks, trials, watching
 from regate.collector.worker.calls import Request, Yielded
 from regate.collector.worker.host import given
 from regate.collector.worker.loading import load_object, require_callable
@@ -41,6 +41,11 @@ _loaded: dict[str, Loaded] = {}
 
 def load(key: str, reference: str, folders: list[str]) -> dict[str, Any]:
     """`key` names it in later requests, and in `given` if it is handed over."""
+    with watching.running(watching.AGENT):
+        return _load(key, reference, folders)
+
+
+def _load(key: str, reference: str, folders: list[str]) -> dict[str, Any]:
     is_given, method = key in given, None
     target = given[key] if is_given else load_object(reference, "agent", folders, to_call=False)
     if not frameworks.is_framework_object(target):
@@ -67,7 +72,9 @@ async def play(
     tools = None if pinned.get("tools") is None else tuple(pinned["tools"])
     fixtures = fixtures_from(pinned.get("fixtures", ()))
     context = Context(session_id, scenario_id, trial, pinned.get("language"), pinned.get("role"), tools, fixtures)
-    return await _Trial(_loaded[key], calls.request.get(), context, pinned).play(prompts)
+    vars(context).update(hooks.states_of(session_id))
+    with watching.running(watching.AGENT):
+        return await _Trial(_loaded[key], calls.request.get(), context, pinned).play(prompts)
 
 
 class _Trial:

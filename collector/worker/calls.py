@@ -126,7 +126,7 @@ async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
     if inspect.iscoroutinefunction(function):
         result = function(*args, **kwargs)
     else:
-        result = await _in_thread(lambda: _gathered(function(*args, **kwargs)))
+        result = await in_thread(lambda: _gathered(function(*args, **kwargs)))
     return await awaited(result)
 
 
@@ -147,7 +147,7 @@ def _gathered(result: Any) -> Any:
     return Yielded(result) if inspect.isgenerator(result) else result
 
 
-async def _in_thread(function: Callable[[], Any]) -> Any:
+async def in_thread(function: Callable[[], Any], executor: ThreadPoolExecutor | None = None) -> Any:
     asked, context = request.get(None), contextvars.copy_context()
     if asked is None:
         return await asyncio.to_thread(function)
@@ -164,7 +164,7 @@ async def _in_thread(function: Callable[[], Any]) -> Any:
             asked.in_calls += monotonic() - began
 
     # Outside the request's context, since this thread is not one that users' code started.
-    result, error = await contextvars.Context().run(asked.loop.run_in_executor, None, job)
+    result, error = await contextvars.Context().run(asked.loop.run_in_executor, executor, job)
     if error:
         raise error
     return result

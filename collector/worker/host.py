@@ -29,6 +29,12 @@ from regate.datasets.support.errors import RegateError
 
 # An `async def` runs on the loop. A `def` runs on the main thread while no loop does, as an import expects.
 OPERATIONS = {
+    "watch": "watching:start",
+    "load_evaluator": "evaluators:load",
+    "evaluate": "evaluators:evaluate",
+    "load_hook": "hooks:load",
+    "set_up": "hooks:set_up",
+    "tear_down": "hooks:tear_down",
     "start": "host:start",
     "load_agent": "agent:load",
     "play": "agent:play",

@@ -25,8 +25,26 @@ class RunningTrial:
         self.send(kind, fields)
 
 
+@dataclass(eq=False)
+class Evaluation:
+    """An evaluator or a hook at work. Once it has ended, a thread that it left behind cannot hide the agent's calls."""
+
+    report: Callable[..., None]
+    ended: bool = True
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        self.ended = False
+        token = evaluating.set(self)
+        try:
+            yield
+        finally:
+            evaluating.reset(token)
+            self.ended = True
+
+
 current: ContextVar[RunningTrial | None] = ContextVar("regate_trial", default=None)
-evaluating: ContextVar[Any] = ContextVar("regate_evaluating", default=None)
+evaluating: ContextVar[Evaluation | None] = ContextVar("regate_evaluating", default=None)
 """Set while an evaluator or a hook runs, whose model calls are not the agent's."""
 
 on_start: list[Callable[[RunningTrial], None]] = []

@@ -1,12 +1,13 @@
 import subprocess
 import sys
+import venv
 from pathlib import Path
 
 import pytest
 
 from regate.collector.redaction.redactor import Redactor
-from regate.collector.uses import as_they_are_now, changed_between, digests, watching
-from tests.collector.project import numbered, run, run_source, stored, write_module, write_suite
+from regate.collector.uses import as_they_are_now, changed_between, digests
+from tests.collector.project import numbered, run, run_source, scores, stored, write_module, write_suite
 
 
 @pytest.fixture(autouse=True)
@@ -127,5 +128,46 @@ def test_paths_are_from_the_repositorys_root_and_a_resumed_run_keeps_what_its_fi
     assert of_kind(uses(), "file") == {f"shop/{agent}.py", "shop/0", "shop/1"}
 
 
-def test_the_watching_module_needs_only_the_standard_library():
-    subprocess.run([sys.executable, "-I", "-S", watching.__file__], check=True)
+def test_what_a_process_used_before_it_died_is_kept():
+    write_suite(*numbered(2))
+    Path("0").touch(), Path("1").touch()
+    source = """
+        import os
+        def agent(prompt):
+            open(prompt).read()
+            if prompt == '0':
+                import yaml
+                os.kill(os.getpid(), 9)
+            return 'hello'
+    """
+    run_source(source, "--trials", 1, "--concurrency", 1)
+    assert {"file:0", "file:1", "package:pyyaml"} <= uses().keys()
+
+
+def test_a_module_edited_before_the_worker_starts_again_stops_the_run():
+    write_suite(*numbered(2))
+    source = """
+        import os, subprocess
+        def agent(prompt):
+            if prompt == '0':
+                subprocess.run(f"echo 'EDITED = 1' >> {__file__}", shell=True)
+                os._exit(1)
+            return 'hello'
+    """
+    assert "changed during the run" in run_source(source, "--trials", 1, "--concurrency", 1, exit_code=2).stderr
+
+
+def test_packages_are_those_of_the_agents_interpreter(monkeypatch):
+    monkeypatch.delenv("VIRTUAL_ENV", raising=False)
+    venv.create(".venv")
+    [site] = Path(".venv").glob("lib/*/site-packages")
+    (site / "yaml.py").touch(), (site / "PyYAML-0.1.dist-info").mkdir()
+    (site / "PyYAML-0.1.dist-info" / "top_level.txt").write_text("yaml")
+    write_suite(
+        evaluators=[write_module("def check(attempt): import yaml; return not hasattr(yaml, 'load')") + ":check"]
+    )
+    found = uses("import yaml\ndef agent(prompt): return 'hello'")
+    assert [score.score for score in scores("check")] == [1]
+    assert found["package:pyyaml"] == as_they_are_now(found)["package:pyyaml"] == "0.1"
+    (site / "PyYAML-0.1.dist-info").rename(site / "PyYAML-0.2.dist-info")
+    assert changed_between(found, as_they_are_now(found)) == ["package:pyyaml"]

@@ -137,3 +137,20 @@ def test_a_judges_structured_output_gives_the_score_and_the_reason():
 def test_only_an_outside_service_makes_a_lost_score_an_outage(body, outage):
     judged(f"from regate.collector import InfrastructureError\ndef judge(attempt): {body}")
     assert {(score.status, score.outage) for score in scores("judge")} == {("unscored", outage)}
+
+
+@pytest.mark.parametrize("end", ["sys.exit(0)", "os._exit(0)", "os.kill(os.getpid(), 9)", "time.sleep(99)"])
+def test_an_evaluator_that_exits_crashes_or_hangs_loses_only_its_own_score(end):
+    source = f"import os, sys, time\ndef judge(attempt): return {end} if attempt.response == '1' else 1"
+    judged(source, *numbered(3), arguments=["--timeout", 1, "--concurrency", 1])
+    assert [(score.status, score.outage) for score in scores("judge")] == [
+        ("scored", False),
+        ("unscored", False),
+        ("scored", False),
+    ]
+    assert {score.status for score in scores("required_concepts")} == {"scored"}
+
+
+def test_an_evaluator_that_exits_on_import_is_an_error():
+    assert "judge" in judged("import os\nos._exit(0)", exit_code=2).stderr
+    assert nothing_stored()

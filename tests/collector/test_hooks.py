@@ -1,0 +1,147 @@
+"""Set-up and teardown hooks, and checks of the state that a trial leaves."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.collector.project import GREETING, nothing_stored, numbered, run, scores, stored, trials, write_suite
+
+LOG = """
+import asyncio, contextlib, os, time
+def log(line):
+    with open("log", "a") as file: print(line, file=file)
+"""
+AGENT = "def agent(prompt): return 'hello'\n"
+CHECK = "def check(attempt): return True\n"
+
+
+def project(source, *scenarios, evaluators=("shop:check",), **hooks):
+    Path("shop.py").write_text(LOG + source)
+    Path("regate.toml").write_text("[hooks]\n" + "".join(f'{name} = "shop:{each}"\n' for name, each in hooks.items()))
+    write_suite(*scenarios, evaluators=evaluators)
+
+
+def collect(*arguments, trials=1, exit_code=0):
+    return run("shop:agent", "--trials", trials, *arguments, exit_code=exit_code)
+
+
+def logged():
+    return Path("log").read_text().splitlines()
+
+
+@pytest.fixture(autouse=True)
+def folder(own_folder, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+
+
+@pytest.mark.parametrize(
+    "kind", ["def", "async def", "@contextlib.contextmanager\ndef", "@contextlib.asynccontextmanager\nasync def"]
+)
+def test_hooks_surround_the_run_and_each_trial_with_its_evaluators(kind):
+    source = f"""
+{kind} whole():
+    log("run up"); yield {{"name": "shop"}}; log("run down")
+{kind} each(scenario, run_state):
+    log(f"up {{scenario.id}}"); yield [run_state["name"]]; log(f"down {{scenario.id}}")
+def agent(prompt, context):
+    context.trial_state.append(context.run_state["name"] + prompt); log("agent"); return "hello"
+def check(attempt):
+    time.sleep(0.05); log("check")
+    return attempt.trial_state == ["shop", "shop" + attempt.scenario.prompt] and attempt.run_state == {{"name": "shop"}}
+"""
+    project(source, *numbered(2), run="whole", trial="each")
+    collect("--concurrency", 1)
+    each = [line for name in ("s0", "s1") for line in (f"up {name}", "agent", "check", f"down {name}")]
+    assert logged() == ["run up", *each, "run down"]
+    assert [score.score for score in scores("check")] == [1, 1]
+
+
+def test_concurrent_trials_have_their_own_state_session_and_transcript():
+    source = """
+def each(session_id): return [session_id]
+async def agent(prompt, context):
+    await asyncio.sleep(0.01); context.trial_state.append(prompt); return "hello " + prompt
+def check(attempt):
+    said = [(turn.prompt, turn.response) for turn in attempt.transcript]
+    return attempt.trial_state == [attempt.session_id, "a", "b"] and said == [("a", "hello a"), ("b", "hello b")]
+"""
+    project(source, {"id": "talk", "turns": ["a", "b"]}, trial="each")
+    collect("--concurrency", 8, trials=24)
+    assert [score.score for score in scores("check")] == [1] * 24
+
+
+def test_without_hooks_a_check_of_the_final_state_ends_before_the_next_trial_begins():
+    source = """
+LAST = []
+def agent(prompt): LAST[:] = [prompt]; return "hello"
+def check(attempt): time.sleep(0.05); return LAST == [attempt.scenario.prompt]
+"""
+    project(source, *numbered(4))
+    collect("--concurrency", 1)
+    assert [score.score for score in scores("check")] == [1] * 4
+
+
+@pytest.mark.parametrize("agent", ["def agent(prompt): raise KeyError", "def agent(prompt): time.sleep(99)"])
+def test_teardown_follows_an_exception_and_a_timeout(agent):
+    source = f"def whole():\n    yield\n    log('run down')\ndef each():\n    yield\n    log('down')\n{CHECK}{agent}"
+    project(source, run="whole", trial="each")
+    collect("--timeout", 1)
+    assert logged() == ["down", "run down"]
+    assert {score.status for score in scores()} == {"agent_failed"}
+
+
+def test_a_worker_that_is_started_again_sets_the_run_up_again():
+    source = """
+def whole(): yield os.getpid()
+def agent(prompt): return os._exit(0) if prompt == "0" else "hello"
+def check(attempt): return attempt.run_state == os.getpid()
+"""
+    project(source, *numbered(2), run="whole")
+    collect("--concurrency", 1)
+    assert [(score.status, score.score) for score in scores("check")] == [("agent_failed", 0), ("scored", 1)]
+
+
+@pytest.mark.parametrize(
+    "body", ["raise KeyError('x'); yield", "yield; raise KeyError('x')", "os._exit(0)", "yield; time.sleep(99)"]
+)
+def test_a_trial_whose_hook_fails_is_unscored(body):
+    project(f"def each(): {body}\n{AGENT}{CHECK}", trial="each")
+    collect("--timeout", 1, exit_code=4)
+    assert {(score.status, score.outage) for score in scores()} == {("unscored", False)}
+    assert "shop:each" in trials()[0].error
+
+
+def test_a_failed_teardown_hides_no_failed_check():
+    source = f"def each(): yield; raise KeyError('x')\n{AGENT}def check(attempt): return False"
+    project(source, {**GREETING, "severity": "critical"}, trial="each")
+    collect()
+    assert [(score.score, score.veto) for score in scores("check")] == [(0, True)]
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [("def whole(): raise KeyError('x')", "KeyError"), ("def whole(shop): ...", "needs an argument 'shop'")],
+)
+def test_a_run_that_cannot_be_set_up_stops(source, message):
+    project(f"{source}\n{AGENT}{CHECK}", run="whole")
+    assert message in collect(exit_code=2).stderr
+    assert nothing_stored()
+
+
+def test_a_run_whose_teardown_fails_is_not_stored_as_complete():
+    project(f"def whole(): yield; raise KeyError('x')\n{AGENT}{CHECK}", run="whole")
+    assert "shop:whole" in collect(exit_code=2).stderr
+    assert not stored().info.complete
+
+
+def test_every_fingerprint_covers_the_hooks_and_what_they_read():
+    def fingerprints(stock, seed, agent=AGENT):
+        project(f"def each(): yield {stock}, open('seed.txt').read()\n{agent}{CHECK}", trial="each")
+        Path("seed.txt").write_text(seed)
+        collect()
+        return {score.fingerprint for score in scores()}
+
+    original = fingerprints(1, "a")
+    assert len(original) == 2
+    assert fingerprints(1, "a", AGENT.replace("hello", "hello there")) == original
+    assert not original & (fingerprints(2, "a") | fingerprints(1, "b"))
