@@ -64,11 +64,11 @@ def fit_baseline(history: Scores, scenarios: int, simulations: int, pass_mark: f
         history = history._replace(scenario=(known.cumsum() - 1)[history.scenario])
     between = history.partial
     is_graded, gradedness = between >= PARTIAL_SHARE, min(between / FULLY_GRADED, 1)
-    cells, scores, squares, spread = _summed(history, int(known.sum()))
+    cells, scores, squares, spread = _summed(history, int(known.sum()), between)
     reverted = find_reverted(scores, squares, spread.scenarios, is_graded)
     if reverted.cells.any():
         history = history.take(~reverted.cells[history.run, history.scenario])
-        cells, scores, squares, spread = _summed(history, int(known.sum()))
+        cells, scores, squares, spread = _summed(history, int(known.sum()), between)
     regime = find_regime(scores, spread.scenarios)
     kept = scores.within(regime.kept)
     correlation = fit_correlation(scores.only(~regime.outlier), squares[~regime.outlier])
@@ -95,10 +95,10 @@ def fit_baseline(history: Scores, scenarios: int, simulations: int, pass_mark: f
     return BaselineModel(known, regime, spread, scores.within(current), passing, between, rates, graded, gradedness)
 
 
-def _summed(history: Scores, scenarios: int) -> tuple[Cells, Tally, Floats, Spread]:
+def _summed(history: Scores, scenarios: int, partial: float) -> tuple[Cells, Tally, Floats, Spread]:
     cells = Cells(history, scenarios)
     scores = cells.tally(history.score)
-    squares = cells.total(history.score**2) if history.partial else scores.total
+    squares = cells.total(history.score**2) if partial else scores.total
     return cells, scores, squares, fit_spread(scores, squares)
 
 
