@@ -102,8 +102,9 @@ def main_history(warehouse: Warehouse, tested: RunInfo, own: set[str], size: int
         newest = tested if tested.role == "baseline" else runs[0][0].info
         if not (runs := list(takewhile(lambda shards: not rescaled(newest, shards[0].info), runs))):
             return Baseline([], columns, "time", first_on_main=True)
+    enough, runs = len(runs) >= size, _without_reverted(runs)
     problem = None
-    if len(runs) < size and lineage.is_cut_short(refs):
+    if not enough and lineage.is_cut_short(refs):
         problem = (
             "This clone is shallow, so it cannot show which of main's runs the tested code contains. Fetch the whole "
             f"history (`fetch-depth: 0` for actions/checkout, or `git fetch --unshallow`), {NAME_A_BASELINE}."
@@ -125,6 +126,22 @@ def whole_runs(runs: Iterable[StoredRun]) -> Iterator[MainRun]:
     """Those fit to be a baseline, newest first, with the shards of one commit together."""
     fit = (run for run in runs if not why_no_baseline(run.info, run.scores))
     return with_shards_joined(sorted(fit, key=lambda run: run.info.started_at, reverse=True))
+
+
+def _without_reverted(runs: list[MainRun]) -> list[MainRun]:
+    """Where main returned to the very files of an earlier run, what it tried in between says nothing of it now.
+
+    The statistics see a dip too, but only once there is enough history around it.
+    """
+    trees = [shards[0].info.code.tree for shards in runs]
+    oldest = {tree: place for place, tree in enumerate(trees) if tree}
+    kept, returned_to, until = [], None, -1
+    for place, tree in enumerate(trees):
+        if place > until:
+            returned_to, until = tree, oldest.get(tree or "", place)
+        if tree == returned_to:
+            kept.append(runs[place])
+    return kept
 
 
 def _before(warehouse: Warehouse, tested: RunInfo, refs: Iterator[RunRef]) -> Iterator[RunRef]:

@@ -53,7 +53,7 @@ def merged_trade_offs(
     for review in standing_trade_offs(warehouse.trade_offs(tested.series, start)):
         whole_suite, names = cost_of(review, labels(history.table, "scenario_id").names)
         since = _merged_at(review, tested, history, times, line, names)
-        if since is None or review.run_id == tested.run_id:
+        if since is None or review.run_id == tested.run_id or _went_back(history, times, since):
             continue
         if since > times[0]:
             edits = _accepted_edits(warehouse, review, outline)
@@ -101,6 +101,12 @@ def _merged_at(
         return times[0] + _INSTANT
     first = first_run_with(review, infos[::-1], names, lambda: _grids(history))
     return None if first is None else times[::-1][first]
+
+
+def _went_back(history: Baseline, times: list[datetime], since: datetime) -> bool:
+    """Whether main has since had the very files that it had before."""
+    trees = [(time >= since, shards[0].info.code.tree) for shards, time in zip(history.runs, times, strict=True)]
+    return any(later and tree and (False, tree) in trees for later, tree in trees)
 
 
 def _grids(history: Baseline) -> dict[str | None, Grid]:

@@ -97,7 +97,9 @@ class _Copier:
 
     def _object(self, value: Any, depth: int, objects: int) -> Copy:
         copy = copy_named(type(value).__name__)
-        found = _attributes(value) | ({str(n): item for n, item in enumerate(value)} if isinstance(value, tuple) else {})
+        found = _attributes(value) | (
+            {str(n): item for n, item in enumerate(value)} if isinstance(value, tuple) else {}
+        )
         vars(copy).update({name: self.copy(item, depth, objects - 1) for name, item in found.items()})
         if (whole := self.copy(value, depth, 0)) != object.__repr__(value):
             copy.whole = whole

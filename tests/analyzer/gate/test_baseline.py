@@ -137,3 +137,16 @@ def test_on_s3_the_run_of_the_checked_out_code_is_gated_and_not_another_jobs(s3,
     result = analyzer("gate")
     assert result.exit_code == 2
     assert "tested commit" in result.stderr
+
+
+def test_a_revert_brings_the_level_back_however_short_the_history():
+    sound = {name: [1] * 3 for name in steady(8)}
+    broken = sound | {"s03": [0] * 3}
+    import_run("before", sound, "--commit", commit("sound"), branch="main")
+    import_run("bad", broken, "--commit", commit("bad"), branch="main")
+    git("revert", "--no-edit", "HEAD")
+    import_run("after", sound, "--commit", git("rev-parse", "HEAD"), branch="main")
+    git("checkout", "-q", "-b", "again")
+    import_run("again", broken, "--commit", commit("bad again"))
+    report = gate("--run", "again")
+    assert (report["baseline"]["runs"], report["regressed"]) == (["after", "before"], ["s03"])
