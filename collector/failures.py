@@ -215,7 +215,7 @@ def lacks_credentials(error: BaseException) -> bool:
         _names(cause) & _CREDENTIAL_NAMES
         or (
             type(cause).__module__.startswith(_PROVIDER_LIBRARIES)
-            and (_status(cause) in (401, 403) or "api_key" in str(cause))
+            and (_status(cause) in (401, 403) or (_status(cause) is None and "api_key" in str(cause)))
         )
         for cause in causes(error)
     )
