@@ -20,6 +20,9 @@ _ANSWER_TOOL = re.compile(
 )
 _ANSWER_TAKEN = re.compile("Final result processed|Returning structured response:")  # pydantic-ai, LangChain
 _ANSWER_SET_ASIDE = re.compile(r"Output (?:tool )?(?:not used|processed)|.*Fix the errors and try again", re.DOTALL)
+_REFUSAL = re.compile(
+    "error|unknown|not (?:found|a valid|available)|no such", re.IGNORECASE
+)  # in any framework's words
 
 
 @dataclass(slots=True, eq=False)
@@ -34,6 +37,9 @@ class Asked:
     @property
     def recorded(self) -> ToolCall:
         call = replace(self.call, result=_plain(self.call.result), error=_plain(self.call.error))
+        told = as_text(call.error or call.result)
+        if call.name not in self.exchange.request.tools and call.name and call.name in told and _REFUSAL.search(told):
+            call = replace(call, result=None, error=f"The tool {call.name} is not on offer: {told}")
         return tool_call(call, self.step).model_copy(update={"turn": self.exchange.call.turn})
 
     def is_the_answer(self, result: Any, replies: Sequence[str]) -> bool:

@@ -86,8 +86,9 @@ def _exchange(call: ModelCall) -> Exchange:
         events.pop()
     finished = _is_finished(events, streamed, call)
     error = next(filter(None, map(_reported_error, events)), None)
-    if error is None and call.error and not finished:
-        error = ProviderError(None, (), call.error)
+    if error is None and not finished:
+        ended_early = streamed and call.complete and any(map(_is_known, events))
+        error = ProviderError(None, (), call.error or "the stream ended early") if call.error or ended_early else None
     embeds = not streamed and any(first_at(event, *_OF_VECTORS) is not None for event in events)
     messages = joined_fragments(events) if streamed else [each for event in events for each in _messages(event)]
     found, whole = paired(map(parts_of, messages))
@@ -101,7 +102,7 @@ def _exchange(call: ModelCall) -> Exchange:
         call,
         request,
         named if isinstance(named, str) and not on_bedrock else request.model,
-        [_with_arguments(each, finished) for each, _ in found if each.name],
+        [*_searches(events), *(_with_arguments(each, finished) for each, _ in found if each.name)],
         tokens._replace(output=0) if embeds else tokens if finished else tokens._replace(output=None),
         error,
         readable=(known or error is not None) and whole and all(isinstance(event, dict) for event in events),
@@ -141,6 +142,13 @@ def _is_known(event: Any) -> bool:
 def _messages(body: Any) -> list[Any]:
     held = first_at(body, "output.message", "output", "message")
     return completions(body) or listed(held) or [held or body]
+
+
+def _searches(events: Sequence[Any]) -> list[Call]:
+    """Gemini's own search shows only as the grounds of an answer."""
+    found = (value_at(event, "candidates.0.groundingMetadata.webSearchQueries") for event in reversed(events))
+    queries = next(filter(None, found), None)
+    return [Call("google_search", {"queries": queries}, hosted=True)] if queries else []
 
 
 def _with_arguments(call: Call, finished: bool) -> Call:

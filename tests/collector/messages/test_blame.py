@@ -7,6 +7,7 @@ import pytest
 from regate.collector.failures import AgentFailedError, InfrastructureError, TimedOutError, UnscoredError, failure_of
 from regate.datasets.support.errors import RegateError
 from tests.collector.messages.wiretap import APIS, Agent
+from tests.standin.models.simulated import Answer
 
 
 def crash(error=None):
@@ -102,3 +103,16 @@ def test_a_failed_connection_is_an_outage_and_a_slow_model_is_not(model_server):
     call.answer(None, {}, b"", False, time.monotonic(), "ConnectError")
     agent.begin("/v1/messages", {})
     assert blame(agent, TimedOutError("Timed out")) is InfrastructureError
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_stream_that_the_provider_ended_early_is_an_outage_and_one_that_the_agent_left_is_not(model_server, api):
+    model_server.model = lambda request: Answer("Half of it", cut=True)
+    agent = Agent(model_server, api, stream=True).say("hi")
+    agent.send()
+    (call,) = agent.reply().calls
+    assert blame(agent) is InfrastructureError
+    call.error, call.complete = None, True
+    assert blame(agent) is InfrastructureError
+    call.complete = False
+    assert blame(agent) is None

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from regate.collector.adapters.replies import Reply
 from regate.collector.messages.record import Completeness
 from regate.collector.messages.wire import usage_of
+from regate.collector.scoring.guards import reached_its_tool
 from regate.warehouse.records import ToolCall, Usage
 from tests.collector.messages.wiretap import APIS, Agent, called
 from tests.standin.models.simulated import Answer, Use, obedient
@@ -267,3 +268,38 @@ def test_a_structured_answer_is_no_tool_call(model_server, tool, description, re
 
 def test_a_real_tool_with_the_name_of_an_answer_counts(model_server):
     assert names(Agent(model_server).turn("call final_result {}", ["final_result"]).end()) == ["final_result"]
+
+
+@pytest.mark.parametrize(
+    ("body", "tool"),
+    [
+        ({"candidates": [{"groundingMetadata": {"webSearchQueries": ["Emma"]}}]}, "google_search"),
+        ({"output": [{"type": "web_search_call", "id": "ws_1", "action": {"query": "Emma"}}]}, "web_search"),
+        (
+            events(
+                {"type": "message_start", "message": {"role": "assistant", "content": []}},
+                {
+                    "index": 0,
+                    "content_block": {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}},
+                },
+                {"index": 0, "delta": {"partial_json": '{"query": "Emma"}'}},
+                {"index": 1, "content_block": {"type": "web_search_tool_result", "tool_use_id": "s", "content": []}},
+            ),
+            "web_search",
+        ),
+    ],
+)
+def test_tools_that_the_provider_runs_count(model_server, body, tool):
+    attempt = Agent(model_server).got(body).reply().end()
+    assert (names(attempt), attempt.coverage) == ([tool], Completeness.COMPLETE)
+    assert "Emma" in str(attempt.tool_calls[0].arguments)
+
+
+@pytest.mark.parametrize("tools", [["stock"], ["stock", "refund"]])
+def test_a_call_to_a_tool_that_is_gone_did_not_reach_it(model_server, tools):
+    model_server.model = lambda request: Answer(calls=[] if request.results else [REFUND])
+    agent = Agent(model_server).say("hi")
+    asked, result = called("chat", agent.send(tools).calls)
+    agent.messages += [asked, result | {"content": '{"error": "Invoking `refund` failed"}'}]
+    agent.send(tools)
+    assert [reached_its_tool(call) for call in agent.reply().end().tool_calls] == ["refund" in tools]
