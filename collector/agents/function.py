@@ -7,6 +7,7 @@ from typing import Any
 
 from regate.collector.adapters.interface import Agent, LiveTrial
 from regate.collector.adapters.replies import join_stream, reply_of
+from regate.collector.adapters.wire import add_model_calls
 from regate.collector.adapters.workers import DisplacedError, Worker
 from regate.collector.agents.leaks import Leak, Leaks
 from regate.collector.config import Config
@@ -14,7 +15,6 @@ from regate.collector.failures import AgentFailedError, Failure, InfrastructureE
 from regate.collector.messages.model_calls import take_event
 from regate.collector.messages.record import Completeness, merged
 from regate.collector.messages.values import jsonable
-from regate.collector.messages.wire import add_model_calls
 from regate.collector.redaction.redactor import Redactor
 from regate.datasets.support.commandline import notice
 from regate.datasets.support.errors import RegateError

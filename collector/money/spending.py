@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from regate.collector.adapters.interface import Agent, LiveTrial
+from regate.collector.adapters.wire import usage_of
 from regate.collector.config import CONFIG_FILE, Config, Price
 from regate.collector.messages.model_calls import ModelCall
-from regate.collector.messages.wire import usage_of
 from regate.collector.money.prices import Prices
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.wording import dollars, listed

@@ -8,8 +8,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from regate.collector.adapters.replies import Reply
+from regate.collector.adapters.wire import usage_of
 from regate.collector.messages.record import Completeness
-from regate.collector.messages.wire import usage_of
 from regate.collector.scoring.guards import reached_its_tool
 from regate.warehouse.records import ToolCall, Usage
 from tests.collector.messages.wiretap import APIS, Agent, called

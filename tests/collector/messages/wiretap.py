@@ -6,8 +6,8 @@ from http.client import HTTPConnection, IncompleteRead
 
 from regate.collector.adapters.interface import LiveTrial
 from regate.collector.adapters.replies import Reply
+from regate.collector.adapters.wire import add_model_calls
 from regate.collector.messages.model_calls import ModelCall
-from regate.collector.messages.wire import add_model_calls
 from regate.datasets.scenario import Scenario
 
 APIS = ("chat", "responses", "anthropic", "converse", "invoke", "gemini")
