@@ -33,7 +33,7 @@ def collect_case(
             _resume_plan(case, collection)
         elif not case.history.runs and not fixed:
             return case  # nothing could pass, so nothing is spent
-        elif stopped := _settled_stop(case, config, warehouse):
+        elif stopped := _settled_stop(case, options.over(config), warehouse):
             if not options.quiet:
                 notice(f"Nothing that the agent uses has changed since run {stopped.pool.info.run_id}, so none ran.")
             return stopped

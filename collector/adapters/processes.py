@@ -54,6 +54,7 @@ class Process(asyncio.Protocol):
 
     def __init__(self, python: Path | None, redactor: Redactor, listeners: Mapping[str, Callable[..., None]]) -> None:
         self.ending: Ending | None = None
+        self.holds_hooks = False  # so after a timeout it is killed only once its trials have been torn down
         self.is_tainted = False  # something may still be running in it, so it takes no new trial
         self._output, self._listeners = Output(redactor), listeners
         self._requests: dict[int, _Request] = {}
@@ -223,9 +224,11 @@ class Process(asyncio.Protocol):
         else:
             self.is_tainted = True
             _settle(asked, "timeout", text)
-            if finding == "running" and self._child:
+            if finding == "stopped" or (finding == "spread" and self.holds_hooks):
+                return
+            if self._child:
                 self.end(Ending(text, asked.owner))
-            elif finding == "running":
+            else:
                 self._loop.call_later(_LEAST_WAIT, self.end, Ending(text, asked.owner))
 
 

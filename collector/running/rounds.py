@@ -14,7 +14,7 @@ from regate.collector.running.interrupts import InterruptibleLoop
 from regate.collector.running.journal import Journal, Saved
 from regate.collector.running.runner import Runner
 from regate.collector.scoring.reported_tools import ReportedTools
-from regate.collector.scoring.scorer import unscored
+from regate.collector.scoring.scorer import after_failed_teardown, unscored
 from regate.datasets.suite import Suite
 from regate.datasets.support.commandline import notice
 from regate.datasets.support.errors import RegateError
@@ -114,7 +114,7 @@ class Collection:
         """Store all rounds as one run. If that fails, the journal keeps them."""
         if self.info.finished_at is None:
             if complete:
-                self._loop.run(self._runner.scorer.hooks.finish())
+                self._tear_down()
             self._update(
                 complete=complete and len(self._saved.trials) == sum(self._planned.values()),
                 finished_at=max(datetime.now(UTC), self.info.started_at),
@@ -191,6 +191,18 @@ class Collection:
             self._record([_without_evidence(trial, reason, error) for trial in trials])
             if isinstance(error, RegateError):
                 raise
+
+    def _tear_down(self) -> None:
+        """A teardown that fails leaves no trial that `--resume` could make a pass of."""
+        try:
+            self._loop.run(self._runner.scorer.hooks.finish())
+        except RegateError as error:
+            safe = RegateError(self._runner.redactor.text(str(error)))
+            trials = self._saved.trials.values()
+            self._record(
+                [each.model_copy(update={"scores": after_failed_teardown(each.scores, safe)}) for each in trials]
+            )
+            raise
 
     def _update(self, **changes: object) -> None:
         self._saved.info = self.info.model_copy(update=changes)

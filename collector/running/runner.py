@@ -25,7 +25,7 @@ from regate.collector.messages.record import Completeness
 from regate.collector.money.spending import Spending
 from regate.collector.redaction.redactor import Redactor
 from regate.collector.scoring.reported_tools import ReportedTools
-from regate.collector.scoring.scorer import Scorer, unscored
+from regate.collector.scoring.scorer import Scorer, after_failed_teardown
 from regate.collector.uses.agent import AgentUses
 from regate.collector.worker.loading import where_raised
 from regate.datasets.suite import Scenario
@@ -109,7 +109,7 @@ class Runner:
             if not any(score.veto for score in scores):  # which running it again could wash away
                 raise
         if failed.teardown:
-            return attempt, failure or failed.teardown, _after_failed_teardown(scores, failed.teardown)
+            return attempt, failure or failed.teardown, after_failed_teardown(scores, failed.teardown)
         return attempt, failure, scores
 
     async def _play_and_score(
@@ -196,16 +196,6 @@ def trial_record(attempt: LiveTrial, scores: tuple[Score, ...], error: str | Non
         session_id=attempt.session_id,
         spans=json.dumps(attempt.spans) if attempt.spans else None,
         scores=scores,
-    )
-
-
-def _after_failed_teardown(scores: tuple[Score, ...], failure: Failure) -> tuple[Score, ...]:
-    """What speaks against the agent stands. The rest is lost, and as no outage, or a low score could be run again."""
-    return tuple(
-        score
-        if score.veto or score.score == 0
-        else unscored(score.evaluator, str(failure), "A hook failed.", score.fingerprint)
-        for score in scores
     )
 
 

@@ -41,6 +41,7 @@ class Hooks:
             yield failures
             return
         process = await self._worker.leased_process()
+        process.holds_hooks = True
         attempt.state_key = key = attempt.session_id
         async with self._in_run(process, failures):
             if failures.set_up or "trial" not in self.measures:

@@ -88,15 +88,16 @@ class Scorer:
             redactor.add_variable(name, value)
         agent = self._agent.name if self._agent else config.agent
         setting = Setting(self.project, agent, [scenario.id for scenario in self._suite.scenarios], redactor)
-        for declared, definition in functions:
-            measure = self._measures[declared.name] = Measure(setting, declared, definition)
-            self._evaluators[declared.name] = FunctionEvaluator(declared, definition["source"], measure, worker, config)
         parts = []
         for scope, reference, definition in hooks:
             declared = Evaluator(name=scope, function=reference, files=config.hooks.files)
             measure = self.hooks.measures[scope] = Measure(setting, declared, definition, "hook")
+            setting.written |= measure.written
             parts += [scope, reference.rpartition(":")[2], definition["source"], measure.of_all()]
         self.hooks_digest = digest(*parts) if parts else None
+        for declared, definition in functions:
+            measure = self._measures[declared.name] = Measure(setting, declared, definition)
+            self._evaluators[declared.name] = FunctionEvaluator(declared, definition["source"], measure, worker, config)
 
     async def __aenter__(self) -> Self:
         try:
@@ -201,6 +202,16 @@ def unscored(
     outage = error is not None and is_outage(error)
     return Score(
         evaluator=evaluator, status="unscored", reason=reason, summary=summary, fingerprint=fingerprint, outage=outage
+    )
+
+
+def after_failed_teardown(scores: tuple[Score, ...], failure: Exception) -> tuple[Score, ...]:
+    """What speaks against the agent stands. The rest is lost, and as no outage, or a low score could be run again."""
+    return tuple(
+        score
+        if score.veto or score.score == 0
+        else unscored(score.evaluator, str(failure), "A hook failed.", score.fingerprint)
+        for score in scores
     )
 
 

@@ -9,7 +9,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,7 @@ class Setting:
     agent: str | None
     scenario_ids: list[str]
     redactor: Redactor
+    written: set[str] = field(default_factory=set)  # by the hooks, of which an earlier run may have left a copy
 
     @cached_property
     def agents(self) -> Foresight:
@@ -64,6 +65,7 @@ class Measure:
         ]
         self._own, self._defining = {file for file, _ in starts}, defining
         self._foreseen = Foresight(self._project, starts, setting.scenario_ids, declared.options)
+        self.written = self._foreseen.written
         self._refuse_newer_syntax()
         self._add_claimed()
         self._add_modules()
@@ -134,7 +136,7 @@ class Measure:
         agents = self._setting.agents
         agents_own = agents.certain | (read.keys() - foreseen.at_import(without=agents.reach).files.keys())
         agents_own |= agents.reach.statements.keys()
-        outputs = foreseen.written | agents.written | self._project.watch.written()
+        outputs = foreseen.written | agents.written | self._setting.written | self._project.watch.written()
         for file in files:
             content = read[file] if file in read else content_of(file)
             if (

@@ -97,8 +97,8 @@ class Request:
         finally:
             self._began, self._paused_at = monotonic() - self._lost() - before, None
 
-    def stop(self) -> bool:
-        """From another thread. Whether that surely stops all that it was doing."""
+    def stop(self) -> str:
+        """From another thread. `stopped`; or it may still be `running` on the loop, or have `spread` beyond it."""
         import ctypes
 
         holder = self.loop.holder
@@ -107,7 +107,9 @@ class Request:
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(StoppedError))
         if self.task:
             self.loop.call_soon_threadsafe(self.task.cancel)
-        return not self.has_spread and not (holder and holder[0] is self)
+        if holder and holder[0] is self:
+            return "running"
+        return "spread" if self.has_spread else "stopped"
 
     def _lost(self) -> float:
         owner, since = self.loop.holder or (None, 0.0)

@@ -121,7 +121,7 @@ class Host:
         if asked.last_words:
             with suppress(Exception):
                 asked.last_words()
-        return "stopped" if asked.stop() else "running"
+        return asked.stop()
 
     def _begin(self, asked: Request, name: str, fields: dict[str, Any]) -> None:
         calls.request.set(asked)

@@ -5,7 +5,16 @@ from pathlib import Path
 
 import pytest
 
-from tests.collector.project import GREETING, nothing_stored, numbered, run_source, scores, write_module, write_suite
+from tests.collector.project import (
+    GREETING,
+    nothing_stored,
+    numbered,
+    run_source,
+    scores,
+    trials,
+    write_module,
+    write_suite,
+)
 
 ECHO = "def agent(prompt): return prompt"
 
@@ -154,3 +163,16 @@ def test_an_evaluator_that_exits_crashes_or_hangs_loses_only_its_own_score(end):
 def test_an_evaluator_that_exits_on_import_is_an_error():
     assert "judge" in judged("import os\nos._exit(0)", exit_code=2).stderr
     assert nothing_stored()
+
+
+def test_a_judges_model_calls_are_its_own(model_server):
+    source = """
+        import os, httpx
+        def judge(attempt):
+            body = {"model": "gpt-4o", "messages": [{"role": "user", "content": attempt.response}]}
+            return httpx.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body).is_success
+    """
+    judged(source, judge=True, arguments=["--timeout", 30])
+    [score] = scores("judge")
+    assert (score.score, score.judge_tokens) == (1, model_server.input_tokens + model_server.output_tokens)
+    assert not trials()[0].usage

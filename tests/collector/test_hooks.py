@@ -4,6 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from regate.collector.config import load_config
+from regate.collector.running.options import Options
+from regate.collector.running.rejudging import rejudge
+from regate.warehouse.store import Warehouse
 from tests.collector.project import GREETING, nothing_stored, numbered, run, scores, stored, trials, write_suite
 
 LOG = """
@@ -81,7 +85,15 @@ def check(attempt): time.sleep(0.05); return LAST == [attempt.scenario.prompt]
     assert [score.score for score in scores("check")] == [1] * 4
 
 
-@pytest.mark.parametrize("agent", ["def agent(prompt): raise KeyError", "def agent(prompt): time.sleep(99)"])
+@pytest.mark.parametrize(
+    "agent",
+    [
+        "def agent(prompt): raise KeyError",
+        "def agent(prompt): time.sleep(99)",
+        "async def agent(prompt): await asyncio.to_thread(time.sleep, 99)",
+        "def agent(prompt): os.system('sleep 99')",
+    ],
+)
 def test_teardown_follows_an_exception_and_a_timeout(agent):
     source = f"def whole():\n    yield\n    log('run down')\ndef each():\n    yield\n    log('down')\n{CHECK}{agent}"
     project(source, run="whole", trial="each")
@@ -128,10 +140,11 @@ def test_a_run_that_cannot_be_set_up_stops(source, message):
     assert nothing_stored()
 
 
-def test_a_run_whose_teardown_fails_is_not_stored_as_complete():
+def test_a_run_whose_teardown_fails_is_no_evidence():
     project(f"def whole(): yield; raise KeyError('x')\n{AGENT}{CHECK}", run="whole")
     assert "shop:whole" in collect(exit_code=2).stderr
     assert not stored().info.complete
+    assert {score.status for score in scores()} == {"unscored"}
 
 
 def test_every_fingerprint_covers_the_hooks_and_what_they_read():
@@ -145,3 +158,56 @@ def test_every_fingerprint_covers_the_hooks_and_what_they_read():
     assert len(original) == 2
     assert fingerprints(1, "a", AGENT.replace("hello", "hello there")) == original
     assert not original & (fingerprints(2, "a") | fingerprints(1, "b"))
+
+
+def test_what_a_hook_writes_is_in_no_fingerprint():
+    source = """
+def each(): open('state.txt', 'w').write(str(time.time()))
+def check(attempt): return bool(open('state.txt').read())
+"""
+    project(source + AGENT, trial="each")
+    collect()
+    first = stored().outline.scenarios
+    collect()
+    assert stored().outline.scenarios == first
+
+
+def test_a_sync_hook_closes_what_it_opened_on_the_same_thread():
+    source = "import sqlite3\ndef each():\n    shop = sqlite3.connect(':memory:')\n    yield\n    shop.close()\n"
+    project(source + AGENT + CHECK, trial="each")
+    collect(trials=16)
+    assert {score.score for score in scores()} == {1}
+
+
+def test_the_run_is_never_set_up_in_two_processes_at_once():
+    source = """
+def whole():
+    log("up"); yield; log("down")
+def agent(prompt): time.sleep(99 if prompt == "0" else 0.3); return "hello"
+"""
+    project(source + CHECK, *numbered(10), run="whole")
+    collect("--concurrency", 2, "--timeout", 1)
+    assert logged() == ["up", "down"] * 2
+    assert [score.score for score in scores("check")] == [0] + [1] * 9
+
+
+def test_an_evaluator_is_not_asked_in_a_process_that_lacks_the_trials_state():
+    source = """
+REFUNDS = []
+def agent(prompt): REFUNDS.append(1); return "hello"
+def crash(attempt): os._exit(0)
+def check(attempt): return not REFUNDS
+"""
+    project(source, evaluators=["shop:crash", "shop:check"])
+    collect()
+    assert [score.score for score in scores("check")] in ([0], [None])
+
+
+def test_a_stored_trial_has_no_state_to_judge():
+    source = "def each(): yield []\ndef check(attempt): return not attempt.trial_state\n"
+    project(source + AGENT, evaluators=[{"function": "shop:check", "judge": True}], trial="each")
+    collect()
+    [live] = scores("check")
+    _, [trial] = rejudge(Warehouse(".regate"), load_config(), stored().ref, Options(suite="suite.json"), [], 1)
+    assert live.score == 1
+    assert [(score.status, score.fingerprint) for score in trial.scores] == [("unscored", live.fingerprint)]
