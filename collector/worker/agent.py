@@ -117,7 +117,7 @@ class _Trial:
     async def _open(self, stack: AsyncExitStack, first_prompt: Any) -> Ask:
         agent, context = self._agent, self._context
         target, parameters = agent.target, agent.parameters
-        takes_pins = bool(parameters and parameters.takes_pins)
+        takes_pins = bool(parameters and self._takes_pins(target, parameters))
         if parameters and agent.builds:
             target = await self._caller(target, parameters)(first_prompt)
             target = getattr(target, agent.method) if agent.method else target
@@ -126,13 +126,16 @@ class _Trial:
             if parameters:
                 self._takes_context = parameters.takes_context
                 await stack.enter_async_context(
-                    frameworks.session_around(target, context, takes_pins or parameters.takes_pins)
+                    frameworks.session_around(target, context, takes_pins or self._takes_pins(target, parameters))
                 )
                 return self._caller(target, parameters)
-            conversation = frameworks.conversation_with(target, context)
+            conversation = frameworks.conversation_with(target, context, self._pinned)
             assert conversation is not None
             ask = await stack.enter_async_context(conversation)
         return lambda prompt: calls.awaited(ask(prompt))
+
+    def _takes_pins(self, function: Callable[..., Any], parameters: Parameters) -> bool:
+        return parameters.takes_pins or (parameters.takes_context and frameworks.may_read_pins(function, self._context))
 
     def _caller(self, function: Callable[..., Any], parameters: Parameters) -> Ask:
         def call(prompt: Any) -> Awaitable[Any]:

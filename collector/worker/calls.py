@@ -136,12 +136,12 @@ async def awaited(result: Any) -> Any:
     """The time that it takes counts as that of users' code."""
     while inspect.isawaitable(result) or inspect.isasyncgen(result):
         asked = request.get(None)
-        before = asked.elapsed() if asked else 0.0
+        before, counted = (asked.elapsed(), asked.in_calls) if asked else (0.0, 0.0)
         try:
             result = Yielded([piece async for piece in result]) if inspect.isasyncgen(result) else await result
         finally:
             if asked:
-                asked.in_calls += max(asked.elapsed() - before, 0.0)
+                asked.in_calls = counted + max(asked.elapsed() - before, 0.0)  # a call within it counts once
     return result
 
 

@@ -33,7 +33,7 @@ class Parameters:
         given = {*self._positional, *self._named.values()}
         self.takes_input = not given.isdisjoint(("prompt", *_WHOLE_INPUTS))
         self.takes_context = "context" in given
-        self.takes_pins = not given.isdisjoint(("context", "fixtures", "tools", "payload"))
+        self.takes_pins = not given.isdisjoint(("fixtures", "tools", "payload"))  # other than in the context
 
     def arguments(self, prompt: Any, context: Context, pinned: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         """Positional and named. `pinned` is the scenario's context as JSON."""

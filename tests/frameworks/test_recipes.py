@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.collector.project import nothing_stored, run, trials, write_suite
+from tests.collector.project import run, trials, write_suite
 from tests.standin.models.simulated import obedient
 
 PAGE = (Path(__file__).parents[2] / "docs/frameworks.md").read_text(encoding="utf-8")
@@ -26,7 +26,7 @@ AT_ONCE = 32
 
 def collect(python, server, agent):
     """No trial is answered until all have asked, and the totals are the server's own."""
-    everyone = threading.Barrier(AT_ONCE, timeout=90)
+    everyone = threading.Barrier(AT_ONCE, timeout=60)
 
     def model(request):
         if len(request.conversation) == 1:
@@ -88,7 +88,7 @@ def test_a_framework_has_memory_pins_vetoes_and_the_servers_counts(framework, py
 def test_a_bare_client_has_memory_and_the_servers_counts(client, python, model_server):
     Path("shop.py").write_text(RECIPES[client])
     write_suite(
-        *({"id": f"s{n}", "turns": [f"I am {n}", "Who?"], "forbidden_tools": ["refund"]} for n in range(AT_ONCE))
+        *({"id": f"s{n}", "turns": [f"I am {n}", "Who?"], "required_concepts": ["Heard"]} for n in range(AT_ONCE))
     )
     found = collect(python, model_server, "shop:agent")
     assert {request.api for request in model_server.requests} == {CLIENTS[client]}
@@ -112,11 +112,3 @@ def test_a_tool_loop_on_a_bare_client_that_returns_only_text_is_vetoed(python, m
         name, key = tools[n % 2]
         assert [(call.name, call.arguments) for call in found[f"s{n}"].tool_calls] == [(name, {key: str(n)})]
         assert [score.score for score in found[f"s{n}"].scores] == [1 - n % 2]
-
-
-@pytest.mark.parametrize("pins", [{"fixtures": {"refund": "done"}}, {"tools": ["check_stock"]}])
-def test_pins_that_cannot_reach_a_plain_function_stop_the_run_before_it_is_called(pins, python):
-    write_suite({"id": "a", "prompt": "1", "context": pins, "required_concepts": ["refunded"]})
-    assert "cannot be applied" in " ".join(run("tools:refund", "--python", python, exit_code=2).output.split())
-    assert not Path("calls.log").exists()
-    assert nothing_stored()

@@ -10,6 +10,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from functools import cache
 from typing import TYPE_CHECKING, Any, cast
 
+from regate.collector.worker.frameworks.holdings import holdings_of
 from regate.collector.worker.frameworks.interface import Ask, Framework, Streamed
 from regate.collector.worker.frameworks.sessions import Session, opened
 from regate.datasets.support.errors import RegateError
@@ -17,7 +18,7 @@ from regate.datasets.support.errors import RegateError
 if TYPE_CHECKING:
     from regate.datasets.agents import Context
 
-__all__ = ["Streamed", "conversation_with", "is_framework_object", "session_around"]
+__all__ = ["Streamed", "conversation_with", "is_framework_object", "may_read_pins", "session_around"]
 
 # A module that shows that the agent uses the framework, and the module here that knows it.
 _KNOWN = {
@@ -45,11 +46,25 @@ def is_framework_object(candidate: object) -> bool:
     return _framework_of(_owner(candidate)) is not None
 
 
-def conversation_with(agent: object, context: Context) -> AbstractAsyncContextManager[Ask] | None:
-    """One trial's session, which yields the function that plays a turn. None for what is no framework's object."""
+def conversation_with(
+    agent: object, context: Context, pinned: dict[str, Any]
+) -> AbstractAsyncContextManager[Ask] | None:
+    """One trial's session, which yields the function that plays a turn. None for what is no framework's object.
+
+    `pinned` is the scenario's context as JSON.
+    """
     agent = _owner(agent)
     framework = _framework_of(agent)
-    return None if framework is None else _conversation(framework, agent, context)
+    return None if framework is None else _conversation(framework, agent, context, pinned)
+
+
+def may_read_pins(function: object, context: Context) -> bool:
+    """False if a function that takes the context surely ignores its fixtures or, without any, its tool set."""
+    if not context.fixtures and context.tools is None:
+        return True
+    holdings = holdings_of(function)
+    readers = {"call_tool", "asdict", "vars", *(("fixtures", "fixture_for") if context.fixtures else ("tools",))}
+    return not (holdings.is_whole and holdings.words.isdisjoint(readers))
 
 
 @asynccontextmanager
@@ -61,8 +76,11 @@ async def session_around(function: object, context: Context, applies_pins: bool)
 
 
 @asynccontextmanager
-async def _conversation(framework: Framework, agent: Any, context: Context) -> AsyncIterator[Ask]:
+async def _conversation(
+    framework: Framework, agent: Any, context: Context, pinned: dict[str, Any]
+) -> AsyncIterator[Ask]:
     async with _session(agent, context, False) as session, framework.conversation(agent, session) as ask:
+        session.payload_context = pinned
 
         async def checked(prompt: Any) -> Any:
             reply = await ask(prompt)

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import asyncio
 import json
+import math
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from anyio import to_thread
 from bedrock_agentcore.runtime.app import BedrockAgentCoreApp
 
 from regate.collector.failures import AgentFailedError
 from regate.collector.worker.frameworks.interface import Ask, Framework, Streamed
 from regate.collector.worker.frameworks.sessions import Session
+from regate.collector.worker.parameters import payload_of
 from regate.datasets.arguments import decoded
 
 _SESSION_HEADER = b"x-amzn-bedrock-agentcore-runtime-session-id"
-_FIXTURE_DEFAULTS: dict[str, Any] = {"tool": None, "arguments": {}, "result": None, "error": None}
 
 
 class AgentCore(Framework):
@@ -37,26 +39,27 @@ class AgentCore(Framework):
         session.applies_pins = session.is_pinned and needed in session.holdings.words
         session.require_reach()
         if agent not in self._started:
+            _make_room(agent)
             starting = self._lifespans.enter_async_context(agent.router.lifespan_context(agent))
             self._started[agent] = asyncio.ensure_future(starting)
         state = await asyncio.shield(self._started[agent])
 
         async def ask(prompt: Any) -> Any:
-            return await _post(agent, _payload(prompt, session.context), session.context.session_id, dict(state or {}))
+            name = session.context.session_id
+            return await _post(agent, payload_of(prompt, name, session.payload_context), name, dict(state or {}))
 
         yield ask
 
 
-def _payload(prompt: Any, context: Any) -> dict[str, Any]:
-    """What the app is sent once it is deployed."""
-    fixtures = [
-        {key: value for key, default in _FIXTURE_DEFAULTS.items() if (value := getattr(fixture, key)) != default}
-        for fixture in context.fixtures
-    ]
-    pins = {"language": context.language, "role": context.role, "tools": context.tools, "fixtures": fixtures or None}
-    pins = {key: value for key, value in pins.items() if value is not None}
-    asked = prompt if isinstance(prompt, dict) else {"prompt": prompt, "session_id": context.session_id}
-    return {"context": pins, **asked} if pins else asked
+def _make_room(app: Any) -> None:
+    """On AgentCore each session has a machine to itself. Here they would queue for the app's own loop and few threads.
+
+    The worker's loop has threads enough, and does not count the time for which one trial blocks another.
+    """
+    loop = asyncio.get_running_loop()
+    app._ensure_worker_loop = lambda: loop
+    app._async_gen_to_sync_gen = lambda events, _context: events
+    to_thread.current_default_thread_limiter().total_tokens = math.inf
 
 
 async def _post(app: Any, payload: Any, session_id: str, state: dict[str, Any]) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import gc
 import sys
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ _OPAQUE = frozenset(
         *("anthropic", "botocore", "httpx", "httpx2", "openai", "opentelemetry", "pydantic_core"),
     )
 )
+_latest: list[Holdings] = []
 
 
 class Holdings:
@@ -25,6 +27,8 @@ class Holdings:
         self.agent = agent
         self.words: set[str] = set()
         """The names and strings in the project's own functions."""
+        self.is_whole = True
+        """False if one of those functions imports a module that has not been loaded yet."""
         self._package = _package(getattr(agent, "__func__", agent))
         self._by_class: dict[type, list[Any]] = {}
         seen, waiting = {id(agent): agent}, [agent]
@@ -53,6 +57,7 @@ class Holdings:
     def _named_by(self, function: FunctionType) -> list[Any]:
         words = set(_words(function.__code__))
         self.words |= words
+        self.is_whole &= all(module in sys.modules for module in _imports(function.__code__))
         named = [function.__globals__[word] for word in words if word in function.__globals__]
         named += [sys.modules[word] for word in words if word in sys.modules]  # imported inside the function
         entered = set()
@@ -64,6 +69,13 @@ class Holdings:
 
     def _is_own(self, module: object) -> bool:
         return isinstance(module, str) and (module.partition(".")[0] == self._package or not _is_library(module))
+
+
+def holdings_of(agent: object) -> Holdings:
+    """As they were when it was first asked for, since one agent usually serves every trial."""
+    found = next((holdings for holdings in _latest if holdings.agent is agent), None) or Holdings(agent)
+    _latest[:] = [found, *(holdings for holdings in _latest if holdings is not found)][:2]  # and its builder
+    return found
 
 
 def _package(value: object) -> str | None:
@@ -85,3 +97,9 @@ def _words(code: CodeType) -> Iterator[str]:
             yield from _words(constant)
         elif isinstance(constant, str):
             yield constant
+
+
+@cache
+def _imports(code: CodeType) -> list[str]:
+    own = [step.argval for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME"]
+    return own + [name for inner in code.co_consts if isinstance(inner, CodeType) for name in _imports(inner)]

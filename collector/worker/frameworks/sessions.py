@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 from weakref import WeakKeyDictionary
 
 from regate.collector.worker import trials
-from regate.collector.worker.frameworks.holdings import Holdings
+from regate.collector.worker.frameworks.holdings import Holdings, holdings_of
 from regate.collector.worker.taps import placing
 from regate.datasets.agents import ToolError
 from regate.datasets.support.errors import RegateError
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from regate.datasets.agents import Context
 
 _sessions: WeakKeyDictionary[trials.RunningTrial, Session] = WeakKeyDictionary()
-_latest: list[Holdings] = []  # one agent usually serves every trial
 _REMEDY = "Name the framework's agent or a function that builds it, or take `context` and use `context.call_tool`."
 _NO_TRIAL = (
     "The agent used its framework in a thread or task that belongs to no trial, so the scenario's tool set and "
@@ -41,15 +40,15 @@ class Session:
         self.applies_pins = applies_pins
         """The agent is handed the pins, so they may be meant for tools that no framework knows."""
         self.is_pinned = bool(context.fixtures) or context.tools is not None
+        self.payload_context: dict[str, Any] = {}
+        """The scenario's context as a payload carries it."""
         self._agent, self._frameworks = agent, frameworks
         self._seen: set[str] = set()
         self._refusal: RegateError | None = None
 
     @cached_property
     def holdings(self) -> Holdings:
-        found = next((holdings for holdings in _latest if holdings.agent is self._agent), None) or Holdings(self._agent)
-        _latest[:] = [found]
-        return found
+        return holdings_of(self._agent)
 
     def offer(self, names: Iterable[str], hosted: Iterable[str] = ()) -> set[str]:
         """Those that the model may be offered. `hosted` are the tools whose calls regate cannot answer."""
@@ -98,13 +97,13 @@ class Session:
         scenario = f"Scenario {self.context.scenario_id!r}"
         if unknown := self._unknown_fixtures():
             self.refuse(
-                f"{scenario} has a fixture for {unknown}, which cannot be applied: the agent takes no `context`, and "
+                f"{scenario} has a fixture for {unknown}, which cannot be applied: the agent does not read it, and "
                 f"holds no framework's tool of that name. {_REMEDY}"
             )
         tools = self.context.tools
         if tools is not None and not (self._held.intersection(tools) if tools else self._held):
             self.refuse(
-                f"{scenario} has a tool set, which cannot be applied: the agent takes no `context`, and holds no "
+                f"{scenario} has a tool set, which cannot be applied: the agent does not read it, and holds no "
                 f"framework's tool that it could apply to. {_REMEDY}"
             )
 

@@ -19,14 +19,15 @@ async def play(agent, turns, tools=None, fixtures=()):
     module, name = agent.split(":")
     found = getattr(importlib.import_module(module), name)
     found = found() if name == "build" else found
+    pinned = {"fixtures": fixtures} if fixtures else {}
     fixtures = [SimpleNamespace(**{"arguments": {}, "result": None, "error": None, **one}) for one in fixtures]
     context = Context(uuid.uuid4().hex, "case", tools=tools, fixtures=fixtures)
     with trials.in_flight(trials.RunningTrial(context.session_id, context, lambda *_: None)):
-        return {"replies": await converse(found, context, turns), "recorded": context.calls}
+        return {"replies": await converse(found, context, pinned, turns), "recorded": context.calls}
 
 
-async def converse(found, context, turns):
-    if conversation := frameworks.conversation_with(found, context):
+async def converse(found, context, pinned, turns):
+    if conversation := frameworks.conversation_with(found, context, pinned):
         async with conversation as ask:
             return [await ask(turn) for turn in turns]
     async with frameworks.session_around(found, context, False):
