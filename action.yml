@@ -10,6 +10,10 @@ inputs:
     description: The suite's file. By default, that of regate.toml.
   agent:
     description: module:function, a URL or agentcore. By default, that of regate.toml.
+  python:
+    description: The agent's interpreter. By default, that of regate.toml, VIRTUAL_ENV or .venv, else `python` on the PATH.
+  budget:
+    description: US dollars after which no further trial starts. By default, that of regate.toml.
   variant:
     description: Such as a region or a language. Each has its own baseline and comment.
   baseline:
@@ -43,16 +47,18 @@ outputs:
 runs:
   using: composite
   steps:
-    - name: Install regate beside the agent, unless it is there
+    - name: Install regate in an environment of its own, unless the job has it
       shell: bash
+      env:
+        UV_TOOL_DIR: ${{ runner.temp }}/regate
+        UV_TOOL_BIN_DIR: ${{ runner.temp }}/regate-bin
       run: |
-        if ! python -c 'import regate.analyzer' 2>/dev/null; then
-          if command -v uv >/dev/null; then
-            uv pip install --python "$(command -v python)" "$GITHUB_ACTION_PATH"
-          else
-            python -m pip install "$GITHUB_ACTION_PATH"
-          fi
+        if [ -x "$UV_TOOL_BIN_DIR/analyzer" ] || python -I -c 'import regate.analyzer' 2>/dev/null; then exit 0; fi
+        if ! uv=$(command -v uv); then
+          python -m pip install --quiet --target "$RUNNER_TEMP/regate-uv" uv
+          uv=$RUNNER_TEMP/regate-uv/bin/uv
         fi
+        "$uv" tool install --python '>=3.11' "$GITHUB_ACTION_PATH"
 
     - name: Gate
       id: gate
@@ -64,6 +70,8 @@ runs:
         INPUT_RUN: ${{ inputs.run }}
         INPUT_SUITE: ${{ inputs.suite }}
         INPUT_AGENT: ${{ inputs.agent }}
+        INPUT_PYTHON: ${{ inputs.python }}
+        INPUT_BUDGET: ${{ inputs.budget }}
         INPUT_VARIANT: ${{ inputs.variant }}
         INPUT_BASELINE: ${{ inputs.baseline }}
         INPUT_JUNIT: ${{ inputs.junit }}
@@ -78,11 +86,19 @@ runs:
         add --variant "$INPUT_VARIANT"
         add --baseline "$INPUT_BASELINE"
         add --junit "$INPUT_JUNIT"
-        if [ -z "$INPUT_RUN" ]; then options+=(--collect); fi
+        if [ -z "$INPUT_RUN" ]; then
+          options+=(--collect)
+          add --budget "$INPUT_BUDGET"
+          add --python "$INPUT_PYTHON"
+          # With no environment to find, regate would run the agent among its own packages.
+          if [ -z "$INPUT_PYTHON${VIRTUAL_ENV:-}" ] && [ ! -e .venv ] && ! grep -qs '^python *=' regate.toml; then
+            add --python "$(command -v python)"
+          fi
+        fi
         if [ "$INPUT_REPORT_ONLY" = true ]; then options+=(--report-only); fi
-        analyzer gate "${options[@]}"
+        PATH="$RUNNER_TEMP/regate-bin:$PATH" analyzer gate "${options[@]}"
 
-    # The agent shares the gate's process, and could end it with exit code 0.
+    # An exit code of 0 is not enough.
     - name: Require a passing verdict
       if: steps.gate.outputs.outcome != 'pass'
       shell: bash

@@ -4,15 +4,15 @@ import json
 import os
 import posixpath
 import re
-import sys
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit, urlunsplit
 from urllib.request import url2pathname
 
+from regate.analyzer.github.installing import install_command, python_version
 from regate.collector.ci.git import git_output, is_main
-from regate.collector.config import AGENT_PREFIX, load_config
+from regate.collector.config import AGENT_PREFIX, Config, load_config
 from regate.datasets.support.errors import RegateError
 
 ADAPTER = "regate_agent.py"
@@ -88,8 +88,8 @@ def describe_project(
         agent_folder=_inside(root, agent_folder, "--agent-folder"),
         cdk_folder=_inside(root, cdk_folder, "--cdk-folder"),
         source=_checked_source(source) if source else _installed_from(root),
-        install_agent=_install_command(),
-        python=None if _names_its_python() else f"{sys.version_info.major}.{sys.version_info.minor}",
+        install_agent=install_command(root),
+        python=python_version(config or Config()),
     )
     if project.releases and not project.on_agentcore:
         raise RegateError("--releases-into swaps images into AgentCore runtimes, so it needs --agent agentcore.")
@@ -120,26 +120,6 @@ def _inside(root: Path, path: str | Path, option: str) -> str:
     if not resolved.is_relative_to(root):
         raise RegateError(f"{option}: {path} is outside the repository, so a workflow would not find it.")
     return Path(os.path.relpath(resolved)).as_posix()
-
-
-def _install_command() -> str | None:
-    if Path("uv.lock").is_file():
-        # The lock may have regate from a path on this machine, which checking it would look for.
-        has_regate = b'name = "regate"' in Path("uv.lock").read_bytes()
-        return "uv sync --frozen --no-install-package regate" if has_regate else "uv sync --locked"
-    if Path("requirements.txt").is_file():
-        return "uv pip install --requirements requirements.txt"
-    if b"[build-system]" in _pyproject():
-        return "uv pip install --editable ."
-    return "uv pip install --requirements pyproject.toml" if _pyproject() else None
-
-
-def _names_its_python() -> bool:
-    return Path(".python-version").is_file() or b"requires-python" in _pyproject()
-
-
-def _pyproject() -> bytes:
-    return Path("pyproject.toml").read_bytes() if Path("pyproject.toml").is_file() else b""
 
 
 def _checked_source(source: str) -> str:

@@ -106,8 +106,11 @@ class Runner:
                 self._use(step, event, contexts, environment, job)
             else:
                 variables = event.variables(self.github, folder / f"step-{number}")
+                variables["GITHUB_PATH"] = str(path_file := folder / f"path-{number}")
                 self._shell(defaults | step, contexts, environment | variables, job)
                 environment |= read_outputs(variables["GITHUB_ENV"])
+                added = path_file.read_text().splitlines() if path_file.exists() else []
+                environment["PATH"] = os.pathsep.join([*reversed(added), environment["PATH"]])
         job.outputs = _expanded(definition.get("outputs", {}), contexts)
         return job
 

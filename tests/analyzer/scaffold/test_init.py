@@ -172,6 +172,7 @@ def test_nothing_is_overwritten_and_an_existing_configuration_is_followed(reposi
     [
         ({"uv.lock": "", "pyproject.toml": ""}, "uv sync --locked"),
         ({"uv.lock": 'name = "regate"'}, "uv sync --frozen --no-install-package regate"),
+        ({"poetry.lock": "", "requirements.txt": ""}, "poetry install --no-interaction --no-root"),
         ({"requirements.txt": ""}, "uv pip install --requirements requirements.txt"),
         ({"pyproject.toml": "[build-system]"}, "uv pip install --editable ."),
         ({"pyproject.toml": "[project]"}, "uv pip install --requirements pyproject.toml"),
