@@ -2,6 +2,7 @@ import pytest
 
 from regate.collector.config import Price, load_config
 from regate.collector.money.prices import Prices
+from regate.collector.traces.sessions import read_session
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.wording import dollars
 from regate.warehouse.records import Usage
@@ -68,3 +69,13 @@ def test_a_wrong_amount_is_refused(tmp_path, text):
 
 def test_small_amounts_are_not_shown_as_nothing():
     assert list(map(dollars, (0, 0.00123, 0.05, 0.5, 1234.567))) == ["$0.00", "$0.0012", "$0.05", "$0.50", "$1,234.57"]
+
+
+@pytest.mark.parametrize(("read", "total"), [(10_000, 11_000), (4000, 11_000)])
+def test_a_traced_call_is_priced_whether_or_not_its_input_includes_the_cache(read, total):
+    counts = {"input_tokens": read, "output_tokens": 1000, "cache_read_input_tokens": 6000, "total_tokens": total}
+    attributes = {f"gen_ai.usage.{name}": count for name, count in counts.items()}
+    attributes |= {"gen_ai.operation.name": "chat", "gen_ai.request.model": f"global.{SONNET}"}
+    span = {"traceId": "a" * 32, "spanId": "b" * 16, "name": "chat", "attributes": attributes}
+    session = read_session([span | {"startTimeUnixNano": 1, "endTimeUnixNano": 2}])
+    assert Prices({}).of(session.usages) == pytest.approx((4000 * 3 + 6000 * 0.3 + 1000 * 15) / 1e6)
