@@ -3,8 +3,7 @@
 import subprocess
 from pathlib import Path
 
-from regate.collector.adapters.workers import interpreter_for
-from regate.collector.config import Config
+from regate.collector.config import Config, interpreter_for
 from regate.datasets.support.errors import RegateError
 
 # Each of these tools runs apart and fills the active environment. The agent's Python may be too old for it.
