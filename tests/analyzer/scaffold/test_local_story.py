@@ -200,7 +200,7 @@ def test_a_change_of_documents_is_gated_and_a_forks_fails(runner, repository, pa
     repository.commit("own", {path: "The fee is 98."})
     for event in repository.pull_request("own"), repository.merge_group("own"):
         job = runner.start(GATE, event)["gate"]
-        assert (job.commands[-1], job.result) == ("Install", "failure")
+        assert (job.commands[-1], job.result) == ("Install regate, in an environment of its own", "failure")
 
 
 def test_mains_job_fails_with_its_command_and_still_keeps_what_was_stored(runner, repository):
