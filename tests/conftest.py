@@ -6,7 +6,7 @@ from hypothesis import settings
 
 # No test may reach a real account, report usage, or take the CI job that runs it for the job under test.
 for name in os.environ.keys() - {"REGATE_TEST_PYTHON"}:
-    if name.startswith(("AWS_", "GITHUB_", "REGATE_", "OTEL_", "GIT_")) or name == "CI":
+    if name.startswith(("AWS_", "GITHUB_", "REGATE_", "OTEL_", "GIT_")) or name in ("CI", "VIRTUAL_ENV"):
         del os.environ[name]
 os.environ.update(
     AWS_ACCESS_KEY_ID="testing",

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -70,7 +71,7 @@ class Process(asyncio.Protocol):
         else:
             from regate.collector.worker.host import Host
 
-            threading.Thread(target=Host(theirs).serve, name="regate-worker", daemon=True).start()
+            threading.Thread(target=Host(theirs).serve_in_parent, name="regate-worker", daemon=True).start()
 
     def _spawn(self, python: Path, channel: socket.socket) -> None:
         lifeline, self._lifeline = os.pipe()
@@ -143,8 +144,10 @@ class Process(asyncio.Protocol):
             return
         self.ending = ending
         if self._child:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._child.pid, signal.SIGKILL)
+            is_running = self._child.poll() is None
+            for group in _groups_under(self._child.pid) if is_running else [self._child.pid]:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(group, signal.SIGKILL)
             self._child.wait()
             os.close(self._lifeline)
             self._crash_log.close()
@@ -235,6 +238,19 @@ class Process(asyncio.Protocol):
 def _settle(asked: _Request, kind: str, value: Any) -> None:
     if not asked.outcome.done():
         asked.outcome.set_result((kind, value))
+
+
+def _groups_under(leader: int) -> set[int]:
+    """Its own process group, and where /proc tells, those that its descendants have made, as MCP's client does."""
+    children = defaultdict(list)
+    for status in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, ValueError):
+            parent, group = map(int, (status / "stat").read_bytes().rpartition(b")")[2].split()[1:3])
+            children[parent].append((int(status.name), group))
+    found = [(leader, leader)]
+    for process, _ in found:  # which grows
+        found += children.pop(process, [])
+    return {process for process, group in found if process == group}
 
 
 def _how_it_ended(code: int) -> str:

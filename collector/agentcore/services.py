@@ -16,9 +16,9 @@ import botocore.session
 from botocore import exceptions, xform_name
 from botocore.config import Config
 
-from regate.collector.adapters.threads import in_thread
 from regate.collector.config import AgentCoreSettings
 from regate.collector.failures import OUTAGE_STATUSES, InfrastructureError
+from regate.collector.worker.threads import in_thread
 from regate.datasets.support.errors import RegateError
 
 LONGEST_PAUSE = 30  # in first pauses

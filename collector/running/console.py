@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +13,6 @@ from typing import Any, TextIO
 
 import pyarrow as pa
 
-from regate.collector.adapters.threads import abandoned
 from regate.collector.ci.systems import in_ci, log_hides_text
 from regate.collector.money.spending import cost_lines
 from regate.collector.redaction.redactor import Redactor
@@ -54,11 +52,11 @@ def _nowhere() -> TextIO:
 
 @contextmanager
 def prints_diverted(redactor: Redactor) -> Iterator[None]:
-    """Send everything that is printed to standard error, redacted. Child processes are diverted too.
+    """Send what is printed in this process, as by an agent given as an object, to standard error, redacted.
 
     A CI job's log gets no standard output, where Strands prints every response.
     """
-    stdout, stderr, owner = sys.stdout, sys.stderr, threading.current_thread()
+    stdout, stderr = sys.stdout, sys.stderr
     hidden = log_hides_text()
     errors: Any = _Stream(lambda: stderr, redactor.text)
     diverted: Any = _Stream(_nowhere) if hidden else errors
@@ -74,8 +72,6 @@ def prints_diverted(redactor: Redactor) -> Iterator[None]:
         os.close(saved)
         _replaced.update((sys.stdout, sys.stderr))
         sys.stdout, sys.stderr = stdout, stderr
-        if abandoned.is_set() and not isinstance(stdout, _Stream):  # a trial that timed out may print at any time
-            sys.stdout = _Stream(lambda: stdout if threading.current_thread() is owner else diverted)
 
 
 def summary(info: RunInfo, trials: Sequence[Trial]) -> str:

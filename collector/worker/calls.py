@@ -16,6 +16,7 @@ from contextlib import contextmanager
 from time import monotonic
 from typing import Any
 
+from regate.collector.worker import threads
 from regate.collector.worker.protocol import CALL_MARK
 
 _MOST_THREADS = 4000  # the usual few would make trials queue
@@ -150,23 +151,17 @@ def _gathered(result: Any) -> Any:
 
 
 async def in_thread(function: Callable[[], Any], executor: ThreadPoolExecutor | None = None) -> Any:
-    asked, context = request.get(None), contextvars.copy_context()
-    if asked is None:
-        return await asyncio.to_thread(function)
+    asked = request.get(None)
 
-    def job() -> tuple[Any, BaseException | None]:
+    def timed() -> Any:
+        if asked is None:
+            return function()
         began = monotonic()
         asked.threads.add(threading.get_ident())
         try:
-            return (None if asked.ended else context.run(asked.marked, function)), None
-        except BaseException as error:  # a future cannot carry StopIteration or a cancellation
-            return None, error
+            return None if asked.ended else asked.marked(function)
         finally:
             asked.threads.discard(threading.get_ident())
             asked.in_calls += monotonic() - began
 
-    # Outside the request's context, since this thread is not one that users' code started.
-    result, error = await contextvars.Context().run(asked.loop.run_in_executor, executor, job)
-    if error:
-        raise error
-    return result
+    return await threads.run_by(executor.submit if executor else threads.start, timed)

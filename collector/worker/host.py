@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextvars
 import errno
 import faulthandler
@@ -15,12 +16,12 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache, partial
 from time import monotonic
 from typing import Any
 
-from regate.collector.failures import causes, describe, raised
+from regate.collector.failures import Failure, causes, describe, raised
 from regate.collector.worker import calls, taps
 from regate.collector.worker.calls import Loop, Request
 from regate.collector.worker.loading import where_raised
@@ -41,6 +42,7 @@ OPERATIONS = {
 }
 given: dict[str, Any] = {}  # objects that the parent hands over when it is this very process
 
+_SECONDS_TO_CANCEL = 2
 _SPREADING = frozenset(
     {"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork"}
     | {"_thread.start_new_thread", "_thread.start_joinable_thread"}
@@ -66,6 +68,15 @@ class Host:
                 self._off_loop.popleft()()
         calls.parents.remove(self.send)
 
+    def serve_in_parent(self) -> None:
+        """Here no exit follows, to clear up after it."""
+        with self._channel, closing(self._loop):
+            self.serve()
+            if left := asyncio.all_tasks(self._loop):
+                for task in left:
+                    task.cancel()
+                self._loop.run_until_complete(asyncio.wait(left, timeout=_SECONDS_TO_CANCEL))
+
     def send(self, *message: Any) -> None:
         """At once, from any thread."""
         data = encoded(*message)
@@ -74,14 +85,15 @@ class Host:
 
     def _read(self) -> None:
         received = bytearray()
-        with suppress(OSError):
+        with suppress(OSError, RuntimeError):  # either end has closed
             while data := self._channel.recv(1 << 16):
                 received += data
                 batch = [step for message in take_messages(received) if (step := self._step_for(message))]
                 self._loop.call_soon_threadsafe(self._take, batch)
         if self._serving:
             self._orphaned()
-            self._loop.call_soon_threadsafe(self._finish)
+            with suppress(RuntimeError):
+                self._loop.call_soon_threadsafe(self._finish)
 
     def _take(self, batch: list[Callable[[], None]]) -> None:
         for step in batch:
@@ -173,7 +185,7 @@ def _error_data(error: BaseException) -> dict[str, Any]:
         or (isinstance(cause, RuntimeError) and "can't start new thread" in str(cause))
         for cause in causes(error)
     )
-    data = raised(error, describe(error) + where_raised(error))
+    data = raised(error, describe(error) + ("" if isinstance(error, Failure) else where_raised(error)))
     return {**data, "type": type(error).__name__, "exhausted": exhausted}
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import re
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -22,6 +23,7 @@ _PASSED_OVER = frozenset(
     """.split()  # noqa: SIM905
 )
 _CONTAINERS = (dict, list, tuple, set, frozenset, deque)
+_WRAPPERS = (partial, type(cache(len)))
 
 
 class Memory:
@@ -44,7 +46,7 @@ class Memory:
     def holder_of(self, prompts: Iterable[Any]) -> str | None:
         """The name of what has kept one of the prompts. The agent's own object may not keep a part of one either."""
         said = {text for prompt in prompts for text in _texts_of(prompt)}
-        for name, text in self._texts(self._owner):
+        for name, text in self._texts(self._owner if self._follows_code else []):
             if text not in self._known and len(text) >= _SHORTEST_PART and any(_quotes(each, text) for each in said):
                 return name
         for name, text in self._texts(self._roots + self._owner):
@@ -73,6 +75,8 @@ class Memory:
             return _named(vars(value)) if self._follows_code and _is_users(value.__name__) else []
         if issubclass(kind, type):
             return _named(vars(value)) if _is_users(value.__module__) else []
+        if kind in _WRAPPERS:
+            return [(name, held) for held in gc.get_referents(value)]
         if kind is MethodType:
             return [(name, value.__self__), (name, value.__func__)]
         if kind is FunctionType:

@@ -90,7 +90,8 @@ class _Copier:
         if isinstance(value, Mapping):
             return {_key(key): self.copy(item, depth, objects) for key, item in list(value.items())}
         is_record = objects and hasattr(value, "_fields")
-        if (isinstance(value, list | tuple | set | frozenset | deque) and not is_record) or inspect.isgenerator(value):
+        is_spent = objects and inspect.isgenerator(value)  # a tool's is left for the agent to read
+        if is_spent or (isinstance(value, list | tuple | set | frozenset | deque) and not is_record):
             items = [self.copy(item, depth, objects) for item in list(value)]
             return tuple(items) if isinstance(value, tuple) else items
         return self._object(value, depth, objects) if objects else self.copy(_shown(value), depth, 0)

@@ -5,10 +5,8 @@ import contextlib
 import gc
 import importlib
 import io
-import os
 import pkgutil
 import sys
-import threading
 import traceback
 from typing import Any
 
@@ -20,7 +18,6 @@ from regate.datasets.support.locations import DEFAULT_WAREHOUSE, WAREHOUSE_VARIA
 EXIT_ERROR = 2
 EXIT_UNSCORED = 4
 EXIT_INTERRUPTED = 130
-_SECONDS_FOR_THREADS = 2
 HELP_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 
 warehouse_option = click.option(
@@ -62,40 +59,8 @@ class GuardedCommand(click.Command):
 class GuardedGroup(GuardedCommand, click.Group):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """The program's entry point. A caller that outlives the command uses `main`."""
-        os._exit = sudden = _SuddenExit()  # type: ignore[assignment]
-        try:
-            return self.main(*args, **kwargs)
-        except SystemExit as ending:
-            sudden.code = ending.code if isinstance(ending.code, int) else EXIT_ERROR
-            _exit_promptly(sudden.code)
-            raise
-
-
-class _SuddenExit:
-    """Stands in for `os._exit`, by which an agent in this process could give the gate's exit code."""
-
-    def __init__(self) -> None:
-        self._exit, self._process = os._exit, os.getpid()
-        self.code: int | None = None  # the command's own, once it has ended
-
-    def __call__(self, status: int) -> None:
-        if os.getpid() != self._process:  # a forked child
-            self._exit(status)
-        if self.code is None:
-            notice(f"Error: the agent or a library ended the process with os._exit({status}).")
-        self._exit(EXIT_ERROR if self.code is None else self.code)
-
-
-def _exit_promptly(code: int) -> None:
-    """Python waits for threads as it exits, and an agent may have left one that never ends."""
-    for stream in filter(None, (sys.stdout, sys.stderr)):
-        with contextlib.suppress(OSError, ValueError):
-            stream.flush()
-    deadline = threading.Timer(_SECONDS_FOR_THREADS, os._exit, [code])
-    deadline.daemon = True
-    deadline.start()
-    atexit.register(deadline.cancel)  # reached once the threads have ended, so that exit handlers get their time
-    atexit.register(gc.freeze)  # spares a last search for cycles, a tenth of a short command's time
+        atexit.register(gc.freeze)  # spares a last search for cycles, a tenth of a short command's time
+        return self.main(*args, **kwargs)
 
 
 def command_group(package: str, summary: str) -> click.Group:

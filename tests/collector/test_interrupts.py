@@ -86,7 +86,7 @@ def test_a_killed_run_resumes_from_its_journal():
 
 
 def test_a_run_does_not_resume_with_another_suite_or_agent():
-    agent = stopping_agent("raise KeyboardInterrupt")
+    agent = stopping_agent("os.kill(os.getppid(), 2); time.sleep(60)")
     run(agent, *ONE_BY_ONE, exit_code=130)
     other = f"{write_module('def agent(prompt): pass')}:agent"
     assert "the agent has changed" in run(other, "--resume", "last", exit_code=2).stderr

@@ -1,6 +1,5 @@
 import base64
 import json
-import os
 import random
 import string
 import time
@@ -51,7 +50,6 @@ def test_a_secret_that_the_agent_itself_loads_is_hidden(indent, exit_code):
     write_suite(GREETING)
     source = f"import os\n{indent}os.environ['LATE_TOKEN'] = 'fake-key-456'; raise KeyError('fake-key-456')"
     output = run_source(source, exit_code=exit_code).output
-    del os.environ["LATE_TOKEN"]
     assert REDACTED in output
     assert "fake-key-456" not in output
 

@@ -70,10 +70,11 @@ def test_each_trial_of_a_method_has_an_instance_of_its_own():
     assert [trial.response for trial in trials()] == ["one 0, two 1"] * 3
 
 
-@pytest.mark.parametrize(("parameters", "notices"), [("prompt", 1), ("prompt, fixtures", 0)])
-def test_fixtures_that_cannot_reach_the_agent_are_pointed_out(parameters, notices):
+@pytest.mark.parametrize(("parameters", "exit_code"), [("prompt", 2), ("prompt, fixtures", 0)])
+def test_fixtures_that_cannot_reach_the_agent_stop_the_run(parameters, exit_code):
     write_suite({**GREETING, "context": {"fixtures": {"stock": 2}}})
-    assert run_source(f"def agent({parameters}): return 'hello'").stderr.count("cannot reach it") == notices
+    result = run_source(f"def agent({parameters}): return 'hello'", exit_code=exit_code)
+    assert ("cannot be applied" in result.stderr) == bool(exit_code)
 
 
 def test_an_agent_can_be_named_by_its_file():
@@ -265,7 +266,7 @@ def test_a_thread_that_the_agent_leaves_running_does_not_hold_up_the_exit():
 @pytest.mark.parametrize(
     ("body", "code"),
     [
-        ("os._exit(0)", 2),
+        ("os._exit(7)", 0),
         ("atexit.register(os._exit, 0); raise InfrastructureError('busy')", 4),
         ("assert os.waitpid(os.fork() or os._exit(0), 0)[1] == 0; raise InfrastructureError('busy')", 4),
     ],
