@@ -43,6 +43,7 @@ class LiveTrial:
     output_tokens: int | None = None
     model_calls: list[ModelCall] = field(default_factory=list)
     unplaced_calls: int = 0  # model calls made while it ran that could be placed in no trial
+    unplaced_reason: str | None = None  # of the first
     only_asked: frozenset[str] = frozenset()  # the tools whose calls nothing but the model calls showed
     usage: tuple[Usage, ...] | None = None  # by model
     traced_usage: list[Usage] = field(default_factory=list)  # of each model call in its trace

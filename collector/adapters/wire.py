@@ -16,7 +16,7 @@ from regate.datasets.tool_names import covers
 from regate.warehouse.records import ToolCall, Usage
 
 _UNPLACED = (
-    "A model call could not be read, or placed in a trial, so tool calls may be missing from the record. "
+    "A model call could not be read, or placed in a trial{}, so tool calls may be missing from the record. "
     "Make each one over HTTP, in the trial's own task or thread or in one that it starts."
 )
 
@@ -102,7 +102,8 @@ def _unseen(attempt: LiveTrial, exchanges: Sequence[Exchange]) -> str | None:
     for exchange in exchanges:
         if not exchange.readable:
             return f"A response from {exchange.host} could not be read, so tool calls may be missing from the record."
-    return _UNPLACED if attempt.unplaced_calls else None
+    why = f" ({attempt.unplaced_reason})" if attempt.unplaced_reason else ""
+    return _UNPLACED.format(why) if attempt.unplaced_calls else None
 
 
 def _gap(exchanges: Sequence[Exchange], conversation: Conversation) -> str | None:

@@ -149,6 +149,7 @@ class _Reports:
             self.ending = fields
         elif kind == "unplaced_call":
             attempt.unplaced_calls += 1
+            attempt.unplaced_reason = attempt.unplaced_reason or fields["reason"]
         else:
             take_event(attempt.model_calls, kind, fields)
             if kind == "model_request":

@@ -48,6 +48,7 @@ evaluating: ContextVar[Evaluation | None] = ContextVar("regate_evaluating", defa
 """Set while an evaluator or a hook runs, whose model calls are not the agent's."""
 
 on_start: list[Callable[[RunningTrial], None]] = []
+on_end: list[Callable[[RunningTrial], None]] = []
 _in_flight: dict[RunningTrial, None] = {}
 
 
@@ -64,5 +65,7 @@ def in_flight(trial: RunningTrial) -> Iterator[None]:
             tell(trial)
         yield
     finally:
+        for tell in on_end:
+            tell(trial)
         current.reset(token)
         del _in_flight[trial]

@@ -26,7 +26,8 @@ import boto3, httpx2, os
 http, bedrock = httpx2.Client(base_url=os.environ["OPENAI_BASE_URL"]), boto3.client("bedrock-runtime")
 
 def chat(text, stream):
-    http.post("/chat/completions", json={"model": "m", "messages": [{"role": "user", "content": text}], "stream": stream})
+    messages = [{"role": "user", "content": text}]
+    http.post("/chat/completions", json={"model": "m", "messages": messages, "stream": stream})
 
 def converse(text, stream):
     request = {"modelId": "m", "messages": [{"role": "user", "content": [{"text": text}]}]}

@@ -91,8 +91,9 @@ def begin(method: str, url: str, headers: Headers, body: bytes, started: float |
     if kind is Kind.UNREADABLE:
         unseen(public_url(url), "regate cannot read this model API")
     elif (owner := placing.owner()) is None:
-        unseen(public_url(url), "a model was called from a thread or task that belongs to no one trial")
+        unseen(public_url(url), placing.SHARED)
     else:
+        placing.note_call(owner, public_url(url))
         return Call(owner, method, url, headers, body, started or time.time())
     return None
 

@@ -2,6 +2,7 @@
 
 Tasks inherit the trial from their creator. Here threads and executors are made to as well. What is inherited stops
 counting when that trial has ended, or when the thread or task takes work from a queue that another trial feeds.
+Work can be handed over in other ways too, so a thread or task that outlives its trial puts its earlier calls in doubt.
 """
 
 from __future__ import annotations
@@ -13,11 +14,15 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from regate.collector.worker import trials
 from regate.collector.worker.taps.patching import around
 
+SHARED = "a thread or task that several trials may share called a model"
+_Values = list[tuple[ContextVar[Any], Any]]
 _SEVERAL = object()
+_LAST_STEPS_SECONDS = 0.2
 
 
 class _Feed:
@@ -27,6 +32,10 @@ class _Feed:
 
 
 _feeds: ContextVar[tuple[_Feed, ...]] = ContextVar("regate_feeds", default=())
+_thread: ContextVar[threading.Thread | None] = ContextVar("regate_thread", default=None)
+"""The thread, if the code runs on what that inherited when it was started."""
+_callers: WeakKeyDictionary[trials.RunningTrial, dict[Any, str]] = WeakKeyDictionary()
+"""The threads and tasks that called a model for a trial while other trials ran, each with the address."""
 CARRIED: list[ContextVar[Any]] = [trials.current, trials.evaluating, _feeds]
 """Only regate's own variables cross into a thread: the agent's behave as they do in production."""
 
@@ -50,22 +59,55 @@ def _serves_others(claimed: object) -> bool:
     return any(feed.sender is not None and feed.sender is not claimed for feed in _feeds.get())
 
 
+def note_call(claimed: object, url: str) -> None:
+    if isinstance(claimed, trials.RunningTrial) and len(trials.running()) > 1:
+        for caller in filter(None, (_thread.get(), _task())):
+            _callers.setdefault(claimed, {})[caller] = url
+
+
+def _task() -> asyncio.Task[Any] | None:
+    try:
+        return asyncio.current_task()
+    except RuntimeError:  # no loop runs here
+        return None
+
+
+def _check_callers(ending: trials.RunningTrial) -> None:
+    for caller, url in _callers.pop(ending, {}).copy().items():
+        if _lives_on(caller):
+            for trial in trials.running():
+                trial.report("unplaced_call", url=url, reason=SHARED)
+            return
+
+
+def _lives_on(caller: Any) -> bool:
+    if caller in (_task(), threading.current_thread()):
+        return False
+    if isinstance(caller, threading.Thread):
+        caller.join(_LAST_STEPS_SECONDS)
+        return caller.is_alive()
+    awaited = getattr(caller, "_fut_waiter", None)
+    return not caller.done() and not getattr(caller, "_must_cancel", False) and not (awaited and awaited.cancelled())
+
+
 def install() -> None:
+    trials.on_end.append(_check_callers)
+
     @around(threading.Thread, "start")
     def start(original: Any, thread: Any) -> Any:
-        thread.run = carried(thread.run)
+        thread.run = carried(_carrying(thread.run, [(_thread, thread)]))
         return original(thread)
 
     @around(ThreadPoolExecutor, "submit")
     def submit(original: Any, pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         # The pool's threads, which start in here, belong to nobody. Each piece of work belongs to who submits it.
-        nobody = [(trials.current, None), (trials.evaluating, None), (_feeds, ())]
+        nobody: _Values = [(trials.current, None), (trials.evaluating, None), (_feeds, ())]
         return _carrying(original, nobody)(pool, carried(function), *args, **kwargs)
 
     class SimpleQueue(queue.SimpleQueue):  # type: ignore[type-arg]
         """The original is written in C, and cannot be changed."""
 
-    queue.SimpleQueue = SimpleQueue  # type: ignore[misc,assignment]
+    queue.SimpleQueue = SimpleQueue  # type: ignore[misc]
     for kind in (queue.Queue, SimpleQueue, asyncio.Queue):
         for name in ("put", "put_nowait"):
             around(kind, name)(_put)
@@ -75,10 +117,10 @@ def install() -> None:
 
 def carried(function: Callable[..., Any]) -> Callable[..., Any]:
     """The function, working for the caller's trial in whichever thread runs it."""
-    return _carrying(function, [(variable, variable.get()) for variable in CARRIED])
+    return _carrying(function, [(_thread, None), *((variable, variable.get()) for variable in CARRIED)])
 
 
-def _carrying(function: Callable[..., Any], values: list[tuple[ContextVar[Any], Any]]) -> Callable[..., Any]:
+def _carrying(function: Callable[..., Any], values: _Values) -> Callable[..., Any]:
     def run(*args: Any, **kwargs: Any) -> Any:
         tokens = [(variable, variable.set(value)) for variable, value in values]
         try:

@@ -159,3 +159,28 @@ def test_what_no_tap_can_read_makes_the_record_incomplete(tmp_path, model_server
         "beside a server",
     }
     assert b"hush" not in (tmp_path / "events").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "start",
+    ["threading.Thread(target=asyncio.run, args=[serve()], daemon=True).start()", "asyncio.create_task(serve())"],
+)
+def test_a_caller_that_outlives_its_trial_puts_its_calls_in_doubt(tmp_path, model_server, start):
+    code = f"""
+    work = []
+    async def serve():
+        while True:
+            if work:
+                ask(work[0])
+                work.clear()
+            await asyncio.sleep(0.01)
+    async def main():
+        with trial("b"), trial("a"):
+            kept = {start}
+            work.append("b")
+            while work:
+                await asyncio.sleep(0.01)
+    asyncio.run(main())
+    """
+    told = probe(tmp_path, model_server, code)
+    assert len(told["a"].unplaced) == len(told["b"].unplaced) == 1
