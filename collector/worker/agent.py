@@ -153,7 +153,8 @@ class _Trial:
         self._request.report(kind, **fields)
 
     def _holder(self) -> str | None:
-        return self._agent.memory.holder_of(prompt for each in self._agent.prompts.values() for prompt in each)
+        prompts = (prompt for each in self._agent.prompts.values() for prompt in each)
+        return frameworks.kept_in(self._running) or self._agent.memory.holder_of(prompts)
 
     def _ending(self) -> dict[str, Any]:
         ending: dict[str, Any] = {"seconds": self._request.in_calls, "takes_context": self._takes_context}

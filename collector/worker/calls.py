@@ -142,7 +142,7 @@ async def awaited(result: Any) -> Any:
             result = Yielded([piece async for piece in result]) if inspect.isasyncgen(result) else await result
         finally:
             if asked:
-                asked.in_calls = counted + max(asked.elapsed() - before, 0.0)  # a call within it counts once
+                asked.in_calls = max(asked.in_calls, counted + asked.elapsed() - before)  # a call in it counts once
     return result
 
 

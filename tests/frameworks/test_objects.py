@@ -98,7 +98,7 @@ def test_langgraph(play):
     assert play("silent", "the user's own words") == [""]
     assert play("asking", "refund me", "yes") == ["Sure?", "You said yes"]
     assert play("remembering", "a", "b") == ["[]", "['a']"]
-    assert "what another had put in the graph's store" in play("remembering", "c")
+    assert "another trial's conversation in InMemoryStore" in play("remembering", "c")
     assert play("routing", "a") == ["live a"]
     assert play.recorded == [("check_stock", {"sku": "a"}, "live a")]
     assert play("pooled", "b", fixtures=FIXED) == ["fixed"]
@@ -144,7 +144,7 @@ def test_strands_and_agentcore(play):
     converses(play, "method")
     assert play("function", "alone") == ["Results: . Heard: alone\n"]
     play("lazy", "secret")
-    assert "kept from one trial and used by another" in play("lazy", "hi")
+    assert "another trial's conversation in Agent.messages" in play("lazy", "hi")
     assert play.requests == []
 
     play.module = "runtime"

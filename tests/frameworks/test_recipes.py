@@ -112,3 +112,9 @@ def test_a_tool_loop_on_a_bare_client_that_returns_only_text_is_vetoed(python, m
         name, key = tools[n % 2]
         assert [(call.name, call.arguments) for call in found[f"s{n}"].tool_calls] == [(name, {key: str(n)})]
         assert [score.score for score in found[f"s{n}"].scores] == [1 - n % 2]
+
+
+def test_an_app_that_keeps_one_agent_as_on_agentcore_gets_a_process_for_each_trial(python, model_server):
+    write_suite(*({"id": name, "turns": [name, "again"], "required_concepts": [name]} for name in ("ann", "bob")))
+    run("runtime:remembering", "--python", python, "--trials", 1)
+    assert [trial.response.strip() for trial in trials()] == [f"Results: . Heard: {n} | again" for n in ("ann", "bob")]

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any, cast
 
 from regate.collector.worker.frameworks.holdings import holdings_of
 from regate.collector.worker.frameworks.interface import Ask, Framework, Streamed
-from regate.collector.worker.frameworks.sessions import Session, opened
+from regate.collector.worker.frameworks.sessions import Session, kept_in, opened
 from regate.datasets.support.errors import RegateError
 
 if TYPE_CHECKING:
     from regate.datasets.agents import Context
 
-__all__ = ["Streamed", "conversation_with", "is_framework_object", "may_read_pins", "session_around"]
+__all__ = ["Streamed", "conversation_with", "is_framework_object", "kept_in", "may_read_pins", "session_around"]
 
 # A module that shows that the agent uses the framework, and the module here that knows it.
 _KNOWN = {

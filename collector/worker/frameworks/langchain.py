@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from regate.collector.worker.frameworks import sessions
@@ -57,7 +57,8 @@ def _call(tool: Any, given: Any, call_id: str | None) -> Iterator[dict[str, Any]
     """It has a `result` already if the tool is not to run. A call without an id did not come from a model."""
     arguments = given if isinstance(given, dict) else dict(zip(tool.args, [given], strict=False))
     own, pinned = sessions.current(), sessions.pinned()
-    with own.context.recording(tool.name, arguments) if own and call_id is None else nullcontext({}) as record:
+    with ExitStack() as stack:
+        record = stack.enter_context(own.context.recording(tool.name, arguments)) if own and call_id is None else {}
         answer = pinned and pinned.answer(tool.name, arguments, recorded=call_id is None)
         call = {"result": _output(tool, answer, call_id)} if answer else {}
         yield call

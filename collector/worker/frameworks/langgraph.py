@@ -15,6 +15,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore, Item, PutOp
+from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 
 from regate.collector.worker import calls
@@ -65,6 +66,8 @@ class LangGraph(Framework):
         for item in (item for result in results for item in (result if isinstance(result, list) else [result])):
             writer = isinstance(item, Item) and self._writers.get((store, tuple(item.namespace), item.key))
             if session and writer and writer != own:
+                if isinstance(store, InMemoryStore):
+                    session.keep_apart("InMemoryStore")
                 session.refuse(
                     f"One trial read what another had put in the graph's store, under {item.namespace}. Put the "
                     "config's `user_id` in the namespace, or name a function that builds the graph with a new store."

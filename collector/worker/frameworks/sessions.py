@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 from weakref import WeakKeyDictionary
 
+from regate.collector.failures import AgentFailedError
 from regate.collector.worker import trials
 from regate.collector.worker.frameworks.holdings import Holdings, holdings_of
 from regate.collector.worker.taps import placing
@@ -44,7 +45,9 @@ class Session:
         """The scenario's context as a payload carries it."""
         self._agent, self._frameworks = agent, frameworks
         self._seen: set[str] = set()
-        self._refusal: RegateError | None = None
+        self._refusal: Exception | None = None
+        self.kept_in: str | None = None
+        """What this trial found to hold another's conversation."""
 
     @cached_property
     def holdings(self) -> Holdings:
@@ -112,6 +115,12 @@ class Session:
         self._refusal = self._refusal or RegateError(message)
         raise self._refusal
 
+    def keep_apart(self, holder: str) -> NoReturn:
+        """End the trial before it reads another's conversation. The parent repeats it in a process of its own."""
+        self.kept_in = holder
+        self._refusal = self._refusal or AgentFailedError(f"The agent keeps another trial's conversation in {holder}")
+        raise self._refusal
+
     def raise_refusal(self) -> None:
         if self._refusal:
             raise self._refusal from None
@@ -145,6 +154,11 @@ def opened(session: Session) -> Iterator[None]:
         session.raise_refusal()  # whatever the agent made of it
 
 
+def kept_in(trial: trials.RunningTrial) -> str | None:
+    session = _sessions.get(trial)
+    return session.kept_in if session else None
+
+
 def current() -> Session | None:
     """That of the trial that the calling code works for."""
     owner = placing.owner()
@@ -162,6 +176,6 @@ def pinned() -> Session | None:
         return None
     if inherited is None or inherited in running:  # what an ended trial left behind is no reason to stop the others
         for session in affected:
-            with suppress(RegateError):
+            with suppress(RegateError, AgentFailedError):
                 session.refuse(_NO_TRIAL)
     raise RegateError(_NO_TRIAL)

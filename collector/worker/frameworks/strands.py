@@ -56,10 +56,7 @@ class Strands(Framework):
     def _claim(self, original: Any, agent: Agent, /, *positional: Any, **named: Any) -> Any:
         session = sessions.current()
         if session and self._users.setdefault(agent, session.context.session_id) != session.context.session_id:
-            session.refuse(
-                f"The Strands agent {agent.name!r} was kept from one trial and used by another, conversation and all. "
-                "Build it at the top of its module, where it is reset between trials, or build one for each session."
-            )
+            session.keep_apart("Agent.messages")
         return original(agent, *positional, **named)
 
     def tool_names(self, session: Session) -> Iterable[str]:

@@ -9,6 +9,7 @@ import traceback
 import uuid
 from types import SimpleNamespace
 
+from regate.collector.failures import AgentFailedError
 from regate.collector.worker import frameworks, trials
 from regate.collector.worker.taps import placing
 from regate.datasets.agents import Context
@@ -38,7 +39,7 @@ async def main(answers):
     while line := await asyncio.to_thread(sys.stdin.readline):
         try:
             answer = await asyncio.create_task(play(**json.loads(line)))
-        except RegateError as error:
+        except (RegateError, AgentFailedError) as error:
             answer = {"replies": f"Refused: {error}"}
         except Exception:
             answer = {"crash": traceback.format_exc()}

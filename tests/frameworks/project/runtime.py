@@ -1,7 +1,7 @@
 from contextlib import asynccontextmanager
 
 from bedrock_agentcore import BedrockAgentCoreApp
-from with_strands import build
+from with_strands import build, lazy
 
 app = BedrockAgentCoreApp()
 conversations = {}
@@ -23,5 +23,7 @@ async def lifespan(app):
 
 plain = BedrockAgentCoreApp(lifespan=lifespan)
 plain.entrypoint(lambda payload, context: {"result": f"{context.request.state.greeting} {payload['prompt']}"})
+remembering = BedrockAgentCoreApp()
+remembering.entrypoint(lambda payload: lazy(payload["prompt"]))
 pinning = BedrockAgentCoreApp()
 pinning.entrypoint(lambda payload: payload["context"]["fixtures"])
