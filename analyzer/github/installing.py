@@ -6,11 +6,11 @@ from pathlib import Path
 from regate.collector.config import Config, interpreter_for
 from regate.datasets.support.errors import RegateError
 
-# Each of these tools runs apart and fills the active environment. The agent's Python may be too old for it.
+# Each of these tools runs apart, since the agent's Python may be too old for it.
 _TOOL = "uvx --python '>=3.11' --from"
 _BY_LOCK = {
-    "pdm.lock": f"{_TOOL} 'pdm>=2,<3' pdm sync",
-    "Pipfile.lock": f"{_TOOL} pipenv pipenv sync --dev",
+    "pdm.lock": f"{_TOOL} 'pdm>=2,<3' pdm export --without-hashes | uv pip install --requirements -",
+    "Pipfile.lock": f"{_TOOL} pipenv pipenv requirements --dev | uv pip install --requirements -",
     **{
         name: f"uv pip install --requirements {name}"
         for name in ("pylock.toml", "requirements.lock", "requirements.txt")
@@ -28,6 +28,8 @@ def install_command(root: Path) -> str | None:
     if Path("poetry.lock").is_file():
         in_place = not Path("src").is_dir() and b"packages" not in _pyproject()
         return f"{_TOOL} 'poetry>=2,<3' poetry install --no-interaction{' --no-root' if in_place else ''}"
+    if Path("pdm.lock").is_file() and b"[build-system]" in _pyproject():
+        return f"{_BY_LOCK['pdm.lock']} && uv pip install --no-deps --editable ."
     for name, command in _BY_LOCK.items():
         if Path(name).is_file():
             return command

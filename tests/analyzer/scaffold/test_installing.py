@@ -1,4 +1,4 @@
-"""The install steps, run for real. The lock has a release of click older than regate allows, which sharing would move."""
+"""The install steps, run for real. The lock has an older click than regate allows, which sharing would move."""
 
 import json
 import os
