@@ -2,31 +2,24 @@
 
 import asyncio
 import itertools
-import os
 import re
 import signal
 import socket
 import subprocess
-import sys
-import tempfile
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from regate.collector import worker
+from regate.collector.adapters.launching import launch
 from regate.collector.adapters.output import Output
-from regate.collector.ci.systems import log_hides_text
 from regate.collector.redaction.redactor import Redactor
 from regate.collector.worker.protocol import CALL_MARK, encoded, take_messages
-from regate.datasets.support.errors import RegateError
 
 OnEvent = Callable[[str, dict[str, Any]], Any]  # what it returns, unless None, is the answer to the event
 
-_BOOTSTRAP = Path(worker.__file__).with_name("bootstrap.py")
 _SECONDS_TO_ANSWER = 3  # for a process to say how a request stands, before it is taken to be frozen
 _SECONDS_TO_EXIT = 2
 _LEAST_WAIT = 0.05
@@ -63,40 +56,16 @@ class Process(asyncio.Protocol):
         self._received, self._unsent = bytearray(), bytearray()
         self._transport: asyncio.Transport | None = None
         self._gone = asyncio.Event()
-        self._child: subprocess.Popen[bytes] | None = None
-        self._channel, theirs = socket.socketpair()
-        if python:
-            with theirs:
-                self._spawn(python, theirs)
+        self._child = launch(python) if python else None
+        if self._child:
+            self._channel = self._child.channel
+            for stream in filter(None, (self._child.process.stdout, self._child.process.stderr)):
+                self._output.relay(stream)
         else:
             from regate.collector.worker.host import Host
 
+            self._channel, theirs = socket.socketpair()
             threading.Thread(target=Host(theirs).serve_in_parent, name="regate-worker", daemon=True).start()
-
-    def _spawn(self, python: Path, channel: socket.socket) -> None:
-        lifeline, self._lifeline = os.pipe()
-        self._crash_log = tempfile.TemporaryFile()  # noqa: SIM115
-        passed = (channel.fileno(), lifeline, self._crash_log.fileno())
-        # As if its environment were active, so that the programs that the agent starts are its own too.
-        path = os.environ.get("PATH", os.defpath)
-        path = path if str(python) == sys.executable else f"{python.parent}{os.pathsep}{path}"
-        try:
-            self._child = subprocess.Popen(
-                [python, "-u", _BOOTSTRAP, *map(str, passed)],
-                stdin=subprocess.DEVNULL,
-                # A CI job's log gets no standard output, where Strands prints every response.
-                stdout=subprocess.DEVNULL if log_hides_text() else subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                env={**os.environ, "PATH": path, "PYTHONIOENCODING": "utf-8:backslashreplace"},
-                pass_fds=passed,
-                start_new_session=True,  # Ctrl-C is the parent's to handle, and one signal ends all that it starts
-            )
-        except OSError as error:
-            raise RegateError(f"Cannot start the agent's Python, {python}: {error.strerror}.") from None
-        finally:
-            os.close(lifeline)
-        for stream in filter(None, (self._child.stdout, self._child.stderr)):
-            self._output.relay(stream)
 
     def show_output(self) -> None:
         self._output.release()
@@ -144,13 +113,7 @@ class Process(asyncio.Protocol):
             return
         self.ending = ending
         if self._child:
-            is_running = self._child.poll() is None
-            for group in _groups_under(self._child.pid) if is_running else [self._child.pid]:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(group, signal.SIGKILL)
-            self._child.wait()
-            os.close(self._lifeline)
-            self._crash_log.close()
+            self._child.kill()
             self._output.finish()
         if self._transport:
             self._transport.abort()
@@ -181,9 +144,9 @@ class Process(asyncio.Protocol):
         text, culprit = "The worker stopped answering", None
         if self._child:
             with suppress(subprocess.TimeoutExpired):
-                text = _how_it_ended(self._child.wait(_SECONDS_TO_EXIT))
-            self._crash_log.seek(0)
-            marked = re.search(rf" in {CALL_MARK}(\d+)", self._crash_log.read().decode(errors="replace"))
+                text = _how_it_ended(self._child.process.wait(_SECONDS_TO_EXIT))
+            self._child.crash_log.seek(0)
+            marked = re.search(rf" in {CALL_MARK}(\d+)", self._child.crash_log.read().decode(errors="replace"))
             culprit = self._requests.get(int(marked[1])) if marked else None
         self.end(Ending(text, culprit.owner) if culprit else self._unexplained(text))
 
@@ -238,19 +201,6 @@ class Process(asyncio.Protocol):
 def _settle(asked: _Request, kind: str, value: Any) -> None:
     if not asked.outcome.done():
         asked.outcome.set_result((kind, value))
-
-
-def _groups_under(leader: int) -> set[int]:
-    """Its own process group, and where /proc tells, those that its descendants have made, as MCP's client does."""
-    children = defaultdict(list)
-    for status in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError, ValueError):
-            parent, group = map(int, (status / "stat").read_bytes().rpartition(b")")[2].split()[1:3])
-            children[parent].append((int(status.name), group))
-    found = [(leader, leader)]
-    for process, _ in found:  # which grows
-        found += children.pop(process, [])
-    return {process for process, group in found if process == group}
 
 
 def _how_it_ended(code: int) -> str:

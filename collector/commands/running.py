@@ -34,7 +34,12 @@ def run_command(location: str, **given: Any) -> None:
       collector run suite.yaml --agent my_agent:answer
       collector run suite.yaml --agent http://localhost:8080/invocations --trials 5
     """
+    from regate.collector.adapters.launching import launched_early
     from regate.collector.config import load_config
+
+    if not given["resume"]:  # which may have only to store a run
+        click.get_current_context().with_resource(launched_early(load_config(), given["agent"], given["python"]))
+
     from regate.collector.running.collection import Options, open_collection, store_kept
     from regate.collector.running.console import missing_baseline, summary
     from regate.warehouse.runs.baselines import budget_stop

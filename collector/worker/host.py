@@ -205,6 +205,7 @@ def main(channel: int, lifeline: int, crash_log: int) -> None:
     _die_with_parent(lifeline)
     _log_crashes(crash_log)
     sys.addaudithook(_audit)
+    _operation("play")  # imported while the parent is still busy with its own start
     Host(connection, orphaned=lambda: os.killpg(0, signal.SIGKILL)).serve()
     gc.freeze()  # spares a last search for cycles
 
