@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from regate.collector.ci.systems import log_hides_text
 from regate.collector.config import Config, interpreter_for, is_agentcore
 from regate.datasets.support.errors import RegateError
 
@@ -34,8 +33,7 @@ class Launched:
             self.process = subprocess.Popen(
                 [python, "-u", _BOOTSTRAP, *map(str, passed)],
                 stdin=subprocess.DEVNULL,
-                # A CI job's log gets no standard output, where Strands prints every response.
-                stdout=subprocess.DEVNULL if log_hides_text() else subprocess.PIPE,
+                stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 env={**os.environ, "PATH": path, "PYTHONIOENCODING": "utf-8:backslashreplace"},
                 pass_fds=passed,

@@ -21,8 +21,9 @@ class Output:
         self._lock = threading.RLock()
         self._threads: list[threading.Thread] = []
 
-    def relay(self, stream: IO[bytes]) -> None:
-        self._threads.append(threading.Thread(target=self._read, args=(stream,), name="regate-output", daemon=True))
+    def relay(self, stream: IO[bytes] | None, *, is_shown: bool = True) -> None:
+        read = self._read if is_shown else _discard
+        self._threads.append(threading.Thread(target=read, args=(stream,), name="regate-output", daemon=True))
         self._threads[-1].start()
 
     def release(self) -> None:
@@ -56,3 +57,9 @@ class Output:
             elif data:
                 sys.stderr.write(self._redactor.text(data.decode(errors="replace")))
                 sys.stderr.flush()
+
+
+def _discard(stream: IO[bytes]) -> None:
+    with stream:
+        while os.read(stream.fileno(), 1 << 16):
+            pass

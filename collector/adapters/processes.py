@@ -15,6 +15,7 @@ from typing import Any
 
 from regate.collector.adapters.launching import launch
 from regate.collector.adapters.output import Output
+from regate.collector.ci.systems import log_hides_text
 from regate.collector.redaction.redactor import Redactor
 from regate.collector.worker.protocol import CALL_MARK, encoded, take_messages
 
@@ -59,8 +60,9 @@ class Process(asyncio.Protocol):
         self._child = launch(python) if python else None
         if self._child:
             self._channel = self._child.channel
-            for stream in filter(None, (self._child.process.stdout, self._child.process.stderr)):
-                self._output.relay(stream)
+            # A CI job's log gets no standard output, where Strands prints every response.
+            self._output.relay(self._child.process.stdout, is_shown=not log_hides_text())
+            self._output.relay(self._child.process.stderr)
         else:
             from regate.collector.worker.host import Host
 

@@ -32,6 +32,7 @@ from regate.datasets.suite import Scenario
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import Score, ToolCall, Trial
 
+_ROUNDS_TO_START = 3  # of the event loop, from a slot coming free until the next trial has been sent
 Scored = tuple[LiveTrial, Failure | None, tuple[Score, ...]]
 
 
@@ -117,6 +118,8 @@ class Runner:
     ) -> Scored:
         failure = obstacle or await self._invoke(attempt)
         release()
+        for _ in range(_ROUNDS_TO_START if self.agent.worker else 0):  # so that the worker is busy while this is scored
+            await asyncio.sleep(0)
         if not isinstance(failure, UnscoredError):
             try:
                 await self.agent.observe(attempt, failure)

@@ -45,12 +45,15 @@ class Memory:
 
     def holder_of(self, prompts: Iterable[Any]) -> str | None:
         """The name of what has kept one of the prompts. The agent's own object may not keep a part of one either."""
+        fresh = {text: name for name, text in self._texts(self._roots + self._owner) if text not in self._known}
+        if not fresh:
+            return None
         said = {text for prompt in prompts for text in _texts_of(prompt)}
-        for name, text in self._texts(self._owner if self._follows_code else []):
-            if text not in self._known and len(text) >= _SHORTEST_PART and any(_quotes(each, text) for each in said):
+        for text, name in fresh.items():
+            if any(_quotes(text, each) for each in said):
                 return name
-        for name, text in self._texts(self._roots + self._owner):
-            if text not in self._known and any(_quotes(text, each) for each in said):
+        for name, text in self._texts(self._owner if self._follows_code else []):
+            if text in fresh and len(text) >= _SHORTEST_PART and any(_quotes(each, text) for each in said):
                 return name
         return None
 

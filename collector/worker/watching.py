@@ -174,7 +174,7 @@ class Watch(ProjectFiles):
         """What the parent needs to resolve names as this interpreter does, whenever it has changed."""
         with self._describing:
             variables = os.environ._data.copy()  # type: ignore[attr-defined]  # decoding them is too slow for each trial
-            now = (len(sys.modules), sys.path[:], Path.cwd(), variables)
+            now = (len(sys.modules), sys.path[:], os.getcwd(), variables)  # noqa: PTH109
             if now == self._interpreter:
                 return
             self._interpreter = now
