@@ -255,7 +255,7 @@ def interpreter_for(config: Config) -> Path:
         if not (found := shutil.which(named)):
             raise RegateError(f"There is no Python at {named}. Mend --python, or `python` in {CONFIG_FILE}.")
         return Path(found).absolute()
-    for environment in map(Path, filter(None, (os.environ.get("VIRTUAL_ENV"), config.folder / ".venv"))):
+    for environment in map(Path, filter(None, (os.environ.get("VIRTUAL_ENV"), str(config.folder / ".venv")))):
         if (python := environment.absolute() / "bin" / "python").exists():
             return Path(sys.executable) if environment.samefile(sys.prefix) else python
     return Path(sys.executable)

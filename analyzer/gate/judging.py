@@ -53,7 +53,7 @@ def judge_case(warehouse: Warehouse, case: Case) -> Report:
         run.info.run_id for run in case.pool.runs if run.info.checkout != info.checkout and run.info.checkout
     ]:
         notes.append(f"Nothing that the agent uses has changed since run {listed(carried)}, whose trials still count.")
-    notes += _shared_files_changed(case)
+    notes += _measure_changed(case)
     if crashes := _crashes(case, evidence):
         deciding = explanations and explanations[0].cause == "crash" and not approvals
         reasons, notes = ([crashes, *reasons], notes) if deciding else (reasons, [crashes, *notes])
@@ -143,9 +143,11 @@ def _not_compared(evidence: Evidence) -> Iterator[str]:
         yield f"Without a score on main, so facing vetoes and floors only: {listed(names)}."
 
 
-def _shared_files_changed(case: Case) -> Iterator[str]:
+def _measure_changed(case: Case) -> Iterator[str]:
     outline, main = case.pool.outline, case.history.stored[0].outline if case.history.stored else None
     if outline and main:
+        if outline.hooks != main.hooks:
+            yield "The hooks differ from main's, and every score depends on them."
         changed = changed_between(outline.agent_uses, main.agent_uses)
         if files := sorted(file for file in {*outline.shared_files, *main.shared_files} if f"file:{file}" in changed):
             yield (

@@ -56,7 +56,7 @@ class FunctionEvaluator(EvaluatorAdapter):
         fields = {
             "scenario": attempt.scenario.model_dump(),
             "responses": attempt.responses,
-            "tool_calls": attempt.tool_calls and [call.model_dump() for call in attempt.tool_calls],
+            "tool_calls": None if attempt.tool_calls is None else [call.model_dump() for call in attempt.tool_calls],
             "trial": attempt.trial,
             "session_id": attempt.session_id,
         }

@@ -45,7 +45,7 @@ async def evaluate(
     reference: str, owner: str, options: dict[str, Any], attempt: dict[str, Any], state_key: str | None, has_hooks: bool
 ) -> dict[str, Any]:
     tool_calls = attempt["tool_calls"] and [Record(**call) for call in attempt["tool_calls"]]
-    fields = attempt | {"scenario": scenario_from(attempt["scenario"]), "tool_calls": tool_calls}
+    fields: dict[str, Any] = attempt | {"scenario": scenario_from(attempt["scenario"]), "tool_calls": tool_calls}
     if state_key is None:
         seen = (_WithoutState if has_hooks else Attempt)(**fields)
     else:

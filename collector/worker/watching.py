@@ -30,6 +30,7 @@ _SURVEYS = (*_IMPORTERS, "importlib.metadata", "importlib_metadata", "pkg_resour
 
 User = tuple[str, str, int]  # ("owner", name, 0), ("thread", file, 0), or ("line", file, number) during its import
 
+_environment = os.environ  # a hook may put a dictionary in its place
 _watch: "Watch | None" = None
 _imports: dict[str, list[dict[str, Any]]] = {}  # by module file, what was reported of its import
 _owner: ContextVar[str | None] = ContextVar("regate_owner", default=None)
@@ -168,12 +169,12 @@ class Watch(ProjectFiles):
 
     def _variable(self, frame: FrameType, name: str) -> None:
         if self._code_file(frame.f_code.co_filename) and _thread.copying != (id(frame), frame.f_lasti):
-            self._use(frame, "variable", name, os.environ.get)
+            self._use(frame, "variable", str.__str__(name), _environment.get)  # an enum cannot be sent
 
     def _describe(self, _frame: FrameType) -> None:
         """What the parent needs to resolve names as this interpreter does, whenever it has changed."""
         with self._describing:
-            variables = os.environ._data.copy()  # type: ignore[attr-defined]  # decoding them is too slow for each trial
+            variables = _environment._data.copy()  # type: ignore[attr-defined]  # decoding is too slow for each trial
             now = (len(sys.modules), sys.path[:], os.getcwd(), variables)  # noqa: PTH109
             if now == self._interpreter:
                 return
@@ -188,7 +189,7 @@ class Watch(ProjectFiles):
                 "files": [own for file in files if isinstance(file, str) and (own := self._code_file(file))],
                 "path": [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)],  # noqa: PTH100
                 "directory": str(Path.cwd()),
-                "environment": os.environ.copy(),
+                "environment": _environment.copy(),
             }
             calls.announce("used", user=None, what="interpreter", name="", value=value)
 
@@ -276,7 +277,7 @@ def _install() -> None:
         if event in _HANDLERS and calls.parents:
             _tell(_HANDLERS[event], sys._getframe().f_back, arguments)
 
-    plain: Any = type(os.environ)
+    plain: Any = type(_environment)
     get, iterate = plain.__getitem__, plain.__iter__
 
     def watched_get(self: Any, name: Any) -> Any:

@@ -79,8 +79,8 @@ def test_variables_count_without_their_secrets_and_ports(monkeypatch):
     for name, value in values.items():
         monkeypatch.setenv(name, value)
     found = uses("""
-        import os
-        MODEL = os.getenv('MODEL')
+        import enum, os
+        MODEL = os.getenv(enum.StrEnum('Setting', {'model': 'MODEL'}).model)
         def agent(prompt):
             dict(os.environ), {**os.environ}, os.environ.copy(), list(os.environ.items())
             os.environ['SHOP_KEY'], os.environ.get('SHOP_URL'), 'FLAG' in os.environ, os.getenv('SHOP_PORT')

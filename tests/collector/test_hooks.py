@@ -1,5 +1,6 @@
 """Set-up and teardown hooks, and checks of the state that a trial leaves."""
 
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,17 @@ from regate.collector.config import load_config
 from regate.collector.running.options import Options
 from regate.collector.running.rejudging import rejudge
 from regate.warehouse.store import Warehouse
-from tests.collector.project import GREETING, nothing_stored, numbered, run, scores, stored, trials, write_suite
+from tests.collector.project import (
+    COLLECTOR,
+    GREETING,
+    nothing_stored,
+    numbered,
+    run,
+    scores,
+    stored,
+    trials,
+    write_suite,
+)
 
 LOG = """
 import asyncio, contextlib, os, time
@@ -211,3 +222,23 @@ def test_a_stored_trial_has_no_state_to_judge():
     _, [trial] = rejudge(Warehouse(".regate"), load_config(), stored().ref, Options(suite="suite.json"), [], 1)
     assert live.score == 1
     assert [(score.status, score.fingerprint) for score in trial.scores] == [("unscored", live.fingerprint)]
+
+
+def test_the_gate_finds_a_run_with_hooks_and_sends_a_changed_hook_to_review():
+    def gate(stock, branch):
+        project(f"def each(): yield {stock}\n{AGENT}{CHECK}", trial="each")
+        Path("regate.toml").write_text('suite = "suite.json"\n' + Path("regate.toml").read_text())
+        git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.com"]
+        for step in (["checkout", "-B", branch], ["add", "-A"], ["commit", "--allow-empty", "-m", branch]):
+            subprocess.run([*git, *step], check=True, capture_output=True)
+        collect(trials=3)
+        command = [Path(COLLECTOR).with_name("analyzer"), "gate"]
+        return branch != "main" and subprocess.run(command, capture_output=True, text=True, check=False).stdout
+
+    subprocess.run(["git", "init", "-q"], check=True)
+    Path(".gitignore").write_text(".regate")
+    gate(1, "main")
+    assert "PASS" in gate(1, "same")
+    changed = gate(2, "other")
+    assert "REVIEW" in changed
+    assert "The hooks differ" in changed
