@@ -60,7 +60,8 @@ def test_every_command_is_documented():
     assert [path for name, command in PROGRAMS.items() for path in leaves(command, name) if path not in manual] == []
 
 
-@by_page
+# The frameworks' examples need the agent's environment, and run in tests/frameworks.
+@pytest.mark.parametrize("page", [page for page in PAGES if page.name != "frameworks.md"], ids=lambda page: page.name)
 def test_python_examples_run(page):
     Path("example.py").write_text("\n\n".join(blocks(page, "python")), "utf-8")
     done = subprocess.run([sys.executable, "example.py"], capture_output=True, text=True)

@@ -118,3 +118,13 @@ def test_an_app_that_keeps_one_agent_as_on_agentcore_gets_a_process_for_each_tri
     write_suite(*({"id": name, "turns": [name, "again"], "required_concepts": [name]} for name in ("ann", "bob")))
     run("runtime:remembering", "--python", python, "--trials", 1)
     assert [trial.response.strip() for trial in trials()] == [f"Results: . Heard: {n} | again" for n in ("ann", "bob")]
+
+
+def test_the_function_around_a_framework_has_memory_and_fixtures(python, model_server):
+    example = re.search(r"^## A function around.*?```python\n(.*?)```", PAGE, re.MULTILINE | re.DOTALL)[1]
+    Path("shop.py").write_text(f"{RECIPES['pydantic-ai']}Shop = dict\n{example}")
+    turns, pins = ["hi", 'call refund {"order": "1"}'], {"fixtures": {"refund": "fixed"}}
+    write_suite({"id": "a", "turns": turns, "context": pins, "required_tools": ["refund"]})
+    run("shop:answer", "--python", python, "--trials", 1)
+    assert trials()[0].response == f"Results: fixed. Heard: hi | {turns[1]}"
+    assert [call.name for call in trials()[0].tool_calls] == ["refund"]
