@@ -174,7 +174,7 @@ class _Reports:
         return add_model_calls(attempt, failure)
 
 
-def _add_trace(attempt: LiveTrial, ended: list[dict[str, Any]], still_open: list[dict[str, Any]]) -> str | None:
+def _add_trace(attempt: LiveTrial, ended: list[dict[str, Any]], still_open: list[dict[str, Any]]) -> object:
     """Gives the outage that its model's last spans show."""
     from regate.collector.traces.sessions import lasting_outage, read_session, traced_calls
 

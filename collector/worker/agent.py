@@ -10,7 +10,7 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 from regate.collector.worker import calls, frameworks, hooks, trials, watching
-from regate.collector.worker.calls import Request, Yielded
+from regate.collector.worker.calls import Errand, Yielded
 from regate.collector.worker.host import given
 from regate.collector.worker.loading import load_object, require_callable
 from regate.collector.worker.memory import Memory
@@ -78,7 +78,7 @@ async def play(
 
 
 class _Trial:
-    def __init__(self, agent: Loaded, request: Request, context: Context, pinned: dict[str, Any]) -> None:
+    def __init__(self, agent: Loaded, request: Errand, context: Context, pinned: dict[str, Any]) -> None:
         self._agent, self._request, self._context, self._pinned = agent, request, context, pinned
         self._running = trials.RunningTrial(context.session_id, context, self._report)
         self._captured: Any = None

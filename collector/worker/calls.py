@@ -21,7 +21,7 @@ from regate.collector.worker.protocol import CALL_MARK
 
 _MOST_THREADS = 4000  # the usual few would make trials queue
 
-request: contextvars.ContextVar[Request] = contextvars.ContextVar("regate_request")
+request: contextvars.ContextVar[Errand] = contextvars.ContextVar("regate_request")
 parents: list[Callable[..., None]] = []  # how to send to each; several only where the parent is this process
 
 
@@ -39,7 +39,7 @@ class Loop(asyncio.SelectorEventLoop):
     def __init__(self) -> None:
         super().__init__()
         self.set_default_executor(ThreadPoolExecutor(_MOST_THREADS))
-        self.holder: tuple[Request | None, float] | None = None  # whose code is running, and since when
+        self.holder: tuple[Errand | None, float] | None = None  # whose code is running, and since when
         self.held = 0.0  # by all requests together
 
     def call_soon(self, callback: Any, *args: Any, context: Any = None) -> asyncio.Handle:  # type: ignore[override]
@@ -62,7 +62,9 @@ def _run(function: Callable[..., Any], *args: Any) -> Any:
     return function(*args)
 
 
-class Request:
+class Errand:
+    """One request of the parent's, while it is being served."""
+
     def __init__(self, number: int, loop: Loop, send: Callable[..., None]) -> None:
         self.number, self.loop, self._send = number, loop, send
         self.marked = types.FunctionType(_run.__code__.replace(co_name=f"{CALL_MARK}{number}"), globals())

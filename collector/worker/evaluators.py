@@ -12,7 +12,7 @@ from regate.collector.failures import UnscoredError
 from regate.collector.worker import calls, hooks, watching
 from regate.collector.worker.definitions import definition_of
 from regate.collector.worker.loading import load_object
-from regate.collector.worker.scenarios import Record, scenario_from
+from regate.collector.worker.scenarios import Fields, scenario_from
 from regate.collector.worker.trials import Evaluation
 from regate.datasets.agents import Attempt
 from regate.datasets.support.errors import RegateError
@@ -44,7 +44,7 @@ def load(reference: str, folders: list[str], options: list[str]) -> dict[str, An
 async def evaluate(
     reference: str, owner: str, options: dict[str, Any], attempt: dict[str, Any], state_key: str | None, has_hooks: bool
 ) -> dict[str, Any]:
-    tool_calls = attempt["tool_calls"] and [Record(**call) for call in attempt["tool_calls"]]
+    tool_calls = attempt["tool_calls"] and [Fields(**call) for call in attempt["tool_calls"]]
     fields: dict[str, Any] = attempt | {"scenario": scenario_from(attempt["scenario"]), "tool_calls": tool_calls}
     if state_key is None:
         seen = (_WithoutState if has_hooks else Attempt)(**fields)

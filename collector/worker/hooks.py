@@ -34,7 +34,7 @@ class _Held:
         self._owner, self._function, self._arguments = owner, function, arguments
         self._evaluation = Evaluation(lambda *_, **__: None)
         self._half: asyncio.Future[BaseException | None] = loop.create_future()
-        self._released: asyncio.Future[calls.Request] = loop.create_future()
+        self._released: asyncio.Future[calls.Errand] = loop.create_future()
         self._task = loop.create_task(self._hold())
 
     async def finish_half(self) -> None:

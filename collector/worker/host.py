@@ -23,7 +23,7 @@ from typing import Any
 
 from regate.collector.failures import Failure, causes, describe, raised
 from regate.collector.worker import calls, taps
-from regate.collector.worker.calls import Loop, Request
+from regate.collector.worker.calls import Errand, Loop
 from regate.collector.worker.loading import where_raised
 from regate.collector.worker.protocol import Message, encoded, take_messages
 from regate.datasets.support.errors import RegateError
@@ -53,7 +53,7 @@ class Host:
     def __init__(self, channel: socket.socket, orphaned: Callable[[], None] = lambda: None) -> None:
         self._channel, self._orphaned = channel, orphaned
         self._loop = Loop()
-        self._requests: dict[int, Request] = {}
+        self._requests: dict[int, Errand] = {}
         self._off_loop: deque[Callable[[], None]] = deque()
         self._sending = threading.RLock()
         self._serving = True
@@ -103,7 +103,7 @@ class Host:
         """What the loop has to do about a message."""
         kind, number, *rest = message
         if kind == "ask":
-            asked = self._requests[number] = Request(number, self._loop, self.send)
+            asked = self._requests[number] = Errand(number, self._loop, self.send)
             return partial(contextvars.Context().run, self._begin, asked, *rest)
         if kind == "tell":
             return partial(self._tell, number, *rest)
@@ -135,7 +135,7 @@ class Host:
                 asked.last_words()
         return asked.stop()
 
-    def _begin(self, asked: Request, name: str, fields: dict[str, Any]) -> None:
+    def _begin(self, asked: Errand, name: str, fields: dict[str, Any]) -> None:
         calls.request.set(asked)
         try:
             operation, is_async = _operation(name)
@@ -148,7 +148,7 @@ class Host:
             self._off_loop.append(partial(contextvars.copy_context().run, self._run_plain, asked, operation, fields))
             self._loop.stop()
 
-    async def _run(self, asked: Request, operation: Callable[..., Any], fields: dict[str, Any]) -> None:
+    async def _run(self, asked: Errand, operation: Callable[..., Any], fields: dict[str, Any]) -> None:
         try:
             self._end(asked, "result", await operation(**fields))
         except GeneratorExit:
@@ -156,13 +156,13 @@ class Host:
         except BaseException as error:
             self._end(asked, "error", _error_data(error))
 
-    def _run_plain(self, asked: Request, operation: Callable[..., Any], fields: dict[str, Any]) -> None:
+    def _run_plain(self, asked: Errand, operation: Callable[..., Any], fields: dict[str, Any]) -> None:
         try:
             self._end(asked, "result", asked.marked(partial(operation, **fields)))
         except BaseException as error:
             self._end(asked, "error", _error_data(error))
 
-    def _end(self, asked: Request, kind: str, value: Any) -> None:
+    def _end(self, asked: Errand, kind: str, value: Any) -> None:
         if not asked.ended:
             self.send(kind, asked.number, value)
         self._requests.pop(asked.number, None)

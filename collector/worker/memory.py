@@ -58,7 +58,7 @@ class Memory:
         return None
 
     def _texts(self, roots: list[tuple[str, Any]], first: bool = False) -> Iterator[tuple[str, str]]:
-        waiting, seen = deque(roots), set()
+        waiting, seen = deque(roots), set[int]()
         while waiting and len(seen) < _MOST_OBJECTS:
             name, value = waiting.popleft()
             if type(value) is str:

@@ -16,16 +16,16 @@ from typing import Any
 # agent with its clients and keys.
 ATTRIBUTES = frozenset(
     """
-    action additional_kwargs answer args arguments automaticFunctionCallingHistory automatic_function_calling_history
-    call_id candidates chat_history choices chunk comment completion completion_tokens content contentBlockDelta
-    contentBlockIndex contentBlockStart content_block contents custom data delta error error_type event executableCode
-    executable_code explanation final_output function functionCall functionResponse function_call function_response
-    history id index input inputParameters inputTokens input_parameters input_tokens intermediate_steps
-    invalid_tool_calls is_error item kind message messages name new_items output outputTokens output_text output_tokens
-    parameters part_kind partial_json parts prompt prompt_tokens raw_item reason reasoning reply response result role
-    score start state status step text token tool toolCallId toolCalls toolName toolResult toolUse toolUseId
-    tool_call_chunks tool_call_id tool_calls tool_input tool_name tool_outputs tool_result tool_use_id type usage
-    usage_metadata
+    action additional_kwargs answer args arguments artifact automaticFunctionCallingHistory
+    automatic_function_calling_history call_id candidates chat_history choices chunk comment completion
+    completion_tokens content contentBlockDelta contentBlockIndex contentBlockStart content_block contents custom data
+    delta error error_type event executableCode executable_code explanation final_output function functionCall
+    functionResponse function_call function_call_arguments function_response history id index input inputParameters
+    inputTokens input_parameters input_tokens intermediate_steps invalid_tool_calls is_error item kind message messages
+    name new_items output outputTokens output_index output_text output_tokens parameters part_kind partial_json parts
+    prompt prompt_tokens raw_item reason reasoning reply response result role score start state status step text token
+    tool toolCallId toolCalls toolName toolResult toolUse toolUseId tool_call_chunks tool_call_id tool_calls tool_input
+    tool_name tool_outputs tool_result tool_use_id type usage usage_metadata
     """.split()  # noqa: SIM905
 )
 _SCALARS = (type(None), bool, int, float, str, bytes)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from typing import Any
 
 
-class Record(SimpleNamespace):
+class Fields(SimpleNamespace):
     def model_dump(self, **_: Any) -> dict[str, Any]:
         dumped: dict[str, Any] = json.loads(self.model_dump_json())
         return dumped
@@ -14,7 +14,7 @@ class Record(SimpleNamespace):
         return json.dumps(vars(self), default=vars)
 
 
-class ScenarioRecord(Record):
+class ScenarioFields(Fields):
     @property
     def prompt(self) -> Any:
         return self.turns[0].input
@@ -29,14 +29,14 @@ class ScenarioRecord(Record):
 
 
 def fixtures_from(dumped: Any) -> tuple[Any, ...]:
-    return tuple(Record(**{"arguments": {}, "result": None, "error": None, **fixture}) for fixture in dumped)
+    return tuple(Fields(**{"arguments": {}, "result": None, "error": None, **fixture}) for fixture in dumped)
 
 
 def scenario_from(dumped: dict[str, Any]) -> Any:
     """From `Scenario.model_dump()`."""
-    scenario = ScenarioRecord(**dumped)
-    scenario.turns = tuple(Record(**turn) for turn in scenario.turns)
-    scenario.context = Record(**{**scenario.context, "fixtures": fixtures_from(scenario.context["fixtures"])})
+    scenario = ScenarioFields(**dumped)
+    scenario.turns = tuple(Fields(**turn) for turn in scenario.turns)
+    scenario.context = Fields(**{**scenario.context, "fixtures": fixtures_from(scenario.context["fixtures"])})
     if scenario.expected_trajectory is not None:
-        scenario.expected_trajectory = tuple(Record(**call) for call in scenario.expected_trajectory)
+        scenario.expected_trajectory = tuple(Fields(**call) for call in scenario.expected_trajectory)
     return scenario
