@@ -1,8 +1,10 @@
 """The worker: an environment without regate, and what one trial can do to another."""
 
+import asyncio
 import os
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -265,3 +267,20 @@ def test_a_conversation_that_reaches_the_model_through_a_file_stops_the_run_but_
     """
     stderr = run_source(source, "--trials", 1, "--concurrency", 1, exit_code=exit_code).stderr
     assert ("the conversation of a trial of" in stderr) == ("a process of its own" in stderr) == keeps
+
+
+def test_a_function_handed_over_that_blocks_its_loop_times_out_alone():
+    let_go = threading.Event()
+
+    async def agent(prompt):
+        await asyncio.sleep(0.05)
+        if prompt == "1":
+            let_go.wait(30)
+        await asyncio.sleep(0.05)
+        return "hello"
+
+    write_suite(*numbered(3))
+    Path("regate.toml").write_text("timeout = 1")
+    run_suite("suite.json", agent, trials=1)
+    let_go.set()
+    assert statuses() == ["scored", "agent_failed", "scored"]
