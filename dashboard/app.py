@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from regate.analyzer.reports.html.markup import stylesheet
 from regate.dashboard import lookups
 from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import Site, View, fitting, remembered
@@ -160,7 +161,7 @@ def _welcome(site: Site) -> None:
 @cache
 def _head(login: bool, signed_in: bool) -> str:
     script = asset("links.js") + (asset("return.js").replace("SIGNED_IN", str(signed_in).lower()) if login else "")
-    return f"<div><style>{asset('style.css')}</style><script>{script}</script></div>"
+    return f"<div><style>{stylesheet()}</style><script>{script}</script></div>"
 
 
 @cache

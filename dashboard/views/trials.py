@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from regate.analyzer.gate.explanation import explain, fell_short, usual_scores
 from regate.analyzer.gate.judging import USUAL_TRIALS
 from regate.analyzer.gate.report import ToolPath
+from regate.analyzer.reports.html import differences
 from regate.analyzer.rules.verdict import ScenarioChange
 from regate.dashboard.site import Site, remembered
-from regate.dashboard.ui import differences
 from regate.dashboard.ui.controls import Place
 from regate.dashboard.ui.markup import LONGEST_TEXT, clipped, render
 from regate.warehouse.records import RunRef, Score, Trial

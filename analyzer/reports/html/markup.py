@@ -1,24 +1,19 @@
-"""The one way that text reaches a page: through a template, which escapes it.
-
-Streamlit reads most of its own labels and messages as Markdown, so they are given fixed words only.
-"""
+"""The templates' environment, which escapes all text, and the filters that they use."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cache
 from importlib.resources import files
 from itertools import zip_longest
-from typing import Any
+from typing import Any, Protocol
 
-import streamlit as st
-from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 
 from regate.analyzer.reports import phrases
-from regate.dashboard.site import View
-from regate.dashboard.ui import differences
+from regate.analyzer.reports.html import differences
 from regate.datasets.support.wording import counted, listed
 from regate.warehouse.records import Code
 
@@ -27,33 +22,41 @@ LONGEST_HEADLINE = 120
 LONGEST_TEXT = 20_000  # of one response, reason or result; downloads hold the rest
 
 
-def render(template: str, view: View | None = None, /, **values: Any) -> str:
-    return _templates.get_template(f"{template}.html.jinja").render(view=view, **values)
+class Viewer(Protocol):
+    """Whoever looks at a page of the dashboard. A page that is sent as a file has none, and so no links."""
+
+    @property
+    def zone(self) -> tzinfo: ...
 
 
-def show(template: str, view: View | None = None, /, **values: Any) -> None:
-    st.html(render(template, view, **values))
-
-
-def message(text: str, tone: str = "plain") -> None:
-    show("message", text=text, tone=tone)
-
-
-def heading(title: str, hint: str = "") -> None:
-    show("heading", title=title, hint=hint)
+def environment(*packages: str) -> Environment:
+    """With the templates of those packages beside the shared ones."""
+    templates = Environment(
+        loader=ChoiceLoader([PackageLoader(name) for name in (*packages, __package__)]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.globals["phrases"] = phrases
+    templates.filters |= _FILTERS
+    return templates
 
 
 @cache
-def asset(name: str) -> str:
-    return files("regate.dashboard.ui").joinpath(name).read_text(encoding="utf-8")
+def stylesheet() -> str:
+    return files(__package__).joinpath("style.css").read_text(encoding="utf-8")
 
 
-def day(moment: datetime, view: View) -> str:
+def day(moment: datetime, view: Viewer) -> str:
     local = moment.astimezone(view.zone)
     return f"{local.day} {local:%b}" + ("" if abs(datetime.now(UTC) - moment) < RECENT else f" {local.year}")
 
 
-def day_and_time(moment: datetime, view: View) -> str:
+def day_and_time(moment: datetime, view: Viewer | None) -> str:
+    if view is None:
+        return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
     return f"{day(moment, view)}, {moment.astimezone(view.zone):%H:%M}"
 
 
@@ -113,16 +116,7 @@ def _day_and_time(context: Context, moment: datetime) -> str:
     return day_and_time(moment, context["view"])
 
 
-_templates = Environment(
-    loader=PackageLoader("regate.dashboard"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-_templates.globals["phrases"] = phrases
-_templates.filters |= {
+_FILTERS: dict[str, Any] = {
     "day": _day,
     "when": _day_and_time,
     "share": phrases.score,

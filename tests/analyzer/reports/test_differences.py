@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regate.dashboard.ui.differences import aligned, marked
+from regate.analyzer.reports.html.differences import aligned, marked
 from regate.warehouse.records import ToolCall
 
 CALLS = st.lists(st.builds(ToolCall, name=st.sampled_from("abc"), arguments=st.sampled_from([None, {"n": 1}, "x"])))

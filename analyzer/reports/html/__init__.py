@@ -1,0 +1,1 @@
+"""The templates and styles that the dashboard shares with `analyzer gate --html`."""
