@@ -194,10 +194,7 @@ class Process(asyncio.Protocol):
             _settle(asked, "timeout", text)
             if finding == "stopped" or (finding == "spread" and self.holds_hooks):
                 return
-            if self._child:
-                self.end(Ending(text, asked.owner))
-            else:
-                self._loop.call_later(_LEAST_WAIT, self.end, Ending(text, asked.owner))
+            self.end(Ending(text, asked.owner))
 
 
 def _settle(asked: _Request, kind: str, value: Any) -> None:
