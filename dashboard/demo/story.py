@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from random import Random
 from typing import Any
 
@@ -51,7 +52,7 @@ class SimulatedAgent(FunctionAgent):
     """The bookshop agent, with a simulated model's latency and price."""
 
     def __init__(self, behaviour: Behaviour, seed: str) -> None:
-        super().__init__(self._answer, "simulated bookshop agent")
+        super().__init__(partial(_answer, behaviour, seed), "simulated bookshop agent")
         self._behaviour, self._seed = behaviour, seed
 
     async def invoke(self, attempt: interface.LiveTrial) -> None:
@@ -65,12 +66,13 @@ class SimulatedAgent(FunctionAgent):
         tokens = attempt.input_tokens + (attempt.output_tokens or 0)
         attempt.cost_usd = tokens * DOLLARS_PER_TOKEN
 
-    async def _answer(self, prompt: str, context: Context) -> dict[str, Any]:
-        changes, name = self._behaviour.changes, context.scenario_id
-        slips = {**FLAKY, **self._behaviour.slips}.get(name, USUAL_SLIPS)
-        if name in self._behaviour.stumbles:
-            slips = float(context.trial < self._behaviour.stumbles[name])
-        return make_agent(changes.get(name, changes.get("*")), self._seed, slips)(prompt, context)
+
+async def _answer(behaviour: Behaviour, seed: str, prompt: str, context: Context) -> dict[str, Any]:
+    changes, name = behaviour.changes, context.scenario_id
+    slips = {**FLAKY, **behaviour.slips}.get(name, USUAL_SLIPS)
+    if name in behaviour.stumbles:
+        slips = float(context.trial < behaviour.stumbles[name])
+    return make_agent(changes.get(name, changes.get("*")), seed, slips)(prompt, context)
 
 
 def simulated_tone(attempt: Attempt) -> tuple[int, str]:
