@@ -9,7 +9,7 @@ from regate.collector.messages.blame import blamed
 from regate.collector.messages.conversation import Asked, Conversation, is_answer_tool
 from regate.collector.messages.model_calls import ModelCall
 from regate.collector.messages.record import Completeness, overlaid
-from regate.collector.messages.responses import Exchange, read_exchanges
+from regate.collector.messages.responses import ModelExchange, read_exchanges
 from regate.collector.messages.usage import total
 from regate.datasets.scenario import Scenario
 from regate.datasets.tool_names import covers
@@ -35,7 +35,7 @@ def usage_of(calls: Iterable[ModelCall]) -> tuple[Usage, ...]:
     return _usage(read_exchanges(calls))
 
 
-def _usage(exchanges: Iterable[Exchange]) -> tuple[Usage, ...]:
+def _usage(exchanges: Iterable[ModelExchange]) -> tuple[Usage, ...]:
     by_model = defaultdict(list)
     for exchange in exchanges:
         if exchange.accepted:
@@ -54,7 +54,7 @@ def _usage(exchanges: Iterable[Exchange]) -> tuple[Usage, ...]:
     )
 
 
-def _add_usage(attempt: LiveTrial, exchanges: Sequence[Exchange]) -> None:
+def _add_usage(attempt: LiveTrial, exchanges: Sequence[ModelExchange]) -> None:
     attempt.usage = (*_usage(exchanges), *([Usage()] if attempt.unplaced_calls else []))
     tokens = [exchange.tokens for exchange in exchanges if exchange.accepted]
     unplaced = [None] if attempt.unplaced_calls else []
@@ -69,7 +69,7 @@ def _count(counts: Sequence[int | None], reported: int | None) -> int | None:
     return reported if reported and reported > sum(filter(None, counts)) else None
 
 
-def _add_tool_calls(attempt: LiveTrial, exchanges: Sequence[Exchange]) -> None:
+def _add_tool_calls(attempt: LiveTrial, exchanges: Sequence[ModelExchange]) -> None:
     scenario, conversation = attempt.scenario, Conversation(exchanges)
     asked = [each for each in conversation.asked if _reached_the_agent(each, exchanges, scenario)]
     calls = [
@@ -97,7 +97,7 @@ def _add_tool_calls(attempt: LiveTrial, exchanges: Sequence[Exchange]) -> None:
     attempt.tool_calls = calls
 
 
-def _unseen(attempt: LiveTrial, exchanges: Sequence[Exchange]) -> str | None:
+def _unseen(attempt: LiveTrial, exchanges: Sequence[ModelExchange]) -> str | None:
     """A model call of which nothing is known. It may be a sub-agent's, which the reply would not show either."""
     for exchange in exchanges:
         if not exchange.readable:
@@ -106,7 +106,7 @@ def _unseen(attempt: LiveTrial, exchanges: Sequence[Exchange]) -> str | None:
     return _UNPLACED.format(why) if attempt.unplaced_calls else None
 
 
-def _gap(exchanges: Sequence[Exchange], conversation: Conversation) -> str | None:
+def _gap(exchanges: Sequence[ModelExchange], conversation: Conversation) -> str | None:
     """What the agent's own complete account makes up for."""
     for exchange in exchanges:
         is_open = exchange.call.ended is None or (exchange.accepted and not exchange.finished)
@@ -117,7 +117,7 @@ def _gap(exchanges: Sequence[Exchange], conversation: Conversation) -> str | Non
     return None
 
 
-def _calls_tools_by_api(exchanges: Sequence[Exchange], asked: Sequence[Asked]) -> bool:
+def _calls_tools_by_api(exchanges: Sequence[ModelExchange], asked: Sequence[Asked]) -> bool:
     """An agent that offers its model no tool may read calls out of its text, or choose them in code."""
     offered = (tool for exchange in exchanges for tool in exchange.request.tools.items())
     names = {name for name, description in offered if is_answer_tool(name, description)}
@@ -125,14 +125,14 @@ def _calls_tools_by_api(exchanges: Sequence[Exchange], asked: Sequence[Asked]) -
     return any(name not in names for name in seen)
 
 
-def _reached_the_agent(asked: Asked, exchanges: Sequence[Exchange], scenario: Scenario) -> bool:
+def _reached_the_agent(asked: Asked, exchanges: Sequence[ModelExchange], scenario: Scenario) -> bool:
     """A response that broke off and was asked for again was thrown away. A forbidden call counts even there."""
     exchange = asked.exchange
     is_kept = asked.answered or exchange.finished or scenario.forbids(asked.call.name or "")
     return is_kept or not _was_retried(exchange, exchanges)
 
 
-def _was_retried(exchange: Exchange, exchanges: Sequence[Exchange]) -> bool:
+def _was_retried(exchange: ModelExchange, exchanges: Sequence[ModelExchange]) -> bool:
     return any(each.finished and each.follows(exchange) and each.asks_the_same(exchange) for each in exchanges)
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from regate.collector.failures import AgentFailedError, Failure, InfrastructureError, ProviderError, UnscoredError
-from regate.collector.messages.responses import Exchange
+from regate.collector.messages.responses import ModelExchange
 from regate.datasets.support.errors import RegateError
 
 
-def blamed(exchanges: Sequence[Exchange], failure: Failure | None) -> Failure | None:
+def blamed(exchanges: Sequence[ModelExchange], failure: Failure | None) -> Failure | None:
     """The trial's `failure`, corrected. A refused key stops the run."""
     if not exchanges or (failure is not None and failure.basis == "declared"):
         return failure
@@ -34,17 +34,17 @@ def blamed(exchanges: Sequence[Exchange], failure: Failure | None) -> Failure | 
     return failure
 
 
-def _got_past(failed: Exchange, exchanges: Sequence[Exchange]) -> bool:
+def _got_past(failed: ModelExchange, exchanges: Sequence[ModelExchange]) -> bool:
     return any(_was_answered(each) and each.follows(failed) and each.asks_the_same(failed) for each in exchanges)
 
 
-def _was_answered(exchange: Exchange) -> bool:
+def _was_answered(exchange: ModelExchange) -> bool:
     """A provider that rejects the request itself is up."""
     error = exchange.error
     return exchange.accepted if error is None else error.kind is AgentFailedError and not error.refuses_credentials
 
 
-def _told(exchange: Exchange, error: ProviderError) -> str:
+def _told(exchange: ModelExchange, error: ProviderError) -> str:
     what = {None: "failed to answer", 200: "reported an error"}.get(error.status, f"answered HTTP {error.status}")
     code = f" {error.codes[0]}" if error.codes else ""
     model = f" for {exchange.model}" if exchange.model else ""

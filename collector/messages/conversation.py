@@ -7,7 +7,7 @@ from typing import Any
 
 from regate.collector.messages.parts import Call, Result, listed, parts_of
 from regate.collector.messages.record import paired, tool_call
-from regate.collector.messages.responses import Exchange
+from regate.collector.messages.responses import ModelExchange
 from regate.collector.messages.values import as_text, first_at, parsed
 from regate.warehouse.records import ToolCall
 
@@ -30,7 +30,7 @@ class Asked:
     """A tool call, and the model call that showed it."""
 
     call: Call
-    exchange: Exchange
+    exchange: ModelExchange
     step: int
     answered: bool = False
 
@@ -60,7 +60,7 @@ def is_answer_tool(name: str, description: str) -> bool:
 class Conversation:
     """Its sub-agents' too, whose calls come between the call that began them and the next."""
 
-    def __init__(self, exchanges: Sequence[Exchange]) -> None:
+    def __init__(self, exchanges: Sequence[ModelExchange]) -> None:
         self.asked: list[Asked] = []
         self.has_stray_result = False  # of a call that was seen nowhere
         self._parts: dict[str, list[Call | Result]] = {}  # each request repeats the messages of the one before
@@ -69,7 +69,7 @@ class Conversation:
             step = self._next_step(exchange)
             self.asked += [Asked(_decoded(call), exchange, step, call.hosted) for call in exchange.calls]
 
-    def _read_history(self, exchange: Exchange) -> None:
+    def _read_history(self, exchange: ModelExchange) -> None:
         """Before the prompt, a call that no response made is an example. After it, the agent made it by other means."""
         start = exchange.request.after_prompt
         found, _ = paired(map(self._parts_of, exchange.request.messages))
@@ -91,7 +91,7 @@ class Conversation:
             self._parts[key] = list(parts_of(message))
         return self._parts[key]
 
-    def _next_step(self, exchange: Exchange) -> int:
+    def _next_step(self, exchange: ModelExchange) -> int:
         return 1 + max((each.step for each in self.asked if each.exchange.call.turn == exchange.call.turn), default=-1)
 
 

@@ -14,7 +14,7 @@ _FREE_CHOICES = ("auto", "none", "validated", "mode_unspecified")
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class ModelRequest:
     model: str | None
     messages: list[Any]
     tools: dict[str, str]  # the description of each
@@ -30,7 +30,7 @@ class Request:
         return words_of(self.messages[start - 1]) if (start := self.after_prompt) else ""
 
 
-def read_request(call: ModelCall) -> Request:
+def read_request(call: ModelCall) -> ModelRequest:
     body = parsed(call.body.decode(errors="replace"))
     in_path = _MODEL_IN_PATH.search(urlsplit(call.url).path)
     model = unquote(next(filter(None, in_path.groups()))) if in_path else value_at(body, "model")
@@ -41,7 +41,7 @@ def read_request(call: ModelCall) -> Request:
         for tool in offered
         for each in listed(first_at(tool, "functionDeclarations", "function_declarations")) or [tool]
     ]
-    return Request(
+    return ModelRequest(
         model if isinstance(model, str) else None,
         [{"role": "user", "content": messages}] if isinstance(messages, str) else listed(messages),
         {str(first_at(tool, "name", "type")): str(value_at(tool, "description") or "") for tool in tools},

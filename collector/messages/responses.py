@@ -12,7 +12,7 @@ from regate.collector.messages.framing import aws_events, json_lines, server_eve
 from regate.collector.messages.model_calls import ModelCall
 from regate.collector.messages.parts import Call, listed, parts_of
 from regate.collector.messages.record import paired
-from regate.collector.messages.requests import Request, read_request
+from regate.collector.messages.requests import ModelRequest, read_request
 from regate.collector.messages.streams import joined_fragments
 from regate.collector.messages.usage import Tokens, tokens_of
 from regate.collector.messages.values import first_at, parsed, value_at
@@ -33,11 +33,11 @@ _LONGEST_MESSAGE = 500  # a longer one is left out: cut short, a secret in it wo
 
 
 @dataclass(frozen=True, slots=True)
-class Exchange:
+class ModelExchange:
     """A model call, read."""
 
     call: ModelCall
-    request: Request
+    request: ModelRequest
     model: str | None
     calls: list[Call] = field(default_factory=list)
     tokens: Tokens = field(default_factory=Tokens)
@@ -54,13 +54,13 @@ class Exchange:
     def accepted(self) -> bool:
         return self.call.status is not None and 200 <= self.call.status < 300
 
-    def follows(self, other: "Exchange") -> bool:
+    def follows(self, other: "ModelExchange") -> bool:
         ended = other.call.ended
         return (
             self is not other and self.call.turn == other.call.turn and ended is not None and self.call.started >= ended
         )
 
-    def asks_the_same(self, other: "Exchange") -> bool:
+    def asks_the_same(self, other: "ModelExchange") -> bool:
         """Whether one is a retry of the other, or falls back from it to another model."""
         mine, theirs = self.request, other.request
         if self.call.body == other.call.body:
@@ -70,16 +70,16 @@ class Exchange:
         return mine.prompt == theirs.prompt or (mine.model, mine.messages[:1]) == (theirs.model, theirs.messages[:1])
 
 
-def read_exchanges(calls: Iterable[ModelCall]) -> list[Exchange]:
+def read_exchanges(calls: Iterable[ModelCall]) -> list[ModelExchange]:
     """In the order in which they began."""
     return [_exchange(call) for call in sorted(calls, key=lambda call: call.started)]
 
 
-def _exchange(call: ModelCall) -> Exchange:
+def _exchange(call: ModelCall) -> ModelExchange:
     request = read_request(call)
     headers = {name.lower(): value for name, value in call.response_headers.items()}
     events, streamed = _events(call.response_body, headers.get("content-type", ""))
-    exchange = Exchange(call, request, request.model)
+    exchange = ModelExchange(call, request, request.model)
     if not exchange.accepted:
         return replace(exchange, error=_refusal(call, events, headers))
     if not call.complete and events and isinstance(events[-1], str):  # cut within an event, which nobody could read
@@ -98,7 +98,7 @@ def _exchange(call: ModelCall) -> Exchange:
         filter(None, (first_at(e, "model", "modelVersion", "message.model", "response.model") for e in events)), None
     )
     on_bedrock = "/model/" in call.url  # whose own id says which price applies
-    return Exchange(
+    return ModelExchange(
         call,
         request,
         named if isinstance(named, str) and not on_bedrock else request.model,

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from regate.collector.worker.frameworks.holdings import holdings_of
 from regate.collector.worker.frameworks.interface import Ask, Framework, Streamed
-from regate.collector.worker.frameworks.sessions import Session, kept_in, opened
+from regate.collector.worker.frameworks.sessions import AgentSession, kept_in, opened
 from regate.datasets.support.errors import RegateError
 
 if TYPE_CHECKING:
@@ -91,9 +91,9 @@ async def _conversation(
 
 
 @asynccontextmanager
-async def _session(agent: object, context: Context, applies_pins: bool) -> AsyncIterator[Session]:
+async def _session(agent: object, context: Context, applies_pins: bool) -> AsyncIterator[AgentSession]:
     frameworks = _in_use()
-    session = Session(agent, context, frameworks, applies_pins)
+    session = AgentSession(agent, context, frameworks, applies_pins)
     with opened(session):
         async with AsyncExitStack() as held:
             for framework in frameworks:

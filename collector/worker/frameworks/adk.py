@@ -17,7 +17,7 @@ from google.genai import types
 from regate.collector.failures import AgentFailedError
 from regate.collector.worker.frameworks import sessions
 from regate.collector.worker.frameworks.interface import Ask, Framework, text_of
-from regate.collector.worker.frameworks.sessions import Session
+from regate.collector.worker.frameworks.sessions import AgentSession
 from regate.collector.worker.taps.patching import around_async
 
 # How ADK itself hands over, ends a loop or a task, and asks for structured output.
@@ -29,7 +29,7 @@ class Adk(Framework):
     agents = (BaseAgent, App, Runner)
 
     @asynccontextmanager
-    async def conversation(self, agent: Any, session: Session) -> AsyncIterator[Ask]:
+    async def conversation(self, agent: Any, session: AgentSession) -> AsyncIterator[Ask]:
         runner = agent
         if not isinstance(agent, Runner):
             runner = InMemoryRunner(app=agent) if isinstance(agent, App) else InMemoryRunner(agent)
@@ -51,7 +51,7 @@ class Adk(Framework):
 
         yield ask
 
-    def tool_names(self, session: Session) -> Iterable[str]:
+    def tool_names(self, session: AgentSession) -> Iterable[str]:
         held = [tool for agent in session.holdings.of(LlmAgent) for tool in agent.tools]
         # A tool that the provider runs has no `run_async` of its own.
         own = [tool.name for tool in session.holdings.of(BaseTool) if type(tool).run_async is not BaseTool.run_async]
@@ -66,7 +66,7 @@ class Adk(Framework):
             return await original(*positional, **named)
 
 
-def _pin(request: Any, session: Session) -> None:
+def _pin(request: Any, session: AgentSession) -> None:
     groups = [group for group in request.config.tools or () if isinstance(group, types.Tool)]
     hosted = {kind for group in groups for kind, value in group if value is not None} - {"function_declarations"}
     allowed = _PLUMBING | session.offer(request.tools_dict.keys() - _PLUMBING - hosted, hosted)
@@ -84,7 +84,7 @@ def _pin(request: Any, session: Session) -> None:
     request.config.tools = kept or None
 
 
-def _answered(tool: Any, session: Session) -> Any:
+def _answered(tool: Any, session: AgentSession) -> Any:
     async def run_async(*, args: dict[str, Any], tool_context: Any) -> Any:
         if answer := session.answer(tool.name, args):
             return {"error": answer.error} if answer.error else answer.result

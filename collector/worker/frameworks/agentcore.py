@@ -15,7 +15,7 @@ from bedrock_agentcore.runtime.app import BedrockAgentCoreApp
 
 from regate.collector.failures import AgentFailedError
 from regate.collector.worker.frameworks.interface import Ask, Framework, Streamed
-from regate.collector.worker.frameworks.sessions import Session
+from regate.collector.worker.frameworks.sessions import AgentSession
 from regate.collector.worker.parameters import payload_of
 from regate.datasets.arguments import decoded
 
@@ -31,7 +31,7 @@ class AgentCore(Framework):
         self._lifespans = AsyncExitStack()  # they last as long as the process, as on AgentCore
 
     @asynccontextmanager
-    async def conversation(self, agent: Any, session: Session) -> AsyncIterator[Ask]:
+    async def conversation(self, agent: Any, session: AgentSession) -> AsyncIterator[Ask]:
         if "main" not in agent.handlers:
             session.refuse("The BedrockAgentCoreApp has no entrypoint. Mark a function with `@app.entrypoint`.")
         # The payload carries the pins, and an entrypoint that never names them cannot be applying them.

@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from regate.collector.worker.frameworks.sessions import Session
+    from regate.collector.worker.frameworks.sessions import AgentSession
 
 Ask = Callable[[Any], Awaitable[Any]]  # from a turn's input to the reply
 
@@ -23,7 +23,7 @@ class Framework:
     """The classes of the objects that can be named as the agent."""
     always_intercepts = False
 
-    def conversation(self, agent: Any, session: Session) -> AbstractAsyncContextManager[Ask]:
+    def conversation(self, agent: Any, session: AgentSession) -> AbstractAsyncContextManager[Ask]:
         raise NotImplementedError
 
     def intercept(self) -> None:
@@ -33,12 +33,12 @@ class Framework:
         that are built inside a tool.
         """
 
-    def tool_names(self, session: Session) -> Iterable[str]:
+    def tool_names(self, session: AgentSession) -> Iterable[str]:
         """The tools, among what the agent holds, whose calls `intercept` sees."""
         return ()
 
     @asynccontextmanager
-    async def isolated(self, session: Session) -> AsyncIterator[None]:
+    async def isolated(self, session: AgentSession) -> AsyncIterator[None]:
         """Keep what the agent's objects remember of one trial from the others."""
         yield
 

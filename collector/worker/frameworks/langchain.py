@@ -9,7 +9,7 @@ from typing import Any
 
 from regate.collector.worker.frameworks import sessions
 from regate.collector.worker.frameworks.interface import Framework, text_of
-from regate.collector.worker.frameworks.sessions import Answer, Session
+from regate.collector.worker.frameworks.sessions import AgentSession, Answer
 from regate.collector.worker.taps.patching import around, around_async
 from regate.datasets.agents import ToolError
 
@@ -18,7 +18,7 @@ class LangChain(Framework):
     name = "LangChain"
     always_intercepts = True  # a graph's node may run a tool that no model asked for, which no model call shows
 
-    def tool_names(self, session: Session) -> Iterable[str]:
+    def tool_names(self, session: AgentSession) -> Iterable[str]:
         return _tool_names(session)
 
     def intercept(self) -> None:
@@ -65,19 +65,19 @@ def _call(tool: Any, given: Any, call_id: str | None) -> Iterator[dict[str, Any]
         record.update(call)
 
 
-def _tool_names(session: Session) -> set[str]:
+def _tool_names(session: AgentSession) -> set[str]:
     from langchain_core.tools import BaseTool
 
     return {tool.name for tool in session.holdings.of(BaseTool)} - _output_tools(session)
 
 
-def _output_tools(session: Session) -> set[str]:
+def _output_tools(session: AgentSession) -> set[str]:
     """Those by which `create_agent` asks for structured output."""
     binding = getattr(sys.modules.get("langchain.agents.structured_output"), "OutputToolBinding", None)
     return {held.tool.name for held in session.holdings.of(binding)} if binding else set()
 
 
-def _with_tool_set(options: dict[str, Any], session: Session) -> dict[str, Any]:
+def _with_tool_set(options: dict[str, Any], session: AgentSession) -> dict[str, Any]:
     """By now the tools are in the provider's form."""
     outputs = _output_tools(session)
     tools = [tool for tool in options["tools"] if _name(tool) not in outputs]

@@ -22,7 +22,7 @@ from regate.collector.worker import calls
 from regate.collector.worker.frameworks import sessions
 from regate.collector.worker.frameworks.holdings import Holdings
 from regate.collector.worker.frameworks.interface import Ask, Framework, text_of
-from regate.collector.worker.frameworks.sessions import Session
+from regate.collector.worker.frameworks.sessions import AgentSession
 from regate.collector.worker.taps.patching import around, around_async
 from regate.datasets.support.errors import RegateError
 
@@ -40,11 +40,11 @@ class LangGraph(Framework):
         self._writers: dict[tuple[Any, tuple[str, ...], str], str | None] = {}
 
     @asynccontextmanager
-    async def conversation(self, agent: Any, session: Session) -> AsyncIterator[Ask]:
+    async def conversation(self, agent: Any, session: AgentSession) -> AsyncIterator[Ask]:
         yield _Thread(agent.compile() if isinstance(agent, StateGraph) else agent, session).ask
 
     @asynccontextmanager
-    async def isolated(self, session: Session) -> AsyncIterator[None]:
+    async def isolated(self, session: AgentSession) -> AsyncIterator[None]:
         """A store outlasts a thread by design, and tools may use it directly, so it is watched and not replaced."""
         for kind in {type(store) for store in session.holdings.of(BaseStore)} - self._watched:
             self._watched.add(kind)
@@ -79,7 +79,7 @@ class LangGraph(Framework):
 
 
 class _Thread:
-    def __init__(self, graph: Any, session: Session) -> None:
+    def __init__(self, graph: Any, session: AgentSession) -> None:
         self._graph = graph
         self._is_async = _needs_async(session.holdings)
         own = (graph.config or {}).get("configurable", {})

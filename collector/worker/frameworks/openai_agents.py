@@ -11,7 +11,7 @@ from agents import Agent, FunctionTool, Runner
 
 from regate.collector.worker.frameworks import sessions
 from regate.collector.worker.frameworks.interface import Ask, Framework, text_of
-from regate.collector.worker.frameworks.sessions import Session
+from regate.collector.worker.frameworks.sessions import AgentSession
 from regate.collector.worker.taps.patching import around_async
 from regate.datasets.arguments import decoded
 
@@ -21,7 +21,7 @@ class OpenAIAgents(Framework):
     agents = (Agent,)
 
     @asynccontextmanager
-    async def conversation(self, agent: Any, session: Session) -> AsyncIterator[Ask]:
+    async def conversation(self, agent: Any, session: AgentSession) -> AsyncIterator[Ask]:
         history: list[Any] = []
 
         async def ask(prompt: Any) -> str:
@@ -37,7 +37,7 @@ class OpenAIAgents(Framework):
 
         yield ask
 
-    def tool_names(self, session: Session) -> Iterable[str]:
+    def tool_names(self, session: AgentSession) -> Iterable[str]:
         return [tool.name for tool in session.holdings.of(FunctionTool)]
 
     def intercept(self) -> None:
@@ -54,7 +54,7 @@ class OpenAIAgents(Framework):
             return [_answered(tool, session) if isinstance(tool, FunctionTool) else tool for tool in kept]
 
 
-def _answered(tool: Any, session: Session) -> Any:
+def _answered(tool: Any, session: AgentSession) -> Any:
     async def invoke(context: Any, arguments: str) -> Any:
         if answer := session.answer(tool.name, decoded(arguments)):
             return answer.error or text_of(answer.result)

@@ -14,7 +14,7 @@ from pydantic_ai.toolsets import WrapperToolset
 
 from regate.collector.worker.frameworks import sessions
 from regate.collector.worker.frameworks.interface import Ask, Framework, text_of
-from regate.collector.worker.frameworks.sessions import Session
+from regate.collector.worker.frameworks.sessions import AgentSession
 from regate.collector.worker.taps.patching import around
 from regate.datasets.arguments import decoded
 
@@ -24,7 +24,7 @@ class PydanticAI(Framework):
     agents = (AbstractAgent,)
 
     @asynccontextmanager
-    async def conversation(self, agent: Any, session: Session) -> AsyncIterator[Ask]:
+    async def conversation(self, agent: Any, session: AgentSession) -> AsyncIterator[Ask]:
         if agent.deps_type not in (type(None), None, object, Any):
             session.refuse(
                 f"The agent needs deps of the type {getattr(agent.deps_type, '__name__', agent.deps_type)}. "
@@ -45,7 +45,7 @@ class PydanticAI(Framework):
 
         yield ask
 
-    def tool_names(self, session: Session) -> Iterable[str]:
+    def tool_names(self, session: AgentSession) -> Iterable[str]:
         return [tool.name for tool in session.holdings.of(Tool)]
 
     def intercept(self) -> None:

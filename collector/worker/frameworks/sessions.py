@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from regate.collector.worker.frameworks.interface import Framework
     from regate.datasets.agents import Context
 
-_sessions: WeakKeyDictionary[trials.RunningTrial, Session] = WeakKeyDictionary()
+_sessions: WeakKeyDictionary[trials.RunningTrial, AgentSession] = WeakKeyDictionary()
 _REMEDY = "Name the framework's agent or a function that builds it, or take `context` and use `context.call_tool`."
 _NO_TRIAL = (
     "The agent used its framework in a thread or task that belongs to no trial, so the scenario's tool set and "
@@ -35,7 +35,7 @@ class Answer(NamedTuple):
     error: str | None = None
 
 
-class Session:
+class AgentSession:
     def __init__(self, agent: object, context: Context, frameworks: Sequence[Framework], applies_pins: bool) -> None:
         self.context = context
         self.applies_pins = applies_pins
@@ -143,7 +143,7 @@ class Session:
 
 
 @contextmanager
-def opened(session: Session) -> Iterator[None]:
+def opened(session: AgentSession) -> Iterator[None]:
     trial = trials.current.get()
     assert trial is not None
     _sessions[trial] = session
@@ -159,13 +159,13 @@ def kept_in(trial: trials.RunningTrial) -> str | None:
     return session.kept_in if session else None
 
 
-def current() -> Session | None:
+def current() -> AgentSession | None:
     """That of the trial that the calling code works for."""
     owner = placing.owner()
     return _sessions.get(owner) if isinstance(owner, trials.RunningTrial) else None
 
 
-def pinned() -> Session | None:
+def pinned() -> AgentSession | None:
     """The current session, if its scenario has a tool set or fixtures. Raises where that cannot be told."""
     if placing.owner() is not None:
         session = current()

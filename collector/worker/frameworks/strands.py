@@ -16,7 +16,7 @@ from strands.types.tools import AgentTool
 
 from regate.collector.worker.frameworks import sessions
 from regate.collector.worker.frameworks.interface import Ask, Framework, text_of
-from regate.collector.worker.frameworks.sessions import Session
+from regate.collector.worker.frameworks.sessions import AgentSession
 from regate.collector.worker.taps.patching import around, around_async
 
 
@@ -30,7 +30,7 @@ class Strands(Framework):
         around(Agent, "stream_async")(self._claim)
 
     @asynccontextmanager
-    async def conversation(self, agent: Any, session: Session) -> AsyncIterator[Ask]:
+    async def conversation(self, agent: Any, session: AgentSession) -> AsyncIterator[Ask]:
         async def ask(prompt: Any) -> str:
             result = await agent.invoke_async(text_of(prompt), invocation_state={"context": session.context})
             return str(result).removesuffix("\n")
@@ -38,7 +38,7 @@ class Strands(Framework):
         yield ask
 
     @asynccontextmanager
-    async def isolated(self, session: Session) -> AsyncIterator[None]:
+    async def isolated(self, session: AgentSession) -> AsyncIterator[None]:
         # One that a trial made as it ran is not fresh. Every trial takes the others in the same order.
         kept = [agent for agent in session.holdings.of(Agent) if agent in self._fresh or agent not in self._users]
         for agent in kept:
@@ -59,7 +59,7 @@ class Strands(Framework):
             session.keep_apart("Agent.messages")
         return original(agent, *positional, **named)
 
-    def tool_names(self, session: Session) -> Iterable[str]:
+    def tool_names(self, session: AgentSession) -> Iterable[str]:
         return [tool.tool_name for tool in session.holdings.of(AgentTool)]
 
     def intercept(self) -> None:
@@ -81,7 +81,7 @@ class Strands(Framework):
             return outcome
 
 
-def _answer(event: Any, session: Session) -> None:
+def _answer(event: Any, session: AgentSession) -> None:
     use, tool = event.tool_use, event.selected_tool
     if tool is None or event.cancel_tool or _is_plumbing(tool):
         return

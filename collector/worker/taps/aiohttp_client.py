@@ -7,11 +7,11 @@ from contextvars import ContextVar
 from typing import Any
 
 from regate.collector.worker.taps import unreadable
-from regate.collector.worker.taps.calls import Call, Fallback, as_bytes, begin
+from regate.collector.worker.taps.calls import Fallback, TappedCall, as_bytes, begin
 from regate.collector.worker.taps.patching import around, around_async
 
 _decompressing: ContextVar[bool] = ContextVar("regate_decompressing", default=True)
-_reading: dict[int, Call] = {}
+_reading: dict[int, TappedCall] = {}
 """By the id of a response's reader, which takes no attributes. An entry goes when the response does."""
 
 
@@ -54,7 +54,7 @@ def _tap(aiohttp: Any) -> None:
         return started
 
 
-def _follow(call: Call, response: Any) -> None:
+def _follow(call: TappedCall, response: Any) -> None:
     reader = response.content
     call.respond(response.status, response.headers.items(), decoded=_decompressing.get())
     call.receive(b"".join(getattr(reader, "_buffer", ())))  # what came with the headers

@@ -12,7 +12,7 @@ from typing import Any
 from regate.collector.worker import trials
 from regate.collector.worker.taps import placing
 from regate.collector.worker.taps.decoding import decompressor
-from regate.collector.worker.taps.recognising import Kind, kind_of, public_headers, public_url
+from regate.collector.worker.taps.recognising import RequestKind, kind_of, public_headers, public_url
 
 Headers = Iterable[tuple[str, str]]
 
@@ -21,7 +21,7 @@ _ids = count()
 _enclosing: ContextVar[Fallback | None] = ContextVar("regate_enclosing", default=None)
 
 
-class Call:
+class TappedCall:
     def __init__(self, owner: Any, method: str, url: str, headers: Headers, body: bytes, started: float) -> None:
         self.ended = False
         self._owner, self._id = owner, f"{_WORKER}-{next(_ids)}"
@@ -77,24 +77,24 @@ class Call:
         self._owner.report("model_response", id=self._id, complete=complete, ended=time.time(), error=error, **response)
 
 
-def begin(method: str, url: str, headers: Headers, body: bytes, started: float | None = None) -> Call | None:
+def begin(method: str, url: str, headers: Headers, body: bytes, started: float | None = None) -> TappedCall | None:
     """Report a request if it goes to a model, and return what takes its response."""
     if os.getpid() != _WORKER:  # a forked child has no line to the parent; the fork itself was reported
         return None
     headers = list(headers)
     body = _decompressed(headers, body)
     kind = kind_of(method, url, body)
-    if kind is Kind.OTHER:
+    if kind is RequestKind.OTHER:
         return None
     if enclosing := _enclosing.get():
         enclosing.seen_below()
-    if kind is Kind.UNREADABLE:
+    if kind is RequestKind.UNREADABLE:
         unseen(public_url(url), "regate cannot read this model API")
     elif (owner := placing.owner()) is None:
         unseen(public_url(url), placing.SHARED)
     else:
         placing.note_call(owner, public_url(url))
-        return Call(owner, method, url, headers, body, started or time.time())
+        return TappedCall(owner, method, url, headers, body, started or time.time())
     return None
 
 
@@ -142,7 +142,7 @@ class Fallback:
         if self._outer:
             self._outer.seen_below()
 
-    def begin(self) -> Call | None:
+    def begin(self) -> TappedCall | None:
         return None if self._seen else begin(*self._request)
 
 

@@ -6,7 +6,7 @@ import io
 from dataclasses import dataclass, field
 from typing import Any
 
-from regate.collector.worker.taps.calls import Call, Fallback, as_bytes, begin
+from regate.collector.worker.taps.calls import Fallback, TappedCall, as_bytes, begin
 from regate.collector.worker.taps.decoding import Dechunker
 from regate.collector.worker.taps.patching import around
 
@@ -19,7 +19,7 @@ class _Request:
     url: str
     sent: bytearray = field(default_factory=bytearray)
 
-    def begin(self) -> Call | None:
+    def begin(self) -> TappedCall | None:
         head, _, body = bytes(self.sent).partition(b"\r\n\r\n")
         lines = (line.partition(":") for line in head.decode("latin-1").split("\r\n")[1:])
         headers = {name.lower(): value.strip() for name, _, value in lines}
@@ -78,7 +78,7 @@ def _absolute(connection: Any, target: str) -> str:
 class _Reader(io.RawIOBase):
     """Stands for the socket, below the response, because urllib3 reads chunks from there by itself."""
 
-    def __init__(self, file: Any, call: Call, chunked: bool) -> None:
+    def __init__(self, file: Any, call: TappedCall, chunked: bool) -> None:
         self._file, self._call = file, call
         self._chunks = Dechunker() if chunked else None
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from regate.collector.worker.taps.calls import Call, Fallback, Headers, begin
+from regate.collector.worker.taps.calls import Fallback, Headers, TappedCall, begin
 from regate.collector.worker.taps.patching import around, around_async
 
 
@@ -53,7 +53,7 @@ def _described(request: Any) -> tuple[str, str, Headers, bytes]:
     return request.method, str(request.url), request.headers.items(), body if isinstance(body, bytes) else b""
 
 
-def _follow(call: Call | None, response: Any, stream: type[_Wrapper]) -> Any:
+def _follow(call: TappedCall | None, response: Any, stream: type[_Wrapper]) -> Any:
     if call:
         in_memory = hasattr(response, "_content")
         call.respond(response.status_code, response.headers.items(), decoded=in_memory)
@@ -66,7 +66,7 @@ def _follow(call: Call | None, response: Any, stream: type[_Wrapper]) -> Any:
 
 
 class _Wrapper:
-    def __init__(self, stream: Any, call: Call) -> None:
+    def __init__(self, stream: Any, call: TappedCall) -> None:
         self._inner, self._call = stream, call
 
     def __getattr__(self, name: str) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 
-class Kind(Enum):
+class RequestKind(Enum):
     OTHER = "other"
     MODEL = "model"
     UNREADABLE = "unreadable"
@@ -51,33 +51,33 @@ _KEPT_HEADERS = frozenset(
 )
 
 
-def kind_of(method: str, url: str, body: bytes) -> Kind:
+def kind_of(method: str, url: str, body: bytes) -> RequestKind:
     parts = urlsplit(url)
     path = unquote(parts.path).rstrip("/")
     if method.upper() != "POST":
-        return Kind.UNREADABLE if method.upper() == "GET" and _FETCHED_LATER.search(path) else Kind.OTHER
+        return RequestKind.UNREADABLE if method.upper() == "GET" and _FETCHED_LATER.search(path) else RequestKind.OTHER
     if _MODEL.search(path):
-        return Kind.OTHER if _NO_CHAT_MODEL.search(path) else Kind.MODEL
+        return RequestKind.OTHER if _NO_CHAT_MODEL.search(path) else RequestKind.MODEL
     if _UNREADABLE.search(path):
-        return Kind.UNREADABLE
+        return RequestKind.UNREADABLE
     at_provider = bool(_PROVIDER.search(parts.hostname or ""))
     if _MODEL_IF_NAMED.search(path) and (at_provider or _fields(body).keys() & {"model", "input"}):
-        return Kind.MODEL
+        return RequestKind.MODEL
     if _NO_CONVERSATION.search(path):
-        return Kind.OTHER
-    return _kind_by_body(_fields(body)) or (Kind.UNREADABLE if at_provider else Kind.OTHER)
+        return RequestKind.OTHER
+    return _kind_by_body(_fields(body)) or (RequestKind.UNREADABLE if at_provider else RequestKind.OTHER)
 
 
-def _kind_by_body(fields: dict[str, Any]) -> Kind | None:
+def _kind_by_body(fields: dict[str, Any]) -> RequestKind | None:
     settings = fields.keys() & {"model", "tools", "max_tokens", "temperature", "anthropic_version", "inferenceConfig"}
     if (settings and _has_items_with(fields.get("messages"), "role")) or _has_items_with(
         fields.get("contents"), "parts"
     ):
-        return Kind.MODEL
+        return RequestKind.MODEL
     if "model" in fields and ("prompt" in fields or _has_items_with(fields.get("input"), "role")):
-        return Kind.UNREADABLE
+        return RequestKind.UNREADABLE
     if {"model", "tools"} <= fields.keys() or {"model", "input", "instructions"} <= fields.keys():
-        return Kind.UNREADABLE
+        return RequestKind.UNREADABLE
     return None
 
 
@@ -103,7 +103,7 @@ def is_model_socket(url: str) -> bool:
 def names_model_api(text: str) -> bool:
     """Whether a command line or a script spells out a model's address."""
     urls = re.findall(r"https?://[\w.:-]+(?:/[^\s'\"]*)?", text)
-    return "/chat/completions" in text or any(kind_of("POST", url, b"") is not Kind.OTHER for url in urls)
+    return "/chat/completions" in text or any(kind_of("POST", url, b"") is not RequestKind.OTHER for url in urls)
 
 
 def public_url(url: str) -> str:

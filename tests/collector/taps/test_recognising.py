@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from regate.collector.worker.taps.decoding import Dechunker
-from regate.collector.worker.taps.recognising import Kind, kind_of, public_url
+from regate.collector.worker.taps.recognising import RequestKind, kind_of, public_url
 
 CHAT = {"model": "m", "messages": [{"role": "user", "content": "hi"}]}
 VERTEX = "https://us-central1-aiplatform.googleapis.com/v1/projects/p/locations/l/publishers"
@@ -15,26 +15,26 @@ BEDROCK = "https://bedrock-runtime.us-east-1.amazonaws.com/model"
 @pytest.mark.parametrize(
     ("url", "body", "kind"),
     [
-        ("https://x.openai.azure.com/openai/deployments/d/chat/completions?api-version=1", {}, Kind.MODEL),
-        ("https://gateway.example/team/v1/responses", {"model": "m", "input": "hi"}, Kind.MODEL),
-        ("https://gateway.example/v1/responses", {"prompt": {"id": "pmpt_1"}, "input": "hi"}, Kind.MODEL),
-        ("https://gateway.example/anthropic/v1/messages", CHAT, Kind.MODEL),
-        ("https://gateway.example/images/llm", CHAT, Kind.MODEL),
-        ("http://localhost:11434/api/chat", CHAT, Kind.MODEL),
-        (f"{VERTEX}/google/models/gemini:streamGenerateContent?alt=sse", {}, Kind.MODEL),
-        (f"{VERTEX}/anthropic/models/claude:streamRawPredict", {}, Kind.MODEL),
-        (f"{BEDROCK}/arn%3Aaws%3Abedrock%3Aprofile%2Fx/converse-stream", {}, Kind.MODEL),
-        ("https://gateway.example/v1/completions", {"model": "m", "prompt": "hi"}, Kind.UNREADABLE),
-        ("http://localhost:11434/api/generate", {"model": "m", "prompt": "hi"}, Kind.UNREADABLE),
-        ("https://api.openai.com/v1/threads/thread_1/runs", {}, Kind.UNREADABLE),
-        ("https://api.anthropic.com/v2/something-new", {}, Kind.UNREADABLE),
-        ("https://api.anthropic.com/v1/messages/count_tokens", CHAT, Kind.OTHER),
-        ("https://api.openai.com/v1/embeddings", {"model": "m", "input": "hi"}, Kind.OTHER),
-        ("https://api.openai.com/v1/images/generations", {"model": "m", "prompt": "a cat"}, Kind.OTHER),
-        ("https://api.openai.com/v1/traces/ingest", {"data": [CHAT]}, Kind.OTHER),
-        (f"{BEDROCK}/amazon.titan-embed-text-v2%3A0/invoke", {}, Kind.OTHER),
-        ("https://helpdesk.example/v1/messages", {"to": "ann", "text": "hi"}, Kind.OTHER),
-        ("https://shop.example/cars", {"model": "T", "colour": "black"}, Kind.OTHER),
+        ("https://x.openai.azure.com/openai/deployments/d/chat/completions?api-version=1", {}, RequestKind.MODEL),
+        ("https://gateway.example/team/v1/responses", {"model": "m", "input": "hi"}, RequestKind.MODEL),
+        ("https://gateway.example/v1/responses", {"prompt": {"id": "pmpt_1"}, "input": "hi"}, RequestKind.MODEL),
+        ("https://gateway.example/anthropic/v1/messages", CHAT, RequestKind.MODEL),
+        ("https://gateway.example/images/llm", CHAT, RequestKind.MODEL),
+        ("http://localhost:11434/api/chat", CHAT, RequestKind.MODEL),
+        (f"{VERTEX}/google/models/gemini:streamGenerateContent?alt=sse", {}, RequestKind.MODEL),
+        (f"{VERTEX}/anthropic/models/claude:streamRawPredict", {}, RequestKind.MODEL),
+        (f"{BEDROCK}/arn%3Aaws%3Abedrock%3Aprofile%2Fx/converse-stream", {}, RequestKind.MODEL),
+        ("https://gateway.example/v1/completions", {"model": "m", "prompt": "hi"}, RequestKind.UNREADABLE),
+        ("http://localhost:11434/api/generate", {"model": "m", "prompt": "hi"}, RequestKind.UNREADABLE),
+        ("https://api.openai.com/v1/threads/thread_1/runs", {}, RequestKind.UNREADABLE),
+        ("https://api.anthropic.com/v2/something-new", {}, RequestKind.UNREADABLE),
+        ("https://api.anthropic.com/v1/messages/count_tokens", CHAT, RequestKind.OTHER),
+        ("https://api.openai.com/v1/embeddings", {"model": "m", "input": "hi"}, RequestKind.OTHER),
+        ("https://api.openai.com/v1/images/generations", {"model": "m", "prompt": "a cat"}, RequestKind.OTHER),
+        ("https://api.openai.com/v1/traces/ingest", {"data": [CHAT]}, RequestKind.OTHER),
+        (f"{BEDROCK}/amazon.titan-embed-text-v2%3A0/invoke", {}, RequestKind.OTHER),
+        ("https://helpdesk.example/v1/messages", {"to": "ann", "text": "hi"}, RequestKind.OTHER),
+        ("https://shop.example/cars", {"model": "T", "colour": "black"}, RequestKind.OTHER),
     ],
 )
 def test_paths_and_bodies_tell_model_calls(url, body, kind):
