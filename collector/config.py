@@ -24,7 +24,7 @@ from pydantic import (
 )
 
 from regate.collector.limits import MOST_CONCURRENCY, MOST_SECONDS, MOST_TRIALS
-from regate.datasets.evaluators import FUNCTION, Evaluator
+from regate.datasets.evaluators import FUNCTION, Evaluator, ModelName
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.validation import MisplacedError, Name, Names, validated
 
@@ -188,6 +188,7 @@ class Config(Table):
     timeout: float = Field(DEFAULT_TIMEOUT, gt=0, le=MOST_SECONDS)
     budget: float | None = Field(None, gt=0, allow_inf_nan=False, strict=True)  # US dollars a run
     prices: dict[str, Price] = {}  # by a model's name, or a pattern
+    judge: ModelName | None = None  # for assertions, and for every model judge that names no model
     evaluators: tuple[Evaluator, ...] = ()  # beside the suite's own
     secrets_env: Annotated[Names, AfterValidator(lambda names: tuple(map(_variable_name, names)))] = ()
     sensitive_arguments: Names = ()

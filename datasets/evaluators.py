@@ -2,15 +2,16 @@
 
 import math
 import re
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import FiniteFloat, JsonValue, model_validator
+from pydantic import AfterValidator, Field, FiniteFloat, JsonValue, model_validator
 
 from regate.datasets.scenario import Scenario
 from regate.datasets.support.errors import RegateError
-from regate.datasets.support.validation import MisplacedError, Name, Names, Part
+from regate.datasets.support.validation import MisplacedError, Name, Names, Part, Text
 
 Expectation = Literal["expected_response", "assertions", "expected_trajectory"]
+Check = Literal["assertions", "reference", "groundedness"]
 
 # Each exact check is named after the key of a scenario that switches it on.
 EXACT_CHECKS = (
@@ -34,10 +35,33 @@ _HIGH_IS_BAD = (
 )
 FUNCTION = re.compile(r"[^:\s]+:[\w.]+")
 _AGENTCORE_ID = re.compile(r"Builtin\.[\w-]+|ThirdParty\.[\w-]+\.[\w-]+|[A-Za-z][\w-]*-[A-Za-z0-9]{10}")
+_READ_BY_CHECK = {"assertions": ("assertions",), "reference": ("expected_response",), "groundedness": ()}
+_OF_A_MODEL = ("model", "settings", "examples")
+NO_MODEL = 'Give --judge PROVIDER:MODEL, or set judge = "PROVIDER:MODEL" in regate.toml'
+
+
+def model_name(text: str) -> str:
+    if not re.fullmatch(r"(?:openai|anthropic|bedrock):\S+", text):
+        raise ValueError(f"Write the model as openai:MODEL, anthropic:MODEL or bedrock:MODEL, not {text!r}")
+    return text
+
+
+ModelName = Annotated[str, AfterValidator(model_name)]
+
+
+class Example(Part):
+    """A reviewed session, for a model judge's prompt."""
+
+    transcript: Text
+    question: Text | None = None
+    """The statement or the reference answer that it was held against."""
+    score: float = Field(ge=0, le=1)
+    """The right score, from 0 for the worst to 1 for the best."""
+    reason: str = ""
 
 
 class Evaluator(Part):
-    """A Python function or an AgentCore evaluator. `module:function` or `Builtin.Correctness` alone will do."""
+    """A model, a Python function or an AgentCore evaluator. `groundedness` or `module:function` alone will do."""
 
     name: Name
     """What its scores are called. By default the function's name or the AgentCore id."""
@@ -45,8 +69,18 @@ class Evaluator(Part):
     """`module:function`."""
     agentcore: Name | None = None
     """The id of an AgentCore evaluator."""
+    check: Check | None = None
+    """A ready-made question for a model: each of the assertions, agreement with the reference, or groundedness."""
+    rubric: Text | None = None
+    """What a model should grade, on the scale of `range` or `labels`. Beside `check`, further guidance."""
+    model: ModelName | None = None
+    """PROVIDER:MODEL. By default, that of `--judge`."""
+    settings: dict[str, JsonValue] = {}
+    """Laid over the body of each request to the model, such as `reasoning_effort: low`."""
+    examples: tuple[Example, ...] = ()
+    """Reviewed sessions to show the model."""
     judge: bool = False
-    """It may score one trial differently each time. AgentCore's evaluators are judges by default."""
+    """It may score one trial differently each time. Models and AgentCore's evaluators are judges by default."""
     range: tuple[FiniteFloat, FiniteFloat] = (0.0, 1.0)
     """Its lowest and highest value. Any other value is an error."""
     direction: Literal["higher", "lower"] = "higher"
@@ -64,9 +98,15 @@ class Evaluator(Part):
     @classmethod
     def _fill_in(cls, fields: Any) -> Any:
         if isinstance(fields, str):
-            fields = {"function" if ":" in fields else "agentcore": fields}
+            fields = {"function" if ":" in fields else "check" if fields in _READ_BY_CHECK else "agentcore": fields}
         if not isinstance(fields, dict):
             return fields
+        if not fields.keys() & {"function", "agentcore", "check"} and str(fields.get("name")) in _READ_BY_CHECK:
+            fields = {**fields, "check": fields["name"]}
+        if (check := fields.get("check")) is not None:
+            return {"name": check, "judge": True, "reads": _READ_BY_CHECK.get(str(check), ()), **fields}
+        if fields.get("rubric") is not None:
+            return {"judge": True, **fields}
         if not fields.keys() & {"function", "agentcore"} and _AGENTCORE_ID.fullmatch(str(fields.get("name"))):
             fields = {**fields, "agentcore": fields["name"]}
         if isinstance(function := fields.get("function"), str):
@@ -77,15 +117,17 @@ class Evaluator(Part):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if (self.function is None) == (self.agentcore is None):
-            raise MisplacedError("An evaluator needs either 'function' or 'agentcore'")
+        if sum(map(bool, (self.function, self.agentcore, self.asks_a_model))) != 1:
+            raise MisplacedError("An evaluator needs either 'function' or 'agentcore', or else 'rubric' or 'check'")
+        self._check_model()
         if self.function and not FUNCTION.fullmatch(self.function):
             raise MisplacedError(f"Write the function as module:function, not {self.function!r}", "function")
         if self.agentcore and not _AGENTCORE_ID.fullmatch(self.agentcore):
             raise MisplacedError(
-                f"{self.agentcore!r} is neither module:function nor an AgentCore id such as Builtin.Correctness"
+                f"{self.agentcore!r} is neither module:function nor an AgentCore id such as Builtin.Correctness, "
+                "nor one of assertions, reference and groundedness"
             )
-        if self.agentcore and self.files:
+        if not self.function and self.files:
             raise MisplacedError("Only a function uses the project's files", "files")
         if self.range[0] >= self.range[1]:
             raise MisplacedError("Give the lowest value first. If low is good, add 'direction: lower'", "range")
@@ -95,6 +137,21 @@ class Evaluator(Part):
         if self.name in EXACT_CHECKS:
             raise MisplacedError(f"{self.name!r} is the name of an exact check. Give this evaluator another 'name'")
         return self
+
+    def _check_model(self) -> None:
+        for key in ("options",) if self.asks_a_model else _OF_A_MODEL:
+            if getattr(self, key):
+                raise MisplacedError(f"Only {'a function' if self.asks_a_model else 'a model judge'} has {key!r}", key)
+        if self.asks_a_model and not self.judge:
+            raise MisplacedError("A model is always a judge", "judge")
+        if self.check and (self.range, self.direction, self.labels) != ((0, 1), "higher", {}):
+            raise MisplacedError(f"{self.check!r} passes or fails. For a scale of your own, give a 'rubric' and a name")
+        if self.check and self.reads != _READ_BY_CHECK[self.check]:
+            raise MisplacedError(f"What {self.check!r} reads is fixed", "reads")
+
+    @property
+    def asks_a_model(self) -> bool:
+        return bool(self.check or self.rubric)
 
     def applies_to(self, scenario: Scenario) -> bool:
         if self.name in scenario.skip_evaluators:

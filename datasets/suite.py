@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from regate.datasets.evaluators import EXACT_CHECKS, Evaluator
+from regate.datasets.evaluators import EXACT_CHECKS, NO_MODEL, Evaluator
 from regate.datasets.scenario import ExpectedCall, Fixture, PinnedContext, Prompt, Scenario, Turn
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.validation import MisplacedError, Name, Names, Part, Text, did_you_mean, validated
@@ -60,6 +60,18 @@ class Suite(Part):
             by_name.setdefault(evaluator.name, evaluator)
         return self.model_copy(update={"evaluators": tuple(by_name.values())})
 
+    def with_judge(self, model: str | None) -> Self:
+        """The suite with `model` judging its assertions, and standing in wherever an evaluator names none."""
+        if model is None:
+            return self
+        is_declared = any(evaluator.check == "assertions" for evaluator in self.evaluators)
+        is_needed = not is_declared and any(scenario.assertions for scenario in self.scenarios)
+        evaluators = [
+            each.model_copy(update={"model": model}) if each.asks_a_model and not each.model else each
+            for each in self.with_evaluators(["assertions"] if is_needed else []).evaluators
+        ]
+        return self.model_copy(update={"evaluators": tuple(evaluators)})
+
     def evaluators_for(self, scenario: Scenario) -> tuple[Evaluator, ...]:
         """The declared evaluators that score this scenario."""
         return tuple(evaluator for evaluator in self.evaluators if evaluator.applies_to(scenario))
@@ -77,6 +89,9 @@ class Suite(Part):
 
     def check_runnable(self) -> None:
         """Refuse a suite in which something would go unchecked. Call it once all evaluators are known."""
+        for evaluator in self.evaluators:
+            if evaluator.asks_a_model and not evaluator.model:
+                raise RegateError(f"Suite {self.name!r}: the evaluator {evaluator.name!r} needs a model. {NO_MODEL}.")
         for scenario in self.scenarios:
             if problem := self._unchecked_part(scenario):
                 raise RegateError(f"Suite {self.name!r}, scenario {scenario.id!r}: {problem}")
@@ -96,7 +111,7 @@ class Suite(Part):
                 return f"'critical_judges' names {name!r}, which does not score it.{did_you_mean(name, applying)}"
         if scenario.assertions and not self._is_read("assertions", scenario):
             return (
-                "no evaluator checks its assertions. Add Builtin.GoalSuccessRate to 'evaluators', "
+                f"no evaluator checks its assertions. {NO_MODEL}. Or add Builtin.GoalSuccessRate to 'evaluators', "
                 "or a judge of your own with 'reads: [assertions]'."
             )
         if not applying and not self.checks_for(scenario):
@@ -121,7 +136,7 @@ def fingerprints(scenario: Scenario, checks: Iterable[str], evaluators: Iterable
     for evaluator in evaluators:
         settings = evaluator.model_dump(mode="json", exclude={"name"}, exclude_defaults=True)
         seen = content
-        if evaluator.agentcore:
+        if not evaluator.function:
             seen = {key: content[key] for key in content.keys() & _references_of(evaluator)}
         found[evaluator.name] = _digest(given, [settings, seen, evaluator.name in scenario.critical_judges])
     return found
@@ -130,7 +145,7 @@ def fingerprints(scenario: Scenario, checks: Iterable[str], evaluators: Iterable
 def _references_of(evaluator: Evaluator) -> set[str]:
     if evaluator.agentcore == "Builtin.Refusal":
         return {"should_refuse"}
-    if str(evaluator.agentcore).startswith("Builtin."):
+    if evaluator.asks_a_model or str(evaluator.agentcore).startswith("Builtin."):
         return set(evaluator.reads)
     return {"expected_response", "assertions", "expected_trajectory"}
 

@@ -34,12 +34,30 @@ def _dollars(_context: click.Context, _parameter: click.Parameter, amount: float
     return amount
 
 
+def checked_model(_context: click.Context, _parameter: click.Parameter, name: str | None) -> str | None:
+    if name is None:
+        return None
+    from regate.datasets.evaluators import model_name
+
+    try:
+        return model_name(name)
+    except ValueError as error:
+        raise click.BadParameter(f"{error}.") from None
+
+
+judge_option = click.option(
+    "--judge",
+    callback=checked_model,
+    metavar="PROVIDER:MODEL",
+    help="The model that judges assertions and rubrics, at openai, anthropic or bedrock.",
+)
 python_option = click.option(
     "--python", metavar="PATH", help="The agent's interpreter. [default: that of VIRTUAL_ENV or .venv, else regate's]"
 )
 _OPTIONS = [
     click.option("--agent", metavar="AGENT", help="module:function, file.py:function, a URL, or agentcore:RUNTIME."),
     python_option,
+    judge_option,
     click.option(
         "--trials", type=click.IntRange(1, MOST_TRIALS), metavar="N", help="Trials of each scenario. [default: 3]"
     ),
@@ -53,7 +71,7 @@ _OPTIONS = [
         "evaluators",
         multiple=True,
         metavar="NAME",
-        help="One more evaluator: module:function or an AgentCore id.",
+        help="One more evaluator: reference, groundedness, module:function or an AgentCore id.",
     ),
     click.option(
         "--scenario",

@@ -4,6 +4,7 @@ import gc
 
 import click
 
+from regate.collector.commands._options import judge_option
 from regate.datasets.support.commandline import EXIT_UNSCORED, notice, printable, warehouse_option
 
 
@@ -25,6 +26,7 @@ from regate.datasets.support.commandline import EXIT_UNSCORED, notice, printable
     "--lower-is-better", multiple=True, metavar="EVALUATOR", help="An evaluator whose low scores are good; '*' for all."
 )
 @click.option("--scenario", metavar="ID", help="For traces: the scenario of every session. [default: by its prompts]")
+@judge_option
 @warehouse_option
 def import_command(
     file: str, ranges: tuple[str, ...], lower_is_better: tuple[str, ...], location: str, **given: str | None

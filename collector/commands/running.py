@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from regate.collector.commands._options import collection_options, python_option
+from regate.collector.commands._options import collection_options, judge_option, python_option
 from regate.datasets.support.commandline import (
     EXIT_ERROR,
     EXIT_UNSCORED,
@@ -79,11 +79,13 @@ def run_command(location: str, **given: Any) -> None:
 )
 @click.option("--times", type=click.IntRange(1, 100), default=3, show_default=True, help="Judgings of each trial.")
 @click.option("--scenario", "scenarios", multiple=True, metavar="PATTERN", help="Only scenarios whose id matches.")
+@judge_option
 @warehouse_option
 def rejudge_command(
     run_id: str | None,
     suite: Path | None,
     judges: tuple[str, ...],
+    judge: str | None,
     times: int,
     scenarios: tuple[str, ...],
     location: str,
@@ -109,7 +111,8 @@ def rejudge_command(
     run = warehouse.find_run(run_id) if run_id else warehouse.latest_run()
     if run is None:
         raise RegateError(f"{warehouse.location} holds no run yet. Make one with `collector run`.")
-    info, trials = rejudge(warehouse, load_config(), run, Options(suite=suite, scenarios=scenarios), judges, times)
+    options = Options(suite=suite, scenarios=scenarios, judge=judge)
+    info, trials = rejudge(warehouse, load_config(), run, options, judges, times)
     notice(summary(info, trials))
     scores = [score for trial in trials for score in trial.scores]
     if repeated := [score.repeats for score in scores if score.repeats]:
@@ -127,9 +130,15 @@ def rejudge_command(
 @click.option("--agent", metavar="AGENT", help="As for `collector run`. [default: from regate.toml]")
 @click.option("--evaluator", "evaluators", multiple=True, metavar="NAME", help="One more evaluator.")
 @python_option
+@judge_option
 @warehouse_option
 def doctor_command(
-    suite: Path | None, agent: str | None, evaluators: tuple[str, ...], python: str | None, location: str
+    suite: Path | None,
+    agent: str | None,
+    evaluators: tuple[str, ...],
+    python: str | None,
+    judge: str | None,
+    location: str,
 ) -> None:
     """Check what a run needs, before any money is spent.
 
@@ -147,7 +156,9 @@ def doctor_command(
     from regate.collector.running.options import Options
 
     findings = asyncio.run(
-        Doctor(load_config(), Options(suite=suite, agent=agent, evaluators=evaluators, python=python)).run(location)
+        Doctor(load_config(), Options(suite=suite, agent=agent, evaluators=evaluators, python=python, judge=judge)).run(
+            location
+        )
     )
     width = max(len(finding.subject) for finding in findings)
     for state, subject, text in findings:

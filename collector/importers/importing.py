@@ -46,6 +46,7 @@ class ImportOptions:
     suite: str | None = None  # a name, or the suite's file
     variant: str | None = None
     scenario: str | None = None  # for traces: the scenario that every session is a trial of
+    judge: str | None = None  # PROVIDER:MODEL
     scales: Scales = field(default_factory=Scales)
 
 
@@ -83,6 +84,7 @@ def import_file(
             elif suite and folder:
                 from regate.collector.importers.trace_scoring import score_traces
 
+                suite = suite.with_judge(options.judge or config.judge)
                 table, outline, notices = score_traces(content, suite, options.scenario, config, [folder], redactor)
                 info = naming.info(content.source, datetime.now(UTC), None, None, None)
                 found = Imported([ImportedRun(info, table, outline)], notices)

@@ -21,6 +21,7 @@ class Options:
     agent: AgentGiven | None = None
     python: str | Path | None = None
     evaluators: Sequence[str] = ()  # beside those of the suite and of regate.toml
+    judge: str | None = None  # PROVIDER:MODEL
     trials: int | None = None
     branch: str | None = None
     run_id: str | None = None
@@ -38,6 +39,7 @@ class Options:
 
     def over(self, config: Config) -> Config:
         given = {name: getattr(self, name) for name in ("trials", "variant", "concurrency", "timeout", "budget")}
+        given["judge"] = self.judge
         given["python"] = self.python and Path(self.python)
         if not isinstance(self.suite, Suite):
             given["suite"] = self.suite and Path(self.suite).absolute()
@@ -49,7 +51,7 @@ class Options:
         if given is None:
             raise RegateError(f"Name the suite's file on the command line, or as `suite` in {CONFIG_FILE}.")
         suite = given if isinstance(given, Suite) else load_suite(Path(given))
-        suite = suite.with_evaluators(config.declared_evaluators(self.evaluators))
+        suite = suite.with_evaluators(config.declared_evaluators(self.evaluators)).with_judge(config.judge)
         suite.check_runnable()
         return suite
 

@@ -83,7 +83,9 @@ def _with_only(suite: Suite, config: Config, judges: Sequence[str]) -> Suite:
     chosen = [each for each in declared.values() if (each.name in judges if judges else each.judge)]
     if not (evaluators := suite.model_copy(update={"evaluators": chosen}).with_evaluators(added).evaluators):
         raise RegateError(f"The suite {suite.name!r} has no judge. Name one with --evaluator.")
-    return suite.model_copy(update={"evaluators": evaluators})
+    named = {each.name for each in evaluators}
+    judging = suite.model_copy(update={"evaluators": evaluators}).with_judge(config.judge).evaluators
+    return suite.model_copy(update={"evaluators": tuple(each for each in judging if each.name in named)})
 
 
 def _judgeable(trials: list[Trial], scenarios: list[Scenario], suite: Suite) -> list[tuple[Trial, LiveTrial, set[str]]]:

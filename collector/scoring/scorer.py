@@ -65,6 +65,11 @@ class Scorer:
             from regate.collector.agentcore.judges import agentcore_judges
 
             self._evaluators = {judge.name: judge for judge in agentcore_judges(remote, config, agent)}
+        if asking := [declared for declared in suite.evaluators if declared.asks_a_model]:
+            from regate.collector.judging.judge import model_judges
+
+            judges = model_judges(asking, config, redactor or self.worker.redactor)
+            self._evaluators |= {judge.name: judge for judge in judges}
 
     async def load(self) -> None:
         """Import users' evaluators and hooks in the worker, and work out what each of them uses."""
