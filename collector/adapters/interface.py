@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
@@ -24,6 +25,14 @@ if TYPE_CHECKING:
     from regate.collector.adapters.workers import Worker
     from regate.collector.failures import AgentFailedError
     from regate.datasets.suite import Scenario
+
+
+@dataclass(frozen=True)
+class Cue:
+    """What a playback needs of its recording."""
+
+    for_worker: Callable[[str], dict[str, Any]]  # the arguments of its `Player`, given the session id
+    evaluators: Collection[str]  # those that cost nothing
 
 
 @dataclass(slots=True)
@@ -53,6 +62,7 @@ class LiveTrial:
     spans: list[dict[str, Any]] | None = None
     trace_problem: str | None = None  # why there are no tool calls or spans; what needs them is unscored with it
     state_key: str | None = None  # by which the worker knows its hooks' state
+    playback: Cue | None = None  # set when it is no trial, but plays a recording back
     state: Any = None  # the agent's own, from `invoke` to `observe`
 
     @property

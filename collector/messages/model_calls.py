@@ -16,6 +16,7 @@ class ModelCall:
     headers: Mapping[str, str]
     body: bytes
     started: float
+    settings: Mapping[str, str] | None = None  # other headers and parameters; None if it was seen only once it was sent
     status: int | None = None  # None: no response arrived
     response_headers: Mapping[str, str] = field(default_factory=dict)
     response_body: bytes = b""  # decompressed, with a stream's framing

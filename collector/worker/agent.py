@@ -17,10 +17,12 @@ from regate.collector.worker.memory import Memory
 from regate.collector.worker.parameters import Parameters
 from regate.collector.worker.plain import as_json, copied
 from regate.collector.worker.scenarios import fixtures_from
+from regate.collector.worker.taps.answering import Player
 from regate.datasets.agents import Context, Exchange
 from regate.datasets.support.errors import RegateError
 
 Ask = Callable[[Any], Awaitable[Any]]  # plays the turn that has this input
+_SECONDS_TO_UNWIND = 2
 
 
 class Loaded:
@@ -66,15 +68,18 @@ def _load(key: str, reference: str, folders: list[str]) -> dict[str, Any]:
 
 
 async def play(
-    key: str, session_id: str, scenario_id: str, trial: int, prompts: list[Any], pinned: dict[str, Any]
+    key: str, session_id: str, scenario_id: str, trial: int, prompts: list[Any], pinned: dict[str, Any], playback: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """Each reply but the last goes to the parent as an event, and comes back as its text, for the history."""
+    """Each reply but the last goes to the parent as an event, and comes back as its text, for the history.
+
+    With `playback`, its model calls are answered from a recording.
+    """
     tools = None if pinned.get("tools") is None else tuple(pinned["tools"])
     fixtures = fixtures_from(pinned.get("fixtures", ()))
     context = Context(session_id, scenario_id, trial, pinned.get("language"), pinned.get("role"), tools, fixtures)
     vars(context).update(hooks.states_of(session_id))
     with watching.running(watching.AGENT):
-        return await _Trial(_loaded[key], calls.request.get(), context, pinned).play(prompts)
+        return await _Trial(_loaded[key], calls.request.get(), context, pinned).play(prompts, playback)
 
 
 class _Trial:
@@ -86,8 +91,10 @@ class _Trial:
         context._on_call = lambda place, call: request.report("tool_call", place=place, call=as_json(call))
         request.last_words = lambda: request.report("ending", **self._ending())
 
-    async def play(self, prompts: list[Any]) -> dict[str, Any]:
+    async def play(self, prompts: list[Any], playback: dict[str, Any] | None) -> dict[str, Any]:
         agent, session_id = self._agent, self._context.session_id
+        if playback is not None:
+            self._running.player = Player(**playback, on_end=self._end_soon)
         agent.memory.expect(session_id)
         agent.prompts[session_id] = prompts
         try:
@@ -100,6 +107,16 @@ class _Trial:
             return {"reply": reply, **self._ending(), "kept_in": self._holder()}
         finally:
             del agent.prompts[session_id]
+
+    def _end_soon(self) -> None:
+        """The error that ends a playback may be swallowed, or die in a thread for which the agent then waits."""
+        request = self._request
+
+        def stop() -> None:
+            if request.task and not request.task.done():
+                request.task.cancel()
+
+        request.loop.call_soon_threadsafe(request.loop.call_later, _SECONDS_TO_UNWIND, stop)
 
     async def _converse(self, prompts: list[Any]) -> dict[str, Any]:
         async with AsyncExitStack() as stack:

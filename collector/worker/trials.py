@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from regate.collector.worker.taps.answering import Player
     from regate.datasets.agents import Context
 
 
@@ -19,6 +20,8 @@ class RunningTrial:
     send: Callable[[str, dict[str, Any]], None]
     turn: int = 0
     """The turn being answered, counted from 0."""
+    player: Player | None = None
+    """What answers its model calls, if it plays a recording back."""
 
     def report(self, kind: str, /, **fields: Any) -> None:
         """Tell the parent at once, so that it survives a crash. Any thread may; fields are JSON values or bytes."""

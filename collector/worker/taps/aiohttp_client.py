@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
+import socket
 import weakref
 from contextvars import ContextVar
 from typing import Any
 
-from regate.collector.worker.taps import unreadable
-from regate.collector.worker.taps.calls import Fallback, TappedCall, as_bytes, begin
+from regate.collector.worker.taps import placing, unreadable
+from regate.collector.worker.taps.calls import TappedCall, Fallback, as_bytes, begin
 from regate.collector.worker.taps.patching import around, around_async
 
 _decompressing: ContextVar[bool] = ContextVar("regate_decompressing", default=True)
@@ -30,14 +32,23 @@ def _tap(aiohttp: Any) -> None:
         finally:
             _decompressing.reset(token)
 
+    @around_async(aiohttp.BaseConnector, "connect")
+    async def connect(original: Any, connector: Any, req: Any, *args: Any, **kwargs: Any) -> Any:
+        call = _begin(req) if placing.players() else None
+        if not (call and call.recorded):
+            return await original(connector, req, *args, **kwargs)
+        req._regate_call = call
+        loop, response, (near, far) = asyncio.get_running_loop(), call.recorded.on_the_wire(), socket.socketpair()
+        await loop.create_connection(lambda: _Answering(response), sock=far)
+        _, protocol = await loop.create_connection(connector._factory, sock=near)
+        return aiohttp.connector.Connection(connector, req.connection_key, protocol, loop)
+
     @around_async(aiohttp.ClientRequest, "send")
     async def send(original: Any, request: Any, conn: Any) -> Any:
         if request.headers.get("upgrade", "").lower() == "websocket":
             unreadable.socket_opened(str(request.url), conn.protocol)
         response = await original(request, conn)
-        body = getattr(request.body, "_value", request.body)
-        body = body.getvalue() if hasattr(body, "getvalue") else body
-        response._regate_call = begin(request.method, str(request.url), request.headers.items(), as_bytes(body))
+        response._regate_call = getattr(request, "_regate_call", None) or _begin(request)
         return response
 
     @around_async(aiohttp.ClientResponse, "start")
@@ -52,6 +63,26 @@ def _tap(aiohttp: Any) -> None:
         if call:
             _follow(call, response)
         return started
+
+
+def _begin(request: Any) -> TappedCall | None:
+    body = getattr(request.body, "_value", request.body)
+    body = body.getvalue() if hasattr(body, "getvalue") else body
+    return begin(request.method, str(request.url), request.headers.items(), as_bytes(body))
+
+
+class _Answering(asyncio.Protocol):
+    """The far end of a pair of sockets, in the provider's place."""
+
+    def __init__(self, response: bytes) -> None:
+        self._response = response
+
+    def connection_made(self, transport: Any) -> None:
+        self._transport = transport
+
+    def data_received(self, data: bytes) -> None:
+        response, self._response = self._response, b""
+        self._transport.write(response)
 
 
 def _follow(call: TappedCall, response: Any) -> None:

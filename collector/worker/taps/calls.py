@@ -11,7 +11,9 @@ from typing import Any
 
 from regate.collector.worker import trials
 from regate.collector.worker.taps import placing
+from regate.collector.worker.taps.answering import PlaybackEnded, RecordedResponse
 from regate.collector.worker.taps.decoding import decompressor
+from regate.collector.worker.taps.matching import request_of, settings_of
 from regate.collector.worker.taps.recognising import RequestKind, kind_of, public_headers, public_url
 
 Headers = Iterable[tuple[str, str]]
@@ -22,8 +24,10 @@ _enclosing: ContextVar[Fallback | None] = ContextVar("regate_enclosing", default
 
 
 class TappedCall:
-    def __init__(self, owner: Any, method: str, url: str, headers: Headers, body: bytes, started: float) -> None:
+    def __init__(self, owner: Any, method: str, url: str, headers: Headers, body: bytes, started: float | None) -> None:
+        """`started` is given for a request that has been sent already, which no recording can answer any more."""
         self.ended = False
+        self.recorded: RecordedResponse | None = None  # what the tap must answer with, without sending anything
         self._owner, self._id = owner, f"{_WORKER}-{next(_ids)}"
         self._status: int | None = None
         self._headers: dict[str, str] = {}
@@ -31,7 +35,15 @@ class TappedCall:
         self._left: int | None = None
         self._decompress = decompressor("")
         request = {"method": method.upper(), "url": public_url(url), "headers": public_headers(headers), "body": body}
-        owner.report("model_request", id=self._id, turn=getattr(owner, "turn", 0), started=started, **request)
+        turn, session_id = getattr(owner, "turn", 0), getattr(owner, "session_id", "")
+        settings = None if started else settings_of(url, headers, session_id)
+        began = started or time.time()
+        owner.report("model_request", id=self._id, turn=turn, started=began, settings=settings, **request)
+        if player := getattr(owner, "player", None):
+            if settings is not None:
+                self.recorded = player.response_to(request_of(turn, public_url(url), settings, body, session_id))
+            if self.recorded is None:
+                raise player.end()
 
     def respond(self, status: int, headers: Headers, *, decoded: bool = False) -> None:
         """`decoded`: the client decompresses the body before `receive` gets it."""
@@ -78,7 +90,10 @@ class TappedCall:
 
 
 def begin(method: str, url: str, headers: Headers, body: bytes, started: float | None = None) -> TappedCall | None:
-    """Report a request if it goes to a model, and return what takes its response."""
+    """Report a request if it goes to a model, and return what takes its response.
+
+    In a playback it raises `PlaybackEnded`, unless the call has a `recorded` response.
+    """
     if os.getpid() != _WORKER:  # a forked child has no line to the parent; the fork itself was reported
         return None
     headers = list(headers)
@@ -94,7 +109,9 @@ def begin(method: str, url: str, headers: Headers, body: bytes, started: float |
         unseen(public_url(url), placing.SHARED)
     else:
         placing.note_call(owner, public_url(url))
-        return TappedCall(owner, method, url, headers, body, started or time.time())
+        return TappedCall(owner, method, url, headers, body, started)
+    if endings := [player.end() for player in placing.players()]:
+        raise endings[0]
     return None
 
 
@@ -134,7 +151,7 @@ class Fallback:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         _enclosing.reset(self._token)
-        if error is not None and (call := self.begin()):
+        if error is not None and not isinstance(error, PlaybackEnded) and (call := self.begin()):
             call.fail(error)
 
     def seen_below(self) -> None:

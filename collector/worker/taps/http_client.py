@@ -6,9 +6,11 @@ import io
 from dataclasses import dataclass, field
 from typing import Any
 
-from regate.collector.worker.taps.calls import Fallback, TappedCall, as_bytes, begin
+from regate.collector.worker.taps import placing
+from regate.collector.worker.taps.calls import TappedCall, Fallback, as_bytes, begin
 from regate.collector.worker.taps.decoding import Dechunker
 from regate.collector.worker.taps.patching import around
+from regate.collector.worker.taps.recognising import RequestKind, kind_of
 
 _LARGEST_BODY = 64 * 2**20  # more than any provider takes: an upload
 
@@ -18,11 +20,13 @@ class _Request:
     method: str
     url: str
     sent: bytearray = field(default_factory=bytearray)
+    is_held: bool = False  # nothing goes out until it is known whether a recording answers it
 
-    def begin(self) -> TappedCall | None:
+    def begin(self, timeout: object) -> TappedCall | None:
         head, _, body = bytes(self.sent).partition(b"\r\n\r\n")
         lines = (line.partition(":") for line in head.decode("latin-1").split("\r\n")[1:])
         headers = {name.lower(): value.strip() for name, _, value in lines}
+        headers["timeout"] = str(timeout if isinstance(timeout, (int, float)) else None)
         if headers.get("transfer-encoding") == "chunked":
             try:
                 body = Dechunker().feed(body)
@@ -31,19 +35,47 @@ class _Request:
         return begin(self.method, self.url, headers.items(), body)
 
 
+class _Unconnected:
+    """Stands for the socket of a request that is held, and then holds the recorded response."""
+
+    def __init__(self, response: bytes = b"") -> None:
+        self._response = response
+
+    def makefile(self, *_: Any) -> Any:
+        return io.BufferedReader(io.BytesIO(self._response))
+
+    def settimeout(self, seconds: object) -> None: ...
+
+    def close(self) -> None: ...
+
+
 def _tap(client: Any) -> None:
+    send_now = client.HTTPConnection.send
+
+    def let_go(connection: Any, request: _Request) -> None:
+        request.is_held = False
+        if isinstance(connection.sock, _Unconnected):
+            connection.sock = None
+        send_now(connection, bytes(request.sent))
+
     @around(client.HTTPConnection, "putrequest")
     def putrequest(original: Any, connection: Any, method: str, url: str, *args: Any, **kwargs: Any) -> Any:
         original(connection, method, url, *args, **kwargs)
-        connection._regate_request = _Request(method, _absolute(connection, url))
+        is_held = method.upper() == "POST" and bool(placing.players())
+        connection._regate_request = _Request(method, _absolute(connection, url), is_held=is_held)
 
     @around(client.HTTPConnection, "send")
     def send(original: Any, connection: Any, data: Any) -> Any:
         # Taken off meanwhile: the first send connects, which may send a request of its own to a proxy.
         request = vars(connection).pop("_regate_request", None)
-        if request and request.method.upper() == "POST" and len(request.sent) < _LARGEST_BODY:
-            request.sent += as_bytes(data)
         try:
+            if request and request.is_held and _is_upload(request, data):
+                let_go(connection, request)
+            if request and request.method.upper() == "POST" and len(request.sent) < _LARGEST_BODY:
+                request.sent += as_bytes(data)
+            if request and request.is_held:
+                connection.sock = connection.sock or _Unconnected()
+                return None
             return original(connection, data)
         finally:
             connection._regate_request = request
@@ -51,7 +83,13 @@ def _tap(client: Any) -> None:
     @around(client.HTTPConnection, "getresponse")
     def getresponse(original: Any, connection: Any) -> Any:
         request = vars(connection).pop("_regate_request", None)
-        call = request and request.begin()
+        call = request and request.begin(connection.timeout)
+        if call and call.recorded:
+            if connection.sock:
+                connection.sock.close()
+            connection.sock = _Unconnected(call.recorded.on_the_wire())
+        elif request and request.is_held:
+            let_go(connection, request)
         if not call:
             return original(connection)
         try:
@@ -62,6 +100,13 @@ def _tap(client: Any) -> None:
         call.respond(response.status, response.getheaders())
         response.fp = response.fp and io.BufferedReader(_Reader(response.fp, call, response.chunked), 2**16)
         return response
+
+
+def _is_upload(request: _Request, data: Any) -> bool:
+    """A file, a huge body, or one whose sender waits for the server's leave cannot be held."""
+    if not isinstance(data, (bytes, bytearray, memoryview)) or len(request.sent) >= _LARGEST_BODY:
+        return True
+    return not request.sent and b"\r\nexpect: 100" in bytes(data).lower()
 
 
 def _absolute(connection: Any, target: str) -> str:
@@ -124,8 +169,14 @@ def _tap_urllib3(pools: Any) -> None:
         headers = [
             (str(name), value) for name, value in (kwargs.get("headers") or {}).items() if isinstance(value, str)
         ]
-        with Fallback(method, _absolute(conn, url), headers, as_bytes(kwargs.get("body"))):
+        address, body = _absolute(conn, url), as_bytes(kwargs.get("body"))
+        conn._regate_unsent = bool(placing.players()) and kind_of(method, address, body) is not RequestKind.OTHER
+        with Fallback(method, address, headers, body):
             return original(pool, conn, method, url, *args, **kwargs)
+
+    @around(pools.HTTPSConnectionPool, "_validate_conn")
+    def connect_early(original: Any, pool: Any, conn: Any) -> Any:
+        return None if getattr(conn, "_regate_unsent", False) else original(pool, conn)
 
 
 def _tap_urllib(urllib: Any) -> None:

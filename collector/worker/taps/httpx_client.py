@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from regate.collector.worker.taps.calls import Fallback, Headers, TappedCall, begin
+from regate.collector.worker.taps.answering import RecordedResponse
+from regate.collector.worker.taps.calls import TappedCall, Fallback, Headers, begin
 from regate.collector.worker.taps.patching import around, around_async
 
 
@@ -14,11 +15,17 @@ def _tap(httpx: Any) -> None:
 
     class AsyncStream(_AsyncStream, httpx.AsyncByteStream): ...  # type: ignore[misc]
 
+    class Recorded(_Recorded, httpx.SyncByteStream, httpx.AsyncByteStream): ...  # type: ignore[misc]
+
+    def recorded(call: TappedCall | None) -> Any:
+        given = call and call.recorded
+        return given and httpx.Response(given.status, headers=given.headers, stream=Recorded(given))
+
     @around(httpx.HTTPTransport, "handle_request")
     def handle(original: Any, transport: Any, request: Any) -> Any:
         call = begin(*_described(request))
         try:
-            return _follow(call, original(transport, request), Stream)
+            return _follow(call, recorded(call) or original(transport, request), Stream)
         except BaseException as error:
             if call:
                 call.fail(error)
@@ -28,7 +35,7 @@ def _tap(httpx: Any) -> None:
     async def handle_async(original: Any, transport: Any, request: Any) -> Any:
         call = begin(*_described(request))
         try:
-            return _follow(call, await original(transport, request), AsyncStream)
+            return _follow(call, recorded(call) or await original(transport, request), AsyncStream)
         except BaseException as error:
             if call:
                 call.fail(error)
@@ -50,7 +57,9 @@ def _tap(httpx: Any) -> None:
 def _described(request: Any) -> tuple[str, str, Headers, bytes]:
     # A redirected request has its body only as a stream of bytes in memory.
     body = getattr(request, "_content", None) or getattr(request.stream, "_stream", None)
-    return request.method, str(request.url), request.headers.items(), body if isinstance(body, bytes) else b""
+    # A recording answers at once, so a shorter patience shows only as a setting.
+    headers = [*request.headers.items(), ("timeout", str(request.extensions.get("timeout", {}).get("read")))]
+    return request.method, str(request.url), headers, body if isinstance(body, bytes) else b""
 
 
 def _follow(call: TappedCall | None, response: Any, stream: type[_Wrapper]) -> Any:
@@ -63,6 +72,18 @@ def _follow(call: TappedCall | None, response: Any, stream: type[_Wrapper]) -> A
         else:
             response.stream = stream(response.stream, call)
     return response
+
+
+class _Recorded:
+    def __init__(self, response: RecordedResponse) -> None:
+        self._pieces = response.pieces()
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield from self._pieces
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for piece in self._pieces:
+            yield piece
 
 
 class _Wrapper:

@@ -50,6 +50,14 @@ def owner() -> Any:
     return None if getattr(claimed, "ended", False) else claimed
 
 
+def players() -> list[Any]:
+    """Those of each playback that the calling code may work for, though it has ended."""
+    if isinstance(claimed := owner(), trials.Evaluation):
+        return []
+    suspects = [claimed] if claimed else [trials.current.get(), *trials.running()]
+    return [trial.player for trial in suspects if getattr(trial, "player", None)]
+
+
 def _inherited() -> Any:
     evaluation = trials.evaluating.get()
     return trials.current.get() if evaluation is None else evaluation
