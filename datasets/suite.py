@@ -6,6 +6,7 @@ default are not hashed, which lets a later release add keys.
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
@@ -14,7 +15,7 @@ from pydantic import Field, model_validator
 from regate.datasets.evaluators import EXACT_CHECKS, NO_MODEL, Evaluator
 from regate.datasets.scenario import ExpectedCall, Fixture, PinnedContext, Prompt, Scenario, Turn
 from regate.datasets.support.errors import RegateError
-from regate.datasets.support.validation import MisplacedError, Name, Names, Part, Text, did_you_mean, validated
+from regate.datasets.support.validation import MisplacedError, Name, Names, Part, Text, Texts, did_you_mean, validated
 
 __all__ = ["Evaluator", "ExpectedCall", "Fixture", "PinnedContext", "Prompt", "Scenario", "Suite", "Turn"]
 _LABELS = {"id", "aliases", "description", "tags", "severity", "skip_evaluators", "critical_judges"}
@@ -33,7 +34,21 @@ class Suite(Part):
     """Judges and your own checks. The exact checks need no entry."""
     sensitive_arguments: Names = ()
     """Arguments whose values are never stored: `argument` for every tool, or `tool.argument`."""
+    volatile: Texts = ()
+    """Regular expressions for text that varies from run to run, such as today's date. Playback overlooks it."""
     scenarios: tuple[Scenario, ...] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _refuse_bad_patterns(self) -> Self:
+        for index, pattern in enumerate(self.volatile):
+            try:
+                is_too_wide = any(re.fullmatch(pattern, text) for text in ("", "Any words at all."))
+            except re.error as error:
+                raise MisplacedError(f"{pattern!r} is no regular expression: {error}", "volatile", index) from None
+            if is_too_wide:
+                problem = f"{pattern!r} matches empty or ordinary text, so playback would overlook real changes"
+                raise MisplacedError(problem, "volatile", index)
+        return self
 
     @model_validator(mode="after")
     def _refuse_duplicates(self) -> Self:

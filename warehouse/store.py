@@ -1,7 +1,7 @@
 """The warehouse: runs, verdicts, reviews and policies, in a folder or on S3."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -9,7 +9,7 @@ import pyarrow as pa
 from regate.datasets.support.locations import DEFAULT_WAREHOUSE, WAREHOUSE_VARIABLE
 from regate.warehouse.decisions.ledger import Ledger
 from regate.warehouse.records import Code, Outline, Role, RunInfo, RunRef, Series, Trial
-from regate.warehouse.runs import catalog, intake
+from regate.warehouse.runs import catalog, intake, recordings
 from regate.warehouse.runs.files import StoredRun, read_run
 from regate.warehouse.runs.indexes import Arrival
 from regate.warehouse.runs.tables import SCORE_FIELDS, TRIAL_FIELDS, table_trials
@@ -100,6 +100,17 @@ class Warehouse(Ledger):
         return concurrently(
             self.storage, lambda ref: read_run(self.storage, ref, columns, scenario_ids, dictionary=dictionary), refs
         )
+
+    def store_recordings(self, ref: RunRef, by_scenario: Mapping[str, Sequence[bytes]]) -> None:
+        recordings.store_recordings(self.storage, ref, by_scenario)
+
+    def read_recordings(self, shards: Iterable[RunRef]) -> dict[str, list[bytes]]:
+        """Those of one run of main, by scenario id, as the collector packed them."""
+        found: dict[str, list[bytes]] = {}
+        for part in concurrently(self.storage, lambda ref: recordings.read_recordings(self.storage, ref), shards):
+            for id_, each in part.items():
+                found.setdefault(id_, []).extend(each)
+        return found
 
     def read_trials(
         self, ref: RunRef, scenario_ids: Collection[str] | None = None, *, spans: bool = True

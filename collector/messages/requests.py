@@ -35,18 +35,22 @@ def read_request(call: ModelCall) -> ModelRequest:
     in_path = _MODEL_IN_PATH.search(urlsplit(call.url).path)
     model = unquote(next(filter(None, in_path.groups()))) if in_path else value_at(body, "model")
     messages = first_at(body, "messages", "contents", "input")
-    offered = listed(first_at(body, "tools", "toolConfig.tools", "functions"))
-    tools = [
-        first_at(each, "function", "custom", "toolSpec") or each
-        for tool in offered
-        for each in listed(first_at(tool, "functionDeclarations", "function_declarations")) or [tool]
-    ]
+    tools = offered_tools(body)
     return ModelRequest(
         model if isinstance(model, str) else None,
         [{"role": "user", "content": messages}] if isinstance(messages, str) else listed(messages),
         {str(first_at(tool, "name", "type")): str(value_at(tool, "description") or "") for tool in tools},
         _forces_a_call(body),
     )
+
+
+def offered_tools(body: Any) -> list[Any]:
+    offered = listed(first_at(body, "tools", "toolConfig.tools", "functions"))
+    return [
+        first_at(each, "function", "custom", "toolSpec") or each
+        for tool in offered
+        for each in listed(first_at(tool, "functionDeclarations", "function_declarations")) or [tool]
+    ]
 
 
 def words_of(message: Any) -> str:

@@ -78,7 +78,7 @@ def read_exchanges(calls: Iterable[ModelCall]) -> list[ModelExchange]:
 def _exchange(call: ModelCall) -> ModelExchange:
     request = read_request(call)
     headers = {name.lower(): value for name, value in call.response_headers.items()}
-    events, streamed = _events(call.response_body, headers.get("content-type", ""))
+    events, streamed = events_of(call.response_body, headers.get("content-type", ""))
     exchange = ModelExchange(call, request, request.model)
     if not exchange.accepted:
         return replace(exchange, error=_refusal(call, events, headers))
@@ -111,7 +111,7 @@ def _exchange(call: ModelCall) -> ModelExchange:
     )
 
 
-def _events(body: bytes, content_type: str) -> tuple[list[Any], bool]:
+def events_of(body: bytes, content_type: str) -> tuple[list[Any], bool]:
     """And whether it is a stream. Compatible servers often give the wrong content type."""
     if "amazon.eventstream" in content_type:
         return list(aws_events(body)), True

@@ -125,12 +125,9 @@ class Redactor:
 
     def trial(self, trial: Trial, related: Iterable[ToolCall] = ()) -> Trial:
         """The trial fit to store. A sensitive argument's value is hidden wherever else the trial echoes it."""
-        if len(os.environ) != self._variables_read:  # the agent has loaded a .env file
-            self.read_environment()
-        also = self.sensitive_values([*(trial.tool_calls or ()), *related])
+        also = self.sensitive_in_trial(trial.scenario_id, [*(trial.tool_calls or ()), *related])
         if in_prompt := {value for value in also if value in (trial.prompt or "")}:
             self._in_prompts.setdefault(trial.scenario_id, set()).update(in_prompt)
-        also.update(self._in_prompts.get(trial.scenario_id, ()))
         changes = self._changed_text(trial, ("prompt", "response", "error"), also)
         changes |= self._changed_names(trial, ("session_id",))
         if trial.responses:
@@ -147,6 +144,12 @@ class Redactor:
         if any(new is not old for new, old in zip(scores, trial.scores, strict=True)):
             changes["scores"] = scores
         return trial.model_copy(update=changes) if changes else trial
+
+    def sensitive_in_trial(self, scenario_id: str, calls: Iterable[ToolCall]) -> set[str]:
+        """The `sensitive_values` of its calls, and those that earlier trials showed its prompt to hold."""
+        if len(os.environ) != self._variables_read:  # the agent has loaded a .env file
+            self.read_environment()
+        return self.sensitive_values(calls) | self._in_prompts.get(scenario_id, set())
 
     def with_hindsight(self, trials: Iterable[Trial]) -> list[Trial]:
         """New records for the trials whose prompt holds a value that only a later trial showed to be sensitive."""

@@ -1,7 +1,7 @@
 """One run in the making: its trials, over one round or several, and their way into the warehouse."""
 
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 
 import pyarrow as pa
@@ -9,9 +9,12 @@ import pyarrow as pa
 from regate.collector.ci.git import untracked_files
 from regate.collector.ci.systems import in_ci
 from regate.collector.failures import InfrastructureError
+from regate.collector.playback.differences import Played
+from regate.collector.playback.recorder import Recorder
 from regate.collector.running.console import prints_diverted, progress
 from regate.collector.running.interrupts import InterruptibleLoop
 from regate.collector.running.journal import Journal, Saved
+from regate.collector.running.playing import Deck, Packed, run_before
 from regate.collector.running.runner import Runner
 from regate.collector.scoring.reported_tools import ReportedTools
 from regate.collector.scoring.scorer import after_failed_teardown, unscored
@@ -53,6 +56,11 @@ class Collection:
         self._unjournalled = list(saved.trials.values())  # those of the run that this one resumes
         runner.reported = ReportedTools(saved.trials.values())
         self._stored_before = 0 if self._journal.path.exists() else len(saved.trials)
+        self._deck = Deck(
+            runner, Recorder(runner.scorer, runner.redactor, saved.info.configuration or "", suite.volatile)
+        )
+        if self.can_play_back and saved.info.role == "baseline":
+            runner.on_scored = self._deck.record
         self._note_uses()
 
     @property
@@ -66,6 +74,22 @@ class Collection:
     @property
     def stopped_by_budget(self) -> bool:
         return self._runner.spending.stopped
+
+    @property
+    def can_play_back(self) -> bool:
+        """Only an agent in the worker has model calls that can be answered."""
+        return self._runner.agent.worker is not None
+
+    def play_back(self, refs: Sequence[RunRef], scenario_ids: Iterable[str] | None = None) -> dict[str, Played]:
+        """Play the recordings of that run of main, given as its shards, for these or all chosen scenarios."""
+        wanted = set(self.scenario_ids if scenario_ids is None else scenario_ids)
+        scenarios = [scenario for scenario in self.suite.scenarios if scenario.id in wanted]
+        recordings = self._warehouse.read_recordings(refs) if self.can_play_back else {}
+        with prints_diverted(self._runner.redactor):
+            try:
+                return self._loop.run(self._deck.play(scenarios, recordings))
+            finally:
+                self._note_uses()
 
     def finished_trials(self) -> list[Trial]:
         return self._saved.finished_trials()
@@ -114,6 +138,7 @@ class Collection:
         """Store all rounds as one run. If that fails, the journal keeps them."""
         if self.info.finished_at is None:
             if complete:
+                self._carry_recordings_over()
                 self._tear_down()
             self._update(
                 complete=complete and len(self._saved.trials) == sum(self._planned.values()),
@@ -123,7 +148,9 @@ class Collection:
             self._update(unpriced_models=tuple(map(self._runner.redactor.text, self.info.unpriced_models)))
             self._note_untracked()
             self._write_plan()
-        self.stored = self.stored or store_saved(self._warehouse, self._saved, self._journal)
+        if self.stored is None:
+            self.stored = store_saved(self._warehouse, self._saved, self._journal)
+            self._store_recordings(self.stored)
         return self.stored
 
     def keep(self, *, interrupted: bool) -> str | None:
@@ -146,6 +173,28 @@ class Collection:
 
     def close(self) -> None:
         self._journal.close()
+
+    def _recordings(self) -> Packed:
+        is_mains = self.info.role == "baseline" and not self.info.filtered and not self.stopped_by_budget
+        return self._deck.recordings(self.finished_trials()) if is_mains else {}
+
+    def _carry_recordings_over(self) -> None:
+        if not (own := self._recordings()):
+            return
+        try:
+            earlier = self._warehouse.read_recordings(run_before(self._warehouse, self.info))
+            with prints_diverted(self._runner.redactor):
+                self._loop.run(self._deck.carry_over(self.suite.scenarios, own, earlier))
+        except RegateError as error:  # which must not cost the trials that were paid for
+            notice(self._runner.redactor.text(f"Earlier recordings were not all carried over: {error}"))
+        self._note_uses()
+
+    def _store_recordings(self, ref: RunRef) -> None:
+        try:
+            if self.info.complete and (recordings := self._recordings()):
+                self._warehouse.store_recordings(ref, recordings)
+        except (RegateError, OSError) as error:
+            notice(f"The run's recordings were not stored, so every scenario will count as touched: {error}")
 
     def _extend_plan(self, more: Mapping[str, int]) -> None:
         if not more:

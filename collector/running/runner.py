@@ -48,6 +48,7 @@ class Runner:
     reported: ReportedTools = field(default_factory=ReportedTools)
     outage: InfrastructureError | None = None  # met in getting ready; every trial is then unscored with it
     is_live: bool = True  # False for recorded sessions, round which no hook runs
+    on_scored: Callable[[LiveTrial, tuple[Score, ...]], None] | None = None  # sees each trial before it is redacted
     # For each process whose end has no known culprit: whether each of its trials ended another, when run again.
     _suspects: dict[Ending, list[asyncio.Future[bool]]] = field(default_factory=dict)
 
@@ -74,6 +75,12 @@ class Runner:
             raise errors.exceptions[0] from None
         self.spending.refuse_unknown()
 
+    async def play_back(self, attempt: LiveTrial) -> Scored:
+        """With its hooks and free evaluators. It is no trial: nothing is charged or handed over."""
+        scored = await self._in_worker(self.scorer.worker, attempt, lambda: None)
+        self.scorer.project.refuse_edits()
+        return scored
+
     async def _trial(self, attempt: LiveTrial, slots: asyncio.Semaphore, finished: Callable[[Trial], None]) -> None:
         slot = [slots.release]
 
@@ -91,7 +98,9 @@ class Runner:
         self.scorer.project.refuse_edits()
         release()
         record = trial_record(attempt, scores, describe(failure) if failure else None)
-        record = self.redactor.trial(self.spending.charge(record, attempt), _calls_in(attempt.scenario))
+        record = self.redactor.trial(self.spending.charge(record, attempt), calls_in(attempt.scenario))
+        if self.on_scored:
+            self.on_scored(attempt, scores)
         for trial in self.reported.settle(record, attempt.scenario, attempt.coverage, attempt.only_asked):
             finished(trial)
 
@@ -127,7 +136,8 @@ class Runner:
                 failure = error
         if attempt.could_show_calls and attempt.tool_calls is None and not attempt.trace_problem:
             attempt.tool_calls, attempt.coverage = [], min(attempt.coverage, Completeness.TEXT_ONLY)
-        return attempt, failure, await self.scorer.score(attempt, failure)
+        only = attempt.playback.evaluators if attempt.playback else None
+        return attempt, failure, await self.scorer.score(attempt, failure, only)
 
     async def _in_worker(self, worker: Worker, attempt: LiveTrial, release: Callable[[], None]) -> Scored:
         try:
@@ -141,8 +151,9 @@ class Runner:
         cut_short = await self._lost(first, "Its process was ended while it ran.")
         if displaced.is_evidence and any(score.veto for score in cut_short[2]):
             return cut_short
-        self.spending.charge(trial_record(first, ()), first)
-        attempt = LiveTrial(first.scenario, first.trial, f"{first.session_id}r", first.timeout)
+        if not first.playback:
+            self.spending.charge(trial_record(first, ()), first)
+        attempt = LiveTrial(first.scenario, first.trial, f"{first.session_id}r", first.timeout, playback=first.playback)
         is_culprit = asyncio.get_running_loop().create_future()
         suspects = self._suspects.setdefault(displaced.ending, []) if displaced.ending else []
         suspects.append(is_culprit)
@@ -202,7 +213,7 @@ def trial_record(attempt: LiveTrial, scores: tuple[Score, ...], error: str | Non
     )
 
 
-def _calls_in(scenario: Scenario) -> list[ToolCall]:
+def calls_in(scenario: Scenario) -> list[ToolCall]:
     """Where the suite itself may spell out a sensitive value, which a prompt or a reason then echoes."""
     expected = [(call.name, call.arguments) for call in scenario.expected_trajectory or () if call.arguments]
     fixtures = [(fixture.tool, fixture.arguments) for fixture in scenario.context.fixtures if fixture.arguments]

@@ -133,6 +133,12 @@ class Scorer:
             file for measure in (*self._measures.values(), *self.hooks.measures.values()) for file in measure.shared
         }
 
+    def reads_state(self, name: str) -> bool:
+        """Whether the evaluator's source names what the hooks set up."""
+        evaluator = self._evaluators.get(name)
+        source = evaluator.configuration if isinstance(evaluator, FunctionEvaluator) else ""
+        return "trial_state" in source or "run_state" in source
+
     def fingerprints(self, scenario: Scenario) -> dict[str, str]:
         """What scores the scenario. A fingerprint also covers a judge's definition, and what a function uses."""
         if scenario.id not in self._fingerprints:

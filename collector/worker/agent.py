@@ -68,7 +68,13 @@ def _load(key: str, reference: str, folders: list[str]) -> dict[str, Any]:
 
 
 async def play(
-    key: str, session_id: str, scenario_id: str, trial: int, prompts: list[Any], pinned: dict[str, Any], playback: dict[str, Any] | None = None,
+    key: str,
+    session_id: str,
+    scenario_id: str,
+    trial: int,
+    prompts: list[Any],
+    pinned: dict[str, Any],
+    playback: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Each reply but the last goes to the parent as an event, and comes back as its text, for the history.
 

@@ -9,7 +9,7 @@ from regate.datasets.support.errors import RegateError
 from regate.warehouse.decisions.ledger import loss_of, verified_decision
 from regate.warehouse.decisions.records import PolicyRecord, VerdictRecord
 from regate.warehouse.records import RunRef
-from regate.warehouse.runs import catalog, indexes, intake
+from regate.warehouse.runs import catalog, indexes, intake, recordings
 from regate.warehouse.runs.files import verified_run
 from regate.warehouse.storage import keys
 from regate.warehouse.storage.errors import ConflictError, DamagedFileError, NewerFormatError
@@ -53,6 +53,9 @@ def copy(source: Warehouse, target: Warehouse) -> Copied:
         copied.added[folder.partition("/")[0]] += results.count(True)
         copied.already_there += len(entries) - len(new) + results.count(False)
         copied.refused += [result for result in results if isinstance(result, str)]
+    recorded_runs = {entry.name for entry in source.storage.walk(recordings.FOLDER)}
+    arrived = [ref for ref in _refs(main) if indexes.stem(ref.key) in recorded_runs and target.storage.find(ref.key)]
+    concurrently(target.storage, partial(recordings.copy_recordings, source.storage, target.storage), arrived)
     return copied
 
 

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from regate.collector.worker.taps import placing, unreadable
-from regate.collector.worker.taps.calls import TappedCall, Fallback, as_bytes, begin
+from regate.collector.worker.taps.calls import Fallback, TappedCall, as_bytes, begin
 from regate.collector.worker.taps.patching import around, around_async
 
 _decompressing: ContextVar[bool] = ContextVar("regate_decompressing", default=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from regate.collector.worker.taps import placing
-from regate.collector.worker.taps.calls import TappedCall, Fallback, as_bytes, begin
+from regate.collector.worker.taps.calls import Fallback, TappedCall, as_bytes, begin
 from regate.collector.worker.taps.decoding import Dechunker
 from regate.collector.worker.taps.patching import around
 from regate.collector.worker.taps.recognising import RequestKind, kind_of
@@ -49,14 +49,15 @@ class _Unconnected:
     def close(self) -> None: ...
 
 
-def _tap(client: Any) -> None:
-    send_now = client.HTTPConnection.send
+def _let_go(connection: Any, request: _Request, send: Any) -> None:
+    request.is_held = False
+    if isinstance(connection.sock, _Unconnected):
+        connection.sock = None
+    send(connection, bytes(request.sent))
 
-    def let_go(connection: Any, request: _Request) -> None:
-        request.is_held = False
-        if isinstance(connection.sock, _Unconnected):
-            connection.sock = None
-        send_now(connection, bytes(request.sent))
+
+def _tap(client: Any) -> None:
+    _tap_receiving(client, client.HTTPConnection.send)
 
     @around(client.HTTPConnection, "putrequest")
     def putrequest(original: Any, connection: Any, method: str, url: str, *args: Any, **kwargs: Any) -> Any:
@@ -70,7 +71,7 @@ def _tap(client: Any) -> None:
         request = vars(connection).pop("_regate_request", None)
         try:
             if request and request.is_held and _is_upload(request, data):
-                let_go(connection, request)
+                _let_go(connection, request, original)
             if request and request.method.upper() == "POST" and len(request.sent) < _LARGEST_BODY:
                 request.sent += as_bytes(data)
             if request and request.is_held:
@@ -80,6 +81,8 @@ def _tap(client: Any) -> None:
         finally:
             connection._regate_request = request
 
+
+def _tap_receiving(client: Any, send: Any) -> None:
     @around(client.HTTPConnection, "getresponse")
     def getresponse(original: Any, connection: Any) -> Any:
         request = vars(connection).pop("_regate_request", None)
@@ -89,7 +92,7 @@ def _tap(client: Any) -> None:
                 connection.sock.close()
             connection.sock = _Unconnected(call.recorded.on_the_wire())
         elif request and request.is_held:
-            let_go(connection, request)
+            _let_go(connection, request, send)
         if not call:
             return original(connection)
         try:

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from regate.collector.worker.taps.answering import RecordedResponse
-from regate.collector.worker.taps.calls import TappedCall, Fallback, Headers, begin
+from regate.collector.worker.taps.calls import Fallback, Headers, TappedCall, begin
 from regate.collector.worker.taps.patching import around, around_async
 
 

@@ -1,4 +1,4 @@
-"""When two requests to a model are the same. The worker finds a recorded response by this, and the parent a difference."""
+"""When two requests to a model are the same. By this the worker finds a response, and the parent a difference."""
 
 from __future__ import annotations
 
