@@ -13,7 +13,7 @@ from regate.collector.messages.record import paired
 from regate.collector.messages.requests import ModelRequest, offered_tools, read_request, words_of
 from regate.collector.messages.values import first_at
 from regate.collector.playback.quoting import changed_lines, excerpts, text_of, varying
-from regate.collector.playback.recording import Recording
+from regate.collector.playback.recording import TrialRecording
 
 DifferenceKind = Literal[
     "model", "address", "setting", "system_prompt", "tool_schema", "tool_result", "messages", "calls", "tool_calls",
@@ -47,7 +47,9 @@ def plainly(kind: DifferenceKind, sentence: str, subject: str | None = None) -> 
     return FirstDifference(kind, sentence, sentence, subject)
 
 
-def in_requests(now: Recording, main: Recording, volatile: Sequence[str], hide: Hide) -> FirstDifference | None:
+def in_requests(
+    now: TrialRecording, main: TrialRecording, volatile: Sequence[str], hide: Hide
+) -> FirstDifference | None:
     """The first request that the recording has no response to."""
     matcher = main.matcher(volatile)
     left = [(matcher.key(call.request), call.request) for call in main.calls]
@@ -65,7 +67,9 @@ def in_requests(now: Recording, main: Recording, volatile: Sequence[str], hide: 
     return None
 
 
-def in_outcome(now: Recording, main: Recording, volatile: Sequence[str], hide: Hide) -> FirstDifference | None:
+def in_outcome(
+    now: TrialRecording, main: TrialRecording, volatile: Sequence[str], hide: Hide
+) -> FirstDifference | None:
     """Of a playback all of whose requests were answered."""
     steady = main.matcher(volatile).steady
     if len(now.calls) < len(main.calls):

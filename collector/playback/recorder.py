@@ -7,7 +7,7 @@ from regate.collector.adapters.interface import LiveTrial
 from regate.collector.messages.model_calls import ModelCall
 from regate.collector.messages.record import Completeness
 from regate.collector.messages.responses import read_exchanges
-from regate.collector.playback.recording import Recording
+from regate.collector.playback.recording import TrialRecording
 from regate.collector.playback.secrecy import holds_secret
 from regate.collector.redaction.redactor import REDACTED, Redactor
 from regate.collector.scoring.scorer import Scorer, digest
@@ -28,25 +28,25 @@ class Recorder:
     def setup(self, scenario: Scenario) -> str:
         return digest(self.configuration, scenario.severity)
 
-    def recording(self, attempt: LiveTrial, scores: Iterable[Score], sensitive: set[str]) -> Recording:
+    def recording(self, attempt: LiveTrial, scores: Iterable[Score], sensitive: set[str]) -> TrialRecording:
         """Fit to store. `sensitive` are the values of the trial's sensitive arguments."""
         scenario, scores = attempt.scenario, list(scores)
         paid = {score.evaluator for score in scores if score.judge or score.evaluator in attempt.judge_calls}
         paid |= self.scorer.fingerprints(scenario).keys() - {score.evaluator for score in scores}
         calls, problem = _replayable(attempt)
         if problem:
-            return Recording(problem)
+            return TrialRecording(problem)
         if watcher := next((name for name in sorted(paid) if self.scorer.reads_state(name)), None):
-            return Recording(f"`{watcher}` calls a model and reads the trial's state, which no recording shows")
+            return TrialRecording(f"`{watcher}` calls a model and reads the trial's state, which no recording shows")
         recording = replace(
-            Recording.of(attempt, calls, (score for score in scores if score.evaluator not in paid)),
+            TrialRecording.of(attempt, calls, (score for score in scores if score.evaluator not in paid)),
             measure=self.scorer.fingerprints(scenario),
             setup=self.setup(scenario),
             volatile=list(self.volatile),
         )
         if any(call.request["body"] is None for call in recording.calls):
-            return Recording("a request to its model could not be read")
-        return Recording(ALTERED) if holds_secret(recording, self.redactor, sensitive) else recording
+            return TrialRecording("a request to its model could not be read")
+        return TrialRecording(ALTERED) if holds_secret(recording, self.redactor, sensitive) else recording
 
 
 def flaw_of(trial: Trial) -> str | None:

@@ -18,7 +18,7 @@ _CODEC = pa.Codec("zstd", 6)
 
 
 @dataclass
-class RecordedCall:
+class KeptCall:
     request: dict[str, Any]
     status: int | None
     headers: dict[str, str]
@@ -32,13 +32,13 @@ class RecordedCall:
 
 
 @dataclass
-class Recording:
+class TrialRecording:
     problem: str | None = None  # why the trial is no evidence, as a clause. Nothing else is then kept.
     trial: int = 0
     measure: dict[str, str] = field(default_factory=dict)  # the fingerprints of all that scores the scenario
     setup: str = ""  # a digest of the agent's configuration and the scenario's severity
     volatile: list[str] = field(default_factory=list)
-    calls: list[RecordedCall] = field(default_factory=list)
+    calls: list[KeptCall] = field(default_factory=list)
     is_parallel: bool = False  # some of its model calls overlapped in time
     answers: list[str] = field(default_factory=list)
     tool_calls: list[dict[str, Any]] | None = None
@@ -51,7 +51,7 @@ class Recording:
         tool_calls = attempt.tool_calls and [call.model_dump() for call in attempt.tool_calls]
         return cls(
             trial=attempt.trial,
-            calls=[RecordedCall.of(call, session_id) for call in calls],
+            calls=[KeptCall.of(call, session_id) for call in calls],
             is_parallel=any(later.started < (call.ended or 0) for call, later in pairwise(calls)),
             answers=[without_session(answer, session_id) for answer in attempt.responses],
             tool_calls=json.loads(without_session(json.dumps(tool_calls), session_id)),
@@ -111,7 +111,7 @@ class Recording:
         for request, status, headers, response in fields["calls"]:
             places = request["body"].items()
             body = {name: [parts[i] for i in at] if isinstance(at, list) else parts[at] for name, at in places}
-            calls.append(RecordedCall(request | {"body": body}, status, headers, response.encode("latin-1")))
+            calls.append(KeptCall(request | {"body": body}, status, headers, response.encode("latin-1")))
         return cls(**fields | {"calls": calls})
 
 

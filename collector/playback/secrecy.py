@@ -7,13 +7,13 @@ from typing import Any
 
 from regate.collector.messages.responses import events_of
 from regate.collector.messages.values import parsed
-from regate.collector.playback.recording import RecordedCall, Recording
+from regate.collector.playback.recording import KeptCall, TrialRecording
 from regate.collector.redaction.redactor import Redactor
 
 _SCHEMA_VALUES = ("default", "const", "enum", "examples", "example")
 
 
-def holds_secret(recording: Recording, redactor: Redactor, also: set[str]) -> bool:
+def holds_secret(recording: TrialRecording, redactor: Redactor, also: set[str]) -> bool:
     """`also` are the values of the trial's sensitive arguments."""
     seen: set[str] = set()
     outcome = [recording.answers, recording.tool_calls, recording.volatile]
@@ -25,7 +25,7 @@ def holds_secret(recording: Recording, redactor: Redactor, also: set[str]) -> bo
     return False
 
 
-def _parts(call: RecordedCall) -> Iterator[Any]:
+def _parts(call: KeptCall) -> Iterator[Any]:
     yield [call.request["url"], *call.headers.values(), *call.request["settings"].values()]
     for name, value in call.request["body"].items():
         for item in value if isinstance(value, list) else [value]:

@@ -12,7 +12,7 @@ from regate.collector.adapters.interface import LiveTrial
 from regate.collector.failures import describe
 from regate.collector.playback.differences import FirstDifference, Played, in_outcome, in_requests, plainly
 from regate.collector.playback.recorder import MOST_RECORDINGS, Recorder, flaw_of
-from regate.collector.playback.recording import Recording
+from regate.collector.playback.recording import TrialRecording
 from regate.collector.running.runner import Runner, Scored, calls_in
 from regate.datasets.suite import Scenario
 from regate.warehouse.records import RunInfo, RunRef, Score, ToolCall, Trial
@@ -41,9 +41,11 @@ class Deck:
             made, flaw = self._made.get((trial.scenario_id, trial.trial)), flaw_of(trial)
             if flaw or trial.trial < MOST_RECORDINGS:
                 lacking = "it was run before the run was resumed" if trial.usage else "it called no model"
-                found[trial.scenario_id].append(made if made and not flaw else Recording(flaw or lacking).packed())
+                found[trial.scenario_id].append(made if made and not flaw else TrialRecording(flaw or lacking).packed())
         for id_, made_now in found.items():
-            if (carried := self._carried.get(id_)) and not any(Recording.unpacked(each).problem for each in made_now):
+            if (carried := self._carried.get(id_)) and not any(
+                TrialRecording.unpacked(each).problem for each in made_now
+            ):
                 made_now += carried
         return found
 
@@ -60,11 +62,13 @@ class Deck:
         """Fill up each scenario with those of the earlier recordings that the agent reproduces."""
 
         async def fill(scenario: Scenario) -> None:
-            made = list(map(Recording.unpacked, own.get(scenario.id, ())))
+            made = list(map(TrialRecording.unpacked, own.get(scenario.id, ())))
             if not made or any(each.problem for each in made):
                 return
             usable = [
-                each for each in map(Recording.unpacked, earlier.get(scenario.id, ())) if not self._bars(scenario, each)
+                each
+                for each in map(TrialRecording.unpacked, earlier.get(scenario.id, ()))
+                if not self._bars(scenario, each)
             ]
             for number, recording in enumerate(_most_varied(usable, made)[: MOST_RECORDINGS - len(made)]):
                 (attempt, _, scores), difference = await self._play(scenario, number, recording)
@@ -89,7 +93,7 @@ class Deck:
             raise errors.exceptions[0] from None
 
     async def _played(self, scenario: Scenario, packed: Sequence[bytes]) -> Played:
-        recordings = list(map(Recording.unpacked, packed))
+        recordings = list(map(TrialRecording.unpacked, packed))
         if not recordings:
             return Played(0, plainly("no_recording", "Main has no recording of the scenario."))
         if bar := next(filter(None, (self._bars(scenario, each) for each in recordings)), None):
@@ -100,7 +104,7 @@ class Deck:
                 return Played(number, difference)
         return Played(len(recordings))
 
-    def _bars(self, scenario: Scenario, recording: Recording) -> FirstDifference | None:
+    def _bars(self, scenario: Scenario, recording: TrialRecording) -> FirstDifference | None:
         """Why playing it would prove nothing."""
         if recording.problem:
             return plainly("no_recording", f"One of main's trials cannot be played back: {recording.problem}.")
@@ -110,14 +114,16 @@ class Deck:
             return plainly("scenario", "The agent's name or timeout, or the scenario's severity, changed.")
         return None
 
-    async def _play(self, scenario: Scenario, number: int, main: Recording) -> tuple[Scored, FirstDifference | None]:
+    async def _play(
+        self, scenario: Scenario, number: int, main: TrialRecording
+    ) -> tuple[Scored, FirstDifference | None]:
         volatile, runner = main.marks(self._recorder.volatile), self._runner
         # With its own trial number, since an agent or a hook may draw a seed from it.
         cued = LiveTrial(
             scenario, main.trial, f"{os.urandom(16).hex()}-{number}", runner.timeout, playback=main.cue(volatile)
         )
         scored = attempt, failure, scores = await runner.play_back(cued)
-        now = Recording.of(attempt, attempt.model_calls, scores)
+        now = TrialRecording.of(attempt, attempt.model_calls, scores)
         hide = partial(runner.redactor.value, also=self._sensitive(attempt))
         difference = in_requests(now, main, volatile, hide)
         if difference is None and (
@@ -147,10 +153,10 @@ def run_before(warehouse: Warehouse, info: RunInfo) -> list[RunRef]:
     return [run.ref for run in next(with_shards_joined(fit), [])]
 
 
-def _most_varied(recordings: Sequence[Recording], kept: Sequence[Recording]) -> list[Recording]:
+def _most_varied(recordings: Sequence[TrialRecording], kept: Sequence[TrialRecording]) -> list[TrialRecording]:
     """Those first that take a path through the tools which none before them takes."""
     paths = {each.path for each in kept}
-    rare, common = list[Recording](), list[Recording]()
+    rare, common = list[TrialRecording](), list[TrialRecording]()
     for recording in recordings:
         (common if recording.path in paths else rare).append(recording)
         paths.add(recording.path)

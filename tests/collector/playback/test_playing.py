@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from regate.collector.playback.recording import RecordedCall, Recording
+from regate.collector.playback.recording import KeptCall, TrialRecording
 from regate.collector.playback.secrecy import holds_secret
 from regate.collector.redaction.redactor import Redactor
 from regate.collector.worker.taps.matching import Matcher, settings_of
@@ -121,7 +121,7 @@ def test_each_change_is_named_and_nothing_reaches_the_provider(model_server):
         assert words in found[id_].detail
     assert not re.search("21.95|brief|north|1.5", " ".join(each.summary for each in found.values()))
     kept = Warehouse(".regate").read_recordings([ref])["secret"]
-    assert [Recording.unpacked(each).calls for each in kept] == [[], []]
+    assert [TrialRecording.unpacked(each).calls for each in kept] == [[], []]
 
 
 def test_volatile_text_is_overlooked_once_main_has_marked_it(model_server):
@@ -245,7 +245,7 @@ def test_settings_hold_no_credential():
 def test_a_secret_cut_in_two_by_a_stream_is_found():
     def holds(*pieces):
         events = "".join(f"data: {json.dumps({'choices': [{'delta': {'content': each}}]})}\n\n" for each in pieces)
-        return holds_secret(Recording(calls=[RecordedCall(request(), 200, {}, events.encode())]), Redactor(), {"4711"})
+        return holds_secret(TrialRecording(calls=[KeptCall(request(), 200, {}, events.encode())]), Redactor(), {"4711"})
 
     assert holds("The pin is 47", "11.")
     assert not holds("The pin is 47", "12.")
@@ -255,8 +255,10 @@ def test_a_recording_grows_with_the_conversation():
     def packed(steps):
         noise = random.Random(1)
         messages = [{"role": "user", "content": noise.randbytes(500).hex()} for _ in range(steps)]
-        recording = Recording(calls=[RecordedCall(request(*messages[: n + 1]), 200, {}, b"\xff") for n in range(steps)])
-        assert Recording.unpacked(recording.packed()) == recording
+        recording = TrialRecording(
+            calls=[KeptCall(request(*messages[: n + 1]), 200, {}, b"\xff") for n in range(steps)]
+        )
+        assert TrialRecording.unpacked(recording.packed()) == recording
         return len(recording.packed())
 
     assert packed(80) < 4.4 * packed(20)
