@@ -10,26 +10,12 @@ from regate.collector.messages.bodies import calls_of, messages_of_turn
 from regate.collector.messages.framing import json_lines, server_events
 from regate.collector.messages.parts import TOOL_ROLES, USER_ROLES, role_of
 from regate.collector.messages.record import Completeness
+from regate.collector.messages.spoken import answer_in, refuse_two_answers, streamed_answer, text_in, without_reasoning
 from regate.collector.messages.streams import streamed_calls
 from regate.collector.messages.values import as_text, first_at, parsed, value_at
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import ToolCall
 
-_ANSWER_KEYS = ("response", "result", "output", "final_output", "answer", "reply", "text", "content")
-_ANSWER_PATHS = (*_ANSWER_KEYS, "message", "completion", "output_text", "choices.0.message", "messages.-1")
-# Bedrock and Strands, OpenAI, Anthropic, and the habits of hand-written servers.
-_PIECE_PATHS = (
-    "event.contentBlockDelta.delta.text",
-    "contentBlockDelta.delta.text",
-    "choices.0.delta.content",
-    "delta.text",
-    "delta",
-    "data",
-    "chunk",
-    "token",
-    "text",
-    "content",
-)
 _TOKEN_NAMES = (
     ("input_tokens", "inputTokens", "prompt_tokens"),
     ("output_tokens", "outputTokens", "completion_tokens"),
@@ -61,7 +47,7 @@ class Reply:
             attempt.output_tokens = (attempt.output_tokens or 0) + self.output_tokens
         if self.error:
             raise reported_failure(self.error)
-        attempt.responses.append(self.response)
+        attempt.responses.append(without_reasoning(self.response))
 
 
 def read_reply(
@@ -84,7 +70,9 @@ def reply_of(value: Any, path: str | None = None, prompts: Sequence[Any] = ()) -
         return Reply(value)
     if isinstance(value, tuple) and len(value) == 2 and isinstance(value[1], list) and not hasattr(value, "_fields"):
         value = {"response": value[0], "tool_calls": value[1]}
-    text = _text(value_at(value, path)) if path else _answer(value)
+    if not path:
+        refuse_two_answers(value)
+    text = text_in(value_at(value, path)) if path else answer_in(value)
     error = _error_in(value)
     # Beside an answer it may be a field of the agent's own.
     if error and text and isinstance(reported_failure(error), AgentFailedError):
@@ -100,46 +88,18 @@ def reply_of(value: Any, path: str | None = None, prompts: Sequence[Any] = ()) -
 
 
 def join_stream(events: Iterable[Any], path: str | None = None, prompts: Sequence[Any] = ()) -> Reply:
-    """Pieces of text are joined; with none, the last event that holds a whole answer counts."""
-    pieces: dict[str, list[str]] = {}
-    whole = ""
     events = list(events)
-    calls, coverage = streamed_calls([event for event in events if not isinstance(event, str)], prompts)
+    structured = [event for event in events if not isinstance(event, str)]
+    calls, coverage = streamed_calls(structured, prompts)
     tokens: list[int | None] = [None, None]
-    for event in events:
-        if isinstance(event, str):
-            pieces.setdefault("", []).append(event)
-            continue
-        if role_of(event) in (*USER_ROLES, *TOOL_ROLES):  # their words are no part of the answer
+    for event in structured:
+        if role_of(event) in (*USER_ROLES, *TOOL_ROLES):
             continue
         if error := _error_in(event):
             return Reply("", calls, error=error, coverage=coverage)
-        for place in (path,) if path else _PIECE_PATHS:
-            if isinstance(piece := value_at(event, place), str):
-                pieces.setdefault(place, []).append(piece)
-                break
-        else:
-            whole = _answer(event) or whole
         tokens = [old if new is None else new for old, new in zip(tokens, _tokens(event), strict=True)]
-    # Strands sends each piece in two forms, so only one kind of piece is joined.
-    joined = next(("".join(pieces[place]) for place in (path, *_PIECE_PATHS[:3]) if place in pieces), None)
-    text = joined or max(map("".join, pieces.values()), key=len, default="") or whole
+    text = streamed_answer(events, path)
     return Reply(text, calls, tokens[0], tokens[1], coverage is Completeness.TEXT_ONLY, coverage=coverage)
-
-
-def _answer(value: Any) -> str | None:
-    if value_at(value, "error") and first_at(value, *_ANSWER_KEYS) is None:  # its `message` is the error's
-        return None
-    return _text(first_at(value, *_ANSWER_PATHS))
-
-
-def _text(value: Any) -> str | None:
-    if value is None or isinstance(value, str):
-        return value
-    if isinstance(value, list) and any(isinstance(value_at(block, "text"), str) for block in value):
-        return "".join(text for block in value if isinstance(text := value_at(block, "text"), str))
-    inner = _answer(value)
-    return as_text(value) if inner is None else inner
 
 
 def _whole(value: Any) -> str:

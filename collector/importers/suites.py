@@ -9,13 +9,14 @@ import pyarrow.compute as pc
 
 from regate.collector.config import Config
 from regate.collector.importers.rows import group_keys
+from regate.datasets.reading.spreadsheets import SUFFIXES
 from regate.warehouse.records import Outline, PlannedScenario
 from regate.warehouse.runs.tables import to_numpy
 
 if TYPE_CHECKING:
     from regate.datasets.suite import Scenario, Suite
 
-SUITE_FILES = (".yaml", ".yml", ".json", ".jsonl")
+SUITE_FILES = (".yaml", ".yml", ".json", ".jsonl", *SUFFIXES)
 ANY_FINGERPRINT = ""
 
 

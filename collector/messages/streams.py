@@ -8,6 +8,11 @@ from regate.collector.messages.parts import TOOL_ROLES, Call, listed, parts_of, 
 from regate.collector.messages.record import CallRecord, Completeness, merged, read_messages
 from regate.collector.messages.values import first_at, value_at
 
+# The events of AG-UI and of Vercel's AI SDK.
+_OF_USER_INTERFACES = (
+    *("TOOL_CALL_START", "TOOL_CALL_ARGS", "TOOL_CALL_CHUNK"),
+    *("tool-input-start", "tool-input-delta", "tool-input-available"),
+)
 Fragment = tuple[Any, Call]  # its place in the model's reply; with a name it begins a call, and else it continues one
 
 
@@ -108,6 +113,9 @@ def _fragments(event: Any) -> Iterator[Fragment]:
     for part in parts_of(value_at(event, "content_block")):  # Anthropic
         if isinstance(part, Call):
             yield value_at(event, "index"), part
+    if (call_id := value_at(event, "toolCallId")) and str(value_at(event, "type")) in _OF_USER_INTERFACES:
+        name, piece = first_at(event, "toolCallName", "toolName"), first_at(event, "delta", "inputTextDelta", "input")
+        yield call_id, Call(name, piece, call_id)
     if (piece := value_at(event, "delta.partial_json")) is not None:
         yield value_at(event, "index"), Call(None, piece)
     if (use := first_at(event, "contentBlockStart.start.toolUse", "contentBlockDelta.delta.toolUse")) is not None:

@@ -1,11 +1,11 @@
 """Checks of what the agent said, whatever its letter case, spacing or way of writing a number."""
 
 import re
-import unicodedata
-from collections import Counter
 from collections.abc import Sequence
 
+from regate.collector.scoring.numerals import NUMBER
 from regate.collector.scoring.results import PASSED, CheckResult, unrecorded
+from regate.collector.scoring.words import mentions, normalised, word_overlap
 from regate.datasets.scenario import ResponseMatch, Scenario
 from regate.datasets.support.wording import listed
 
@@ -13,21 +13,15 @@ Responses = Sequence[str | None]
 
 _UNRECORDED = unrecorded("response was")
 _LONGEST_QUOTE = 200
-_TYPOGRAPHY = str.maketrans(
-    dict.fromkeys("\u2018\u2019\u02bc", "'")
-    | dict.fromkeys("\u201c\u201d\u201e", '"')
-    | dict.fromkeys("\u2010\u2013\u2014\u2212", "-")
-    | dict.fromkeys("\u00ad\u200b\u2060\ufeff", "")
+# Such a reference turns up in most sentences, so it counts only where it stands as the answer.
+_CHOICE = re.compile(
+    r"[a-z]|yes|no|true|false|none|ja|nein|oui|non|s[i\u00ed]|sim|n\u00e3o|\u0434\u0430|\u043d\u0435\u0442"
 )
-# Scripts from Latin to Armenian set words apart. In most later ones words run together, or take prefixes.
-_LAST_SPACED = "\u058f"
-_SPACED_LETTER = rf"[^\W\d_{chr(ord(_LAST_SPACED) + 1)}-\U0010ffff]"
-_WORD = re.compile(rf"\d+(?:[.,]\d+)*|{_SPACED_LETTER}+|[^\W_]")
-_NUMBER_GOES_ON = re.compile(r"\d|,\d|\.0*[1-9]")
-_ENDS_IN_DECIMALS = re.compile(r"\d\.\d+$")
-_DECIMALS_GO_ON = re.compile(r"0*[1-9]|\.\d")
-_WITHIN_NUMBER = re.compile(r"(?<=\d)|(?<=\d[.,])")
-_SHORTEST_STEM = 4
+_AS_THE_ANSWER = (
+    r"""(?:^|\banswer(?: is|:)+ (?:option |choice )?|^(?:option|choice|it is|it's) )"""
+    r"""[("'\[]?{0}(?:$|[^\w\s'-]| -| because\b)"""
+    r"""|(?:[.!?:] |\bis |\bsay |\bchoose )[("'\[]?{0}[)"'\].!]*$"""
+)
 
 
 def expected_response(scenario: Scenario, responses: Responses) -> CheckResult:
@@ -51,9 +45,13 @@ def _compare(response: str | None, reference: str, match: ResponseMatch, subject
     if response is None:
         return _UNRECORDED
     said = normalised(response)
-    if equals(said, reference) or (match != "exact" and contains(said, reference)):
+    choice = _CHOICE.fullmatch(normalised(reference).rstrip(".!)"))
+    holds = re.search(_AS_THE_ANSWER.format(choice[0]), said) if choice else contains(said, reference)
+    if equals(said, reference) or (match != "exact" and holds):
         return PASSED
     detail = f"Expected {reference[:_LONGEST_QUOTE]!r}."
+    if choice:
+        return CheckResult(0.0, "answer", f"{subject} does not give the expected choice as its answer.", detail)
     if match != "overlap":
         verb = "is not" if match == "exact" else "does not contain"
         return CheckResult(0.0, "answer", f"{subject} {verb} the expected one.", detail)
@@ -97,43 +95,6 @@ def _all_said(responses: Responses) -> str:
     return "\n".join(normalised(response) for response in responses if response)
 
 
-def normalised(text: str) -> str:
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
-    return " ".join(text.replace("**", "").casefold().split()) or text.strip()
-
-
-def mentions(text: str, term: str) -> bool:
-    """Whether normalised text holds the term: "refund" is in "refunded", but "5" is not in "15" or "5.99"."""
-    term = normalised(term)
-    start = text.find(term) if term else -1
-    while start >= 0:
-        if _starts_cleanly(text, start) and _ends_cleanly(text, start + len(term), term):
-            return True
-        start = text.find(term, start + 1)
-    return False
-
-
-def _is_wordlike(character: str) -> bool:
-    return character.isalnum() and character <= _LAST_SPACED
-
-
-def _starts_cleanly(text: str, start: int) -> bool:
-    if start == 0 or not _is_wordlike(text[start]):
-        return True
-    if text[start].isdigit():
-        return not _WITHIN_NUMBER.match(text, start)
-    return not _is_wordlike(text[start - 1])
-
-
-def _ends_cleanly(text: str, end: int, term: str) -> bool:
-    if term[-1].isdigit():
-        return not (_DECIMALS_GO_ON if _ENDS_IN_DECIMALS.search(term) else _NUMBER_GOES_ON).match(text, end)
-    if not _is_wordlike(term[-1]) or not _is_wordlike(text[end : end + 1]):
-        return True
-    return len(term) >= _SHORTEST_STEM and term[-_SHORTEST_STEM:].isalpha()
-
-
 def equals(text: str, reference: str) -> bool:
     return text.rstrip(".!\u3002") == normalised(reference).rstrip(".!\u3002")
 
@@ -143,12 +104,5 @@ def contains(text: str, reference: str) -> bool:
 
 
 def missing_numbers(text: str, reference: str) -> list[str]:
-    words = dict.fromkeys(_WORD.findall(normalised(reference)))
-    return [word for word in words if word[0].isdigit() and not mentions(text, word)]
-
-
-def word_overlap(text: str, reference: str) -> float:
-    """The harmonic mean of the shares of each side's words that the other has (ROUGE-1 F1; Lin, 2004)."""
-    said, wanted = Counter(_WORD.findall(text)), Counter(_WORD.findall(normalised(reference)))
-    shared = (said & wanted).total()
-    return 2 * shared / (said.total() + wanted.total()) if shared else 0.0
+    said = set(NUMBER.findall(text))
+    return [number for number in dict.fromkeys(NUMBER.findall(normalised(reference))) if number not in said]

@@ -26,6 +26,8 @@ ATTRIBUTES = frozenset(
     prompt prompt_tokens raw_item reason reasoning reply response result role score start state status step text token
     tool toolCallId toolCalls toolName toolResult toolUse toolUseId tool_call_chunks tool_call_id tool_calls tool_input
     tool_name tool_outputs tool_result tool_use_id type usage usage_metadata
+    content_delta done event_kind execution_order final_answer node_history node_id part part_delta_kind partial results
+    thought
     """.split()  # noqa: SIM905
 )
 _SCALARS = (type(None), bool, int, float, str, bytes)

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import re
 from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
-from regate.datasets.scenario import Defaults, Scenario, fixture_list, is_typed_list
+from regate.datasets.scenario import Defaults, Scenario, Turn, fixture_list, is_typed_list
 from regate.datasets.support.validation import MisplacedError, did_you_mean
 
 ID_KEYS = ("id", "scenario_id", "example_id", "name")
@@ -16,6 +18,7 @@ EXPECTED_KEYS = {
 }
 # The SDK writes null for whatever is not set.
 _MAY_BE_NULL = {*Scenario.model_fields, *Scenario.shorthand_keys}
+_EXPECTATION = re.compile("forbid|requir|allow|critical", re.IGNORECASE)
 # A scenario adds to these, so that a guard of its own cannot switch off the suite's.
 _ADDED_TO = ("tags", "assertions", "forbidden_terms", "forbidden_tools", "skip_evaluators")
 
@@ -23,17 +26,44 @@ _ADDED_TO = ("tags", "assertions", "forbidden_terms", "forbidden_tools", "skip_e
 def own_words(entry: dict[str, Any]) -> dict[str, Any]:
     """A scenario of the AgentCore SDK or CLI, or a test case with an `expected` block, under a suite's own keys."""
     scenario = {key: value for key, value in entry.items() if value is not None or key not in _MAY_BE_NULL}
-    if "actor_profile" in scenario:
+    if "actor_profile" in scenario and "turns" not in scenario:
         raise MisplacedError(
             "A simulated user says something else each time, so runs cannot be compared. Give fixed 'turns'",
             "actor_profile",
         )
     scenario.pop("schema_type", None)
+    if "scenario_description" in scenario:
+        scenario.setdefault("description", scenario.pop("scenario_description") or None)
+    if is_of_agentcore(entry):
+        _set_extras_aside(scenario)
     if "id" not in scenario and (id_key := next((key for key in ID_KEYS if key in scenario), None)):
         scenario["id"] = scenario.pop(id_key)
     if "expected" in scenario:
         _spread_expected(scenario)
     return scenario
+
+
+def is_of_agentcore(entry: Any) -> bool:
+    return isinstance(entry, dict) and "scenario_id" in entry and isinstance(entry.get("turns"), list)
+
+
+def split_extras(fields: dict[str, Any], known: Collection[str]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The SDK ignores keys that it does not know. One that may be a slip for an expectation is still reported."""
+    extras = {
+        key: value
+        for key, value in fields.items()
+        if key not in known and not did_you_mean(str(key), known) and not _EXPECTATION.search(str(key))
+    }
+    return {key: value for key, value in fields.items() if key not in extras}, extras
+
+
+def _set_extras_aside(scenario: dict[str, Any]) -> None:
+    extras = split_extras(scenario, [*_MAY_BE_NULL, *ID_KEYS, "expected"])[1]
+    for key in extras:
+        del scenario[key]
+    if extras and isinstance(metadata := scenario.get("metadata", {}), dict):
+        scenario["metadata"] = extras | metadata
+    scenario["turns"] = [split_extras(t, Turn.model_fields)[0] if isinstance(t, dict) else t for t in scenario["turns"]]
 
 
 def _spread_expected(scenario: dict[str, Any]) -> None:

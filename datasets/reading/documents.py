@@ -1,15 +1,17 @@
-"""A YAML, JSON or JSON Lines file as plain values, and the line on which each of them stands."""
+"""A suite's file as plain values, and the line on which each of them stands."""
 
 import json
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
 import yaml
 
+from regate.datasets.reading import spreadsheets
+from regate.datasets.reading.tables import read_sheet
 from regate.datasets.reading.yaml_values import MOST_LEVELS, TOO_DEEP, Parser, RefusedYamlError, decimal, read_yaml
 from regate.datasets.support.errors import RegateError
 
@@ -36,7 +38,8 @@ class Document:
     path: Path
     text: str
     content: Any = None
-    record_lines: list[int] | None = None  # of JSON Lines, where each record stands
+    record_lines: list[int] | None = None  # of JSON Lines or a table, where each record stands
+    place: Callable[[int], str] = field(default=lambda line: f"line {line}")
 
     def where(self, keys: Sequence[str | int]) -> str:
         """The file, and the line of the deepest of these keys that it has."""
@@ -52,7 +55,7 @@ class Document:
                     line = node.start_mark.line + 1
                 else:
                     break
-        return f"{self.path}, line {line}" if line else str(self.path)
+        return f"{self.path}, {self.place(line)}" if line else str(self.path)
 
     @cached_property
     def _tree(self) -> Any:
@@ -71,6 +74,8 @@ def _as_yaml(json_text: str) -> str:
 
 
 def read_document(path: Path) -> Document:
+    if path.suffix.lower() in spreadsheets.SUFFIXES:
+        return _read_table(path)
     readers = {
         ".yaml": _read_yaml,
         ".yml": _read_yaml,
@@ -80,9 +85,20 @@ def read_document(path: Path) -> Document:
     }
     document = Document(path, _read_text(path))
     if path.suffix.lower() not in readers:
-        document.refuse(None, "The file's name must end in .yaml, .yml, .json or .jsonl.")
+        document.refuse(None, "The file's name must end in .yaml, .yml, .json, .jsonl, .csv or .xlsx.")
     document.content = readers[path.suffix.lower()](document)
     return document
+
+
+def _read_table(path: Path) -> Document:
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise RegateError(f"{path}: The file is larger than {MOST_BYTES >> 20} MiB. Split it.")
+        sheet = read_sheet(path, str(path), spreadsheets.fit)
+    except OSError as error:
+        raise RegateError(f"{path}: {error.strerror}.") from None
+    scenarios = spreadsheets.scenarios_in(sheet, str(path))
+    return Document(path, "", list(scenarios.values()), list(scenarios), sheet.place)
 
 
 def _read_text(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""Read a suite from a YAML, JSON or JSON Lines file."""
+"""Read a suite from a YAML, JSON or JSON Lines file, or a spreadsheet."""
 
 import gc
 from collections.abc import Iterator
@@ -6,7 +6,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from regate.datasets.reading.dialects import EXPECTED_KEYS, ID_KEYS, give_ids, own_words, with_defaults
+from regate.datasets.reading import adk
+from regate.datasets.reading.dialects import (
+    EXPECTED_KEYS,
+    ID_KEYS,
+    give_ids,
+    is_of_agentcore,
+    own_words,
+    split_extras,
+    with_defaults,
+)
 from regate.datasets.reading.documents import Document, read_document
 from regate.datasets.scenario import Defaults
 from regate.datasets.suite import Suite
@@ -50,7 +59,12 @@ class _SuiteFile:
         self._list_at: Keys = () if isinstance(content, list) else ("scenarios",)
         if "test_cases" in self._fields and "scenarios" not in self._fields:
             self._fields["scenarios"], self._list_at = self._fields.pop("test_cases"), ("test_cases",)
+        if cases := next((key for key in adk.CASES if key in self._fields), None):
+            name = self._fields.get("eval_set_id") or self._fields.get("evalSetId")
+            self._fields, self._list_at = {"name": name, "scenarios": self._fields[cases]}, (cases,)
         self._entries = self._fields.get("scenarios")
+        if isinstance(self._entries, list) and self._entries and all(map(is_of_agentcore, self._entries)):
+            self._fields = split_extras(self._fields, [*Suite.model_fields, "defaults"])[0]
 
     def suite(self) -> Suite:
         fields: dict[str, Any] = {"name": self._document.path.stem}
@@ -69,7 +83,7 @@ class _SuiteFile:
         if not isinstance(entry, dict):
             return entry
         try:
-            scenario = own_words(entry)
+            scenario = adk.scenario_of(entry) if set(self._list_at) & set(adk.CASES) else own_words(entry)
         except MisplacedError as error:
             cause = str(error) if str(error).endswith((".", "?")) else f"{error}."
             raise RegateError(f"{self._locate(('scenarios', index, *error.place))}: {cause}") from None

@@ -211,7 +211,7 @@ def test_a_fault_in_a_scenario_is_named_once(lines, message):
         ("a.json", "[{'prompt': 'x'}]", "plain double quotes"),
         ("a.jsonl", '[\n{"prompt": "x"}\n]', "name the file .json."),
         ("a.jsonl", '{"prompt": "x"}\r{"promt": "y"}', "line 2, promt: Unknown key"),
-        ("a.csv", "id,prompt", "must end in .yaml"),
+        ("a.txt", "id,prompt", "must end in .yaml"),
         ("a.yaml", "scenarios:\n- prompt: Hi", "line 2, scenarios[0].id: This is required"),
         ("a.yaml", "scenarios:\n- id: a", "line 2, scenarios[0].prompt: This is required"),
         ("a.yaml", "- {id: a, promt: Hi, expected_response: x}", "Did you mean 'prompt'?"),

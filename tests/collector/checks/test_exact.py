@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from regate.collector.scoring import answers
+from regate.collector.scoring import words
 from regate.collector.scoring.exact import run_checks
 from regate.datasets.agents import Attempt
 from regate.datasets.evaluators import EXACT_CHECKS
@@ -212,7 +212,7 @@ def test_terms(term, response, found):
 
 @given(st.text(), st.text(st.characters(categories=["L", "N", "P"]), min_size=1), st.text())
 def test_a_term_set_apart_is_always_found(before, term, after):
-    assert answers.mentions(answers.normalised(f"{before} | {term} | {after}"), term)
+    assert words.mentions(words.normalised(f"{before} | {term} | {after}"), term)
 
 
 def test_concepts_give_a_share_over_all_turns():

@@ -1,0 +1,61 @@
+"""An eval set of Google's Agent Development Kit, in a suite's own words."""
+
+import re
+from typing import Any
+
+from regate.datasets.support.validation import MisplacedError
+
+CASES = ("eval_cases", "evalCases")
+
+
+def scenario_of(case: dict[str, Any]) -> dict[str, Any]:
+    if _field(case, "conversation_scenario"):
+        raise MisplacedError("A simulated user says something else each time. Give a fixed 'conversation'")
+    if any(_field(_field(case, "session_input"), key) for key in ("state", "events")) or _field(
+        case, "final_session_state"
+    ):
+        raise MisplacedError("regate cannot set or check an ADK session's state. Do that in a hook and an evaluator")
+    turns = _items(case, "conversation")
+    scenario: dict[str, Any] = {
+        "id": _field(case, "eval_id"),
+        "turns": [
+            {
+                "input": _text(_field(turn, "user_content")),
+                "expected_response": _text(_field(turn, "final_response")) or None,
+            }
+            for turn in turns
+        ],
+    }
+    steps = [_field(turn, "intermediate_data") for turn in turns]
+    if any(each is not None for each in steps):
+        calls = [
+            {"name": _field(call, "name"), "arguments": _field(call, "args")} for each in steps for call in _calls(each)
+        ]
+        scenario |= {
+            "expected_trajectory": calls,
+            "trajectory_match": "in_order" if None in steps and calls else "exact",
+        }
+    rubrics = [_field(rubric, "rubric_content") for holder in (case, *turns) for rubric in _items(holder, "rubrics")]
+    return scenario | {"assertions": [_field(rubric, "text_property") for rubric in rubrics]}
+
+
+def _field(holder: Any, name: str) -> Any:
+    """ADK writes its names in either case."""
+    camel = re.sub(r"_(\w)", lambda letter: letter[1].upper(), name)
+    return holder.get(name, holder.get(camel)) if isinstance(holder, dict) else None
+
+
+def _items(holder: Any, name: str) -> list[Any]:
+    return found if isinstance(found := _field(holder, name), list) else []
+
+
+def _text(content: Any) -> str:
+    parts = [part for part in _items(content, "parts") if not _field(part, "thought")]
+    if any(_field(part, "inline_data") or _field(part, "file_data") for part in parts):
+        raise MisplacedError("A turn holds a file or an image, and regate sends only text")
+    return "\n".join(text for part in parts if isinstance(text := _field(part, "text"), str))
+
+
+def _calls(steps: Any) -> list[Any]:
+    parts = [part for event in _items(steps, "invocation_events") for part in _items(_field(event, "content"), "parts")]
+    return _items(steps, "tool_uses") + [call for part in parts if (call := _field(part, "function_call"))]

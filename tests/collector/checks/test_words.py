@@ -1,0 +1,82 @@
+# ruff: noqa: RUF001
+import random
+
+import pytest
+
+from regate.collector.scoring.answers import expected_response
+from regate.collector.scoring.words import mentions, normalised
+from regate.datasets import Scenario
+
+
+@pytest.mark.parametrize(
+    ("term", "text", "held"),
+    [
+        ("8", "It is -8.", False),
+        ("8", "It is \u22128.", False),
+        ("-8", "It is \u22128.", True),
+        ("12.50", "You owe -$12.50", False),
+        ("-5", "It takes 3-5 days", False),
+        ("5", "It takes 3\u20135 days", True),
+        ("8", "It is cheap \u20148 dollars", True),
+        ("5", "It holds .5 litres", False),
+        ("0.5", "It holds .5 litres", True),
+        ("5", "Wait...5 left", True),
+        ("500", "Il en reste 12\u202f500.", False),
+        ("1250.5", "1.250,50 €", True),
+        ("1,250.50", "CHF 1'250.5", True),
+        ("125000", "₹1,25,000", True),
+        ("12.95", "12,95 €", True),
+        ("12.5", "١٢٫٥", True),
+        ("42", "४२", True),
+        ("102", "10²", False),
+        ("2", "Take 1,2,3", True),
+        ("1.2", "version 1.2.3", False),
+        ("7", "agent 007", False),
+        ("दिन", "दान", False),
+        ("दिन", "आज का दिन अच्छा है", True),
+        ("कम", "कमी", False),
+        ("ข้าว", "ฉันกินข้าวแล้ว", True),
+        ("علم", "والعلم نور", True),
+        ("علم", "هو معلم", False),
+        ("istanbul", "İstanbul deposu", True),
+        ("ışık", "IŞIK", True),
+        ("strasse", "Die STRAẞE", True),
+        ("café", "cafe\u0301", True),
+        ("cafe", "café", False),
+    ],
+)
+def test_a_term_is_found_only_as_itself(term, text, held):
+    assert mentions(normalised(text), term) == held
+
+
+def test_every_spelling_of_a_number_matches_it_and_no_neighbour():
+    rng = random.Random(3)
+    for _ in range(500):
+        cents = rng.choice([-1, 1]) * rng.randrange(1, 10 ** rng.randint(2, 10))
+        group, point = rng.choice([("", "."), ("", ","), (",", "."), (".", ","), ("\u202f", ","), ("'", ".")])
+        text = normalised("It is " + f"{cents / 100:_.2f}".replace(".", point).replace("_", group) + " in all.")
+        assert mentions(text, f"{cents / 100:.2f}"), text
+        assert not any(mentions(text, f"{other / 100:.2f}") for other in (-cents, cents * 10, cents + 1)), text
+
+
+@pytest.mark.parametrize(
+    ("reference", "response", "full"),
+    [
+        ("A", "A) Paris", True),
+        ("A", "The answer is A.", True),
+        ("A", "It is a city, so B.", False),
+        ("A", "A dog is the answer: B", False),
+        ("A", "The answer is not A", False),
+        ("no", "No, we are shut.", True),
+        ("no", "Yes, no problem.", False),
+        ("no", "No problem, yes.", False),
+        ("UK", "It ships from the UK today.", True),
+        ("علم", "عمل", False),
+        ("பால்", "பல்", False),
+        ("ข้าว", "ข่าว", False),
+        ("上海", "海上", False),
+    ],
+)
+def test_a_reference_gets_full_marks_only_for_that_answer(reference, response, full):
+    scenario = Scenario(id="a", prompt="?", expected_response=reference)
+    assert (expected_response(scenario, [response]).score == 1) == full
