@@ -79,6 +79,8 @@ class RunInfo(Record):
     agent_version: str | None = None
     image: str | None = None
     rounds: int = 1  # how many rounds of a trial plan it took
+    # Where the gate had stopped it, and ran more trials only to list what it lost and gained: those it had by then.
+    stopped_after: dict[str, int] = {}
     cost_usd: float | None = None  # the next two together; each is an estimate, and None if a part of it is unknown
     agent_cost_usd: float | None = None
     judge_cost_usd: float | None = None

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache, cached_property
 
+import numpy as np
+import pyarrow as pa
+
 from regate.analyzer.gate.pool import Pool, load_pool
 from regate.analyzer.gate.report import EarlierStop
 from regate.analyzer.gate.stops import read_stops
@@ -13,7 +16,7 @@ from regate.analyzer.history.merges import MainLine
 from regate.analyzer.history.trade_offs import Merged, merged_trade_offs
 from regate.analyzer.policy.versions import in_force, stored_policy
 from regate.analyzer.rules.approvals import acceptable, apply_approvals, standing
-from regate.analyzer.rules.decide import decide
+from regate.analyzer.rules.decide import decide, outcome_under, regresses
 from regate.analyzer.rules.evidence import Circumstances, Evidence, weigh
 from regate.analyzer.rules.metrics import metric_columns
 from regate.analyzer.rules.policy import Policy
@@ -23,7 +26,8 @@ from regate.datasets.support.errors import RegateError
 from regate.warehouse.decisions.records import VerdictReview
 from regate.warehouse.decisions.subjects import Subject
 from regate.warehouse.records import Outline, RunInfo, RunRef
-from regate.warehouse.runs.columns import labels
+from regate.warehouse.runs.columns import labels, numbers
+from regate.warehouse.runs.tables import column
 from regate.warehouse.store import StoredRun, Warehouse
 
 
@@ -70,8 +74,17 @@ class Case:
     def evidence(self, rounds_done: int | None = None) -> Evidence:
         context = self.context(rounds_done)
         if context.rounds_done not in self._weighed:
-            self._weighed[context.rounds_done] = weigh(self.history.table, self.pool.table, self.policy, context)
+            self._weighed[context.rounds_done] = self._weigh(context)
         return self._weighed[context.rounds_done]
+
+    def _weigh(self, context: Circumstances) -> Evidence:
+        """Trials that were run to list a stopped change's losses and gains do not lift the stop."""
+        whole = weigh(self.history.table, self.pool.table, self.policy, context)
+        if not any(run.info.stopped_after for run in self.pool.runs) or regresses(whole, self.policy):
+            return whole
+        pool = replace(self.pool, runs=[_when_stopped(run) for run in self.pool.runs])
+        then = weigh(self.history.table, pool.table, self.policy, context)
+        return then if regresses(then, self.policy) and outcome_under(whole, self.policy) != "fail" else whole
 
     def verdict(self, rounds_done: int | None = None) -> Verdict:
         """A collection under way follows its plan to the end, so that an approval cannot hide a further finding."""
@@ -97,6 +110,15 @@ class Case:
         if not any(map(acceptable, verdict.findings)):
             return verdict, []
         return apply_approvals(verdict, self.approvals(), self.merged.inherited)
+
+
+def _when_stopped(run: StoredRun) -> StoredRun:
+    if not run.info.stopped_after:
+        return run
+    scenario = labels(run.scores, "scenario_id")
+    trials = np.array([run.info.stopped_after.get(name, 0) for name in scenario.names])
+    early = numbers(run.scores, "trial") < trials[scenario.codes]
+    return replace(run, scores=run.scores.filter(column(early.tolist(), pa.bool_())))
 
 
 def columns_for(policy: Policy) -> list[str]:

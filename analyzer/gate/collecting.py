@@ -95,6 +95,9 @@ def _run_rounds(case: Case, collection: Collection, plan: Mapping[str, int], rou
         if collection.stopped_by_budget:
             return
         rounds_done += 1
-        plan = replace(case, pool=replace(case.pool, unstored=collection.table())).verdict(rounds_done).next_trials
+        verdict = replace(case, pool=replace(case.pool, unstored=collection.table())).verdict(rounds_done)
+        plan = verdict.next_trials
+        if not plan and verdict.account and (plan := verdict.account.next_trials):
+            collection.note_stop()
         if not plan:
             return

@@ -22,6 +22,8 @@ CAUSES: dict[Cause, str] = {
     "crash": "agent crashed or timed out",
 }
 MOST_STEPS = 12
+MOST_NEW = 10
+MOST_MOVES = 15
 SHORT_TABLE = 4
 NOTHING = "-"
 
@@ -147,14 +149,32 @@ def provenance(report: Report) -> list[tuple[str, str]]:
     ]
 
 
+def account(report: Report) -> list[str]:
+    """One loss and nothing else is already the verdict's own sentence."""
+    found = report.account
+    if not found or not (found.gained or found.unsettled):
+        return []
+
+    def moves(changes: list[ScenarioChange]) -> str:
+        return listed((f"{c.scenario_id} {points(c.change)}" for c in changes), MOST_MOVES) or "nothing"
+
+    lines = [f"Lost, in points: {moves(found.lost)}.", f"Clearly gained: {moves(found.gained)}."]
+    if found.unsettled:
+        lines.append(f"May have moved too, on too few trials to tell: {listed(found.unsettled)}.")
+    return lines
+
+
 def remarks(report: Report) -> list[str]:
     notes = [f"Why {accepted.author} accepted it: {accepted.reason}" for accepted in report.accepted]
+    notes += account(report)
     notes += [*map(metric, report.metrics), *report.notes]
     if lost := sum(change.lost for change in report.evaluators):
         outages = sum(change.outages for change in report.evaluators)
         notes.append(f"Scores lost: {outages:,} to outages and {lost - outages:,} to other errors.")
     if report.new_scenarios:
-        notes.append(f"New, so facing vetoes and floors only: {listed(report.new_scenarios)}.")
+        scores = {c.scenario_id: f" ({record(c.candidate, c.candidate_trials)})" for c in report.new_scores}
+        new = [name + scores.get(name, "") for name in dict.fromkeys([*scores, *report.new_scenarios])]
+        notes.append(f"New, so facing vetoes and floors only: {listed(new, MOST_NEW)}.")
     rules = {finding.rule for finding in report.findings}
     if report.next_trials and report.outcome in ("review", "unscored") and rules.isdisjoint({"baseline", "weakened"}):
         more = f"{counted(sum(report.next_trials.values()), 'more trial')} of {listed(list(report.next_trials), 3)}"

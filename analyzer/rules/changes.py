@@ -19,7 +19,7 @@ def scenario_changes(evidence: Evidence, names: Sequence[str]) -> list[ScenarioC
     means, high = evidence.cell_means[rows], changes.high[rows]
     # Where none fell, the one with the lowest score.
     doubt = np.where(np.isnan(high), 4 + means, np.where(means < changes.main[rows], high, 2 + means))
-    return [_change(evidence, s, e) for s, e in zip(rows.tolist(), np.nanargmin(doubt, axis=1).tolist(), strict=True)]
+    return [change_on(evidence, int(s), int(e)) for s, e in zip(rows, np.nanargmin(doubt, axis=1), strict=True)]
 
 
 def worst_first(evidence: Evidence, regressed: Sequence[str]) -> dict[str, ScenarioChange | None]:
@@ -32,7 +32,7 @@ def worst_first(evidence: Evidence, regressed: Sequence[str]) -> dict[str, Scena
     }
 
 
-def _change(evidence: Evidence, s: int, e: int) -> ScenarioChange:
+def change_on(evidence: Evidence, s: int, e: int) -> ScenarioChange:
     changes = evidence.statistics.changes
     main, candidate = float(changes.main[s, e]), float(evidence.cell_means[s, e])
     compared = not np.isnan(changes.high[s, e])

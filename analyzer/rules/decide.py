@@ -3,6 +3,7 @@
 import numpy as np
 
 from regate.analyzer.rules import reasons
+from regate.analyzer.rules.account import account_of
 from regate.analyzer.rules.changes import evaluator_changes, scenario_changes
 from regate.analyzer.rules.evidence import Evidence
 from regate.analyzer.rules.floors import floor_findings
@@ -25,10 +26,15 @@ def outcome_under(evidence: Evidence, policy: Policy) -> Outcome:
     return min(by_rules, by_statistics, key=PRECEDENCE.index)
 
 
+def regresses(evidence: Evidence, policy: Policy) -> bool:
+    return judge_outcome(evidence.statistics, thresholds_for(evidence.evaluators, policy)) != "pass"
+
+
 def decide(evidence: Evidence, policy: Policy) -> Verdict:
     thresholds = thresholds_for(evidence.evaluators, policy)
     decision = judge(evidence.statistics, thresholds)
-    findings = [*_rule_findings(evidence, policy), *reasons.regression_findings(evidence, decision)]
+    account = account_of(evidence, policy, decision)
+    findings = [*_rule_findings(evidence, policy), *reasons.regression_findings(evidence, decision, account)]
     if outcome_of(findings) == "fail":  # it says all that there is to say
         findings = [finding for finding in findings if finding.rule != "crash"]
     else:
@@ -38,6 +44,7 @@ def decide(evidence: Evidence, policy: Policy) -> Verdict:
     regressed = list(dict.fromkeys(blamed))
     k = max(policy.full_trials, 2)
     evaluators = evaluator_changes(evidence, k)
+    new = named(evidence.scenarios, evidence.new) if evidence.history_runs else []
     return Verdict(
         outcome=outcome_of(findings),
         reasons=[finding.message for finding in findings] or reasons.why_it_passes(evidence, thresholds),
@@ -51,7 +58,9 @@ def decide(evidence: Evidence, policy: Policy) -> Verdict:
         metrics=[change for change in evidence.metrics if change.metric in policy.max_rises],
         rises=[change for change in evidence.metrics if change.metric not in policy.max_rises],
         reliability_k=k if any(change.main_reliability is not None for change in evaluators) else None,
-        new_scenarios=named(evidence.scenarios, evidence.new) if evidence.history_runs else [],
+        new_scenarios=new,
+        new_scores=sorted(scenario_changes(evidence, new), key=lambda change: change.candidate),
+        account=account,
         method_version=METHOD_VERSION,
     )
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from regate.analyzer.rules.changes import scenario_changes
 from regate.analyzer.rules.evidence import Evidence
 from regate.analyzer.rules.policy import Policy
-from regate.analyzer.rules.verdict import Finding
+from regate.analyzer.rules.verdict import Account, Finding
 from regate.analyzer.stats.decision import Decision, Thresholds, would_notice
 from regate.datasets.support.wording import counted, listed
 from regate.warehouse.decisions.subjects import Subject
@@ -15,12 +15,16 @@ NOTABLE = 0.015  # the least allowance for main's own losses that the notes ment
 SMALL_DROP = 0.1  # a policy that tolerates more than this, or any churn, may also let a broken scenario pass
 
 
-def regression_findings(evidence: Evidence, decision: Decision) -> list[Finding]:
+def regression_findings(evidence: Evidence, decision: Decision, account: Account | None) -> list[Finding]:
     if decision.outcome == "pass":
         return []
     names = [evidence.scenarios[s] for s in decision.culprits]
     likely = names[: decision.likely]
+    also = [change for change in account.lost if change.scenario_id not in likely] if account else []
+    likely += [change.scenario_id for change in also]
+    names = list(dict.fromkeys(likely + names))
     evaluators = [evidence.evaluators[e] for e in decision.evaluators]
+    evaluators = list(dict.fromkeys(evaluators + [change.evaluator for change in also]))
     verb = "got worse" if decision.clear else "may have got worse"
     subjects = [Subject("regression", name) for name in likely]
     overall = evidence.statistics.overall[decision.evaluators[0]]
@@ -32,7 +36,7 @@ def regression_findings(evidence: Evidence, decision: Decision) -> list[Finding]
         if overall.change < 0:
             message += f": {evaluators[0] if len(evaluators) > 1 else 'its mean'} fell {means}"
         subjects = [Subject("drop", name) for name in evaluators]
-    elif decision.kind == "one":
+    elif len(likely) == 1:
         [change] = scenario_changes(evidence, likely)
         message = (
             f"{likely[0]} {verb}{_on(evidence, [change.evaluator])}: from {change.main:.0%} over "
@@ -43,8 +47,10 @@ def regression_findings(evidence: Evidence, decision: Decision) -> list[Finding]
         if overall.change < 0:
             message += f". The mean{f' of {evaluators[0]}' if len(evaluators) > 1 else ''} fell {means}"
     message += f". {_how_unusual(decision.p_value, len(evidence.statistics.simulations))}"
-    if decision.trade_off:
+    if decision.trade_off and overall.low > 0:
         message += f" The suite improved overall, though, {means}."
+    elif decision.trade_off and account and account.gained:
+        message += f" It is a trade-off: {listed(change.scenario_id for change in account.gained)} gained as much."
     return [Finding("regression", decision.outcome, message, tuple(subjects), tuple(names))]
 
 

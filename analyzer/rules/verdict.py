@@ -59,6 +59,15 @@ class ScenarioChange(Record):
     change: Interval | None = None
 
 
+class Account(Record):
+    """What a change that is stopped for some scenarios did to all of them."""
+
+    lost: list[ScenarioChange]  # clearly; the largest move first
+    gained: list[ScenarioChange]
+    unsettled: list[str]  # these seem to have moved, on too few trials to be sure
+    next_trials: dict[str, int]  # that would complete the account
+
+
 class MetricChange(Record):
     """Cost, latency, tokens or the number of tool calls, as a ratio of the candidate to main."""
 
@@ -85,6 +94,8 @@ class Verdict(Record):
     rises: list[MetricChange] = []  # the clear ones among the others
     reliability_k: int | None = None
     new_scenarios: list[str] = []
+    new_scores: list[ScenarioChange] = []  # of the new scenarios, the lowest first
+    account: Account | None = None
     method_version: int = 1  # that of the verdicts which do not record one
 
     def assert_passed(self) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from regate.analyzer.stats.evidence import StatisticalEvidence
 from regate.analyzer.stats.kinds import BY_MIN_DROP, CHURNS, KINDS, MIN_DROPS, NEVER, Reach
+from regate.analyzer.stats.moves import clear_moves, gained_as_much
 from regate.analyzer.stats.tuning import (
     BROAD_SHARE,
     FAIL_FACTOR,
@@ -47,7 +48,7 @@ class Decision:
     p_value: float
     evaluators: tuple[int, ...] = ()  # those that got worse, the clearest first
     kind: Reach | None = None
-    trade_off: bool = False  # the suite clearly improved and few scenarios broke, so the outcome is at worst `review`
+    trade_off: bool = False  # it clearly gained as much as it lost, so the outcome is at worst `review`
     culprits: tuple[int, ...] = ()  # scenarios, the likeliest first
     likely: int = 0  # how many of the first culprits a re-run would probably name again
     clear: bool = False  # the evidence is past the grey zone
@@ -82,7 +83,7 @@ def judge(evidence: StatisticalEvidence, thresholds: Thresholds) -> Decision:
     culprits, likely = _culprits(evidence, worse)
     kind = _reach(evidence, worse[0], KINDS[int(factors[worse[0]].argmax())].reach, culprits[:likely])
     culprits = culprits[:likely] if kind == "one" else culprits
-    trade_off = _is_trade_off(evidence, worse, likely)
+    trade_off = _is_trade_off(evidence, worse, culprits[:likely], kind)
     outcome: Outcome = "fail" if clear and not trade_off else "review"
     return Decision(outcome, p_value, tuple(worse), kind, trade_off, culprits, likely, clear)
 
@@ -90,7 +91,9 @@ def judge(evidence: StatisticalEvidence, thresholds: Thresholds) -> Decision:
 def judge_outcome(evidence: StatisticalEvidence, thresholds: Thresholds) -> Outcome:
     """The outcome of `judge`, sooner: the culprits matter only if this could be a trade-off."""
     standing = weigh_up(evidence, thresholds)
-    if standing.clear and any(overall and overall.low > 0 for overall in evidence.overall):
+    if standing.clear and (
+        any(overall and overall.low > 0 for overall in evidence.overall) or clear_moves(evidence.changes).gained.any()
+    ):
         return judge(evidence, thresholds).outcome
     return "fail" if standing.clear else "review" if standing.stops else "pass"
 
@@ -179,7 +182,15 @@ def _reach(evidence: StatisticalEvidence, evaluator: int, likeliest: Reach, culp
     return "one" if len(culprits) == 1 else "several"
 
 
-def _is_trade_off(evidence: StatisticalEvidence, worse: list[int], culprits: int) -> bool:
-    """Each evaluator that lost some scenarios must itself have gained overall."""
-    overall = [evidence.overall[e] for e in worse]
-    return all(each and each.low > 0 and culprits <= max(3, FEW_BROKEN * each.scenarios) for each in overall)
+def _is_trade_off(evidence: StatisticalEvidence, worse: list[int], blamed: tuple[int, ...], kind: Reach) -> bool:
+    """Each evaluator that lost some scenarios must itself have gained: overall, or as much in other scenarios."""
+    moves = clear_moves(evidence.changes)
+
+    def is_made_up_for(e: int) -> bool:
+        if not (overall := evidence.overall[e]):
+            return False
+        if overall.low > 0 and len(blamed) <= max(3, FEW_BROKEN * overall.scenarios):
+            return True
+        return kind != "all" and overall.high >= 0 and gained_as_much(moves, e, blamed)
+
+    return all(map(is_made_up_for, worse))

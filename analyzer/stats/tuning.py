@@ -102,6 +102,13 @@ LOSS_ALARMS = 0.005  # of each test, shared among all that it is applied to (Bon
 SCATTERED = 0.02  # the share of its scores that an evaluator may lose here and there, whatever main does
 LOSS_DOUBT = 0.05  # the chance under which a scenario's losses are worth more trials
 
+# What a stopped change lost and gained (`moves`)
+FALSE_MOVES = 0.05  # the chance that any unchanged scenario is listed as a gain, and likewise as a loss
+LEAST_MOVE = 0.1  # in a scenario's score
+LEAST_MOVE_TRIALS = 3  # with fewer, the interval of a rate is too narrow to go by
+DOUBTFUL_MOVE = 0.2  # an apparent move of this size gets trials until it is clear or gone
+AS_MUCH = 0.9  # gains of this share of the losses count as equal, since neither is known more closely
+
 # Further trials (`plan`)
 TRIAL_PRICE = 0.0097  # the doubt that one more trial must settle, in a suite of one scenario
 SCALE = 0.7  # a larger suite gets more trials in all, but fewer a scenario: 1 would be the same number each

@@ -130,6 +130,10 @@ class Collection:
                 self._record(self._runner.redactor.with_hindsight(self._saved.trials.values()))
             self._verify(filter(None, (self._saved.trials.get((scenario.id, number)) for scenario, number in wanted)))
 
+    def note_stop(self) -> None:
+        """The gate has decided on the trials so far."""
+        self._update(stopped_after=self.info.stopped_after or dict(self._planned))
+
     def table(self) -> pa.Table:
         """Every trial so far."""
         return trials_table(self.finished_trials(), self.info)
