@@ -99,6 +99,7 @@ class PlannedScenario(Record):
     severity: Severity = "normal"
     tags: tuple[str, ...] = ()
     evaluators: dict[str, str] = {}  # those that apply to it, each with the `fingerprint` that its scores carry
+    given: str | None = None  # a digest of its turns and context
     expected_tools: tuple[str, ...] = ()
 
 
@@ -110,6 +111,7 @@ class Outline(Record):
     agent_uses: dict[str, str] | None = None
     shared_files: tuple[str, ...] = ()  # the agent's files that an evaluator uses too, outside its fingerprint
     hooks: str | None = None  # a digest of the set-up and teardown, which every fingerprint includes
+    rescored: tuple[str, ...] = ()  # the runs that hold main's trials as this run's new or edited evaluators score them
 
 
 class ToolCall(Record):

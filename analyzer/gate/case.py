@@ -173,6 +173,8 @@ def case_for(
     if not baseline:
         history, merged = merged_trade_offs(warehouse, info, history, line, pinned=bool(releases), outline=pool.outline)
 
+    history = history.with_rescored(warehouse, pool.outline)
+
     @cache
     def approvals() -> list[VerdictReview]:
         return standing(warehouse.reviews_of(pool.info.series, line.reviewed_code, pool.info.run_id))

@@ -26,6 +26,7 @@ def collect_case(
         policy, version = stored_policy(warehouse, info.series.suite)
         policy = policy.model_copy(update=limits)
         case = case_for(warehouse, info, collection.outline, [], policy, version, baseline)
+        case = _with_main_rescored(warehouse, case, collection)
         fixed = info.shard or info.filtered or options.trials
         if info.role == "baseline" or (options.resume and fixed):
             collection.run(collection.full_plan())
@@ -101,3 +102,8 @@ def _run_rounds(case: Case, collection: Collection, plan: Mapping[str, int], rou
             collection.note_stop()
         if not plan:
             return
+
+
+def _with_main_rescored(warehouse: Warehouse, case: Case, collection: Collection) -> Case:
+    collection.rescore(case.history.runs)
+    return replace(case, history=case.history.with_rescored(warehouse, collection.outline))

@@ -1,7 +1,7 @@
 """The baseline: main's finished, unfiltered runs that were not outages, and that the tested code contains."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice, product, takewhile
 
@@ -12,7 +12,7 @@ from regate.analyzer.rules.verdict import Finding
 from regate.collector.ci import git
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.decisions.subjects import Subject
-from regate.warehouse.records import Record, RunInfo, RunRef
+from regate.warehouse.records import Outline, Record, RunInfo, RunRef
 from regate.warehouse.runs.baselines import why_left_out, why_no_baseline, with_shards_joined, without_unconfirmed_cut
 from regate.warehouse.runs.columns import labels
 from regate.warehouse.scales import rescaled
@@ -45,6 +45,7 @@ class Baseline:
     first_on_main: bool = False
     problem: str | None = None
     notes: tuple[str, ...] = ()
+    rescored: Sequence[StoredRun] = ()  # some of those runs' trials, as the candidate's evaluators score them
 
     @cached_property
     def table(self) -> pa.Table:
@@ -57,7 +58,19 @@ class Baseline:
             for shards, time in zip(self.runs, times, strict=True)
             for run in shards
         ]
+        origins = {
+            run.info.run_id: (shards[0].info.run_id, time)
+            for shards, time in zip(self.runs, times, strict=True)
+            for run in shards
+        }
+        tables += [
+            as_run(run.scores, *origin) for run in self.rescored if (origin := origins.get(run.info.derived_from or ""))
+        ]
         return joined(tables, self.columns)
+
+    def with_rescored(self, warehouse: Warehouse, outline: Outline | None) -> "Baseline":
+        refs = list(filter(None, map(warehouse.stored_run, outline.rescored if outline else ())))
+        return replace(self, rescored=warehouse.read_runs(refs, self.columns, dictionary=True)) if refs else self
 
     @property
     def stored(self) -> list[StoredRun]:

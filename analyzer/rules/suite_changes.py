@@ -8,7 +8,7 @@ from regate.analyzer.rules.rows import Coded, Rows
 from regate.analyzer.rules.verdict import Finding
 from regate.datasets.support.wording import counted, listed
 from regate.warehouse.decisions.subjects import Kind, Subject
-from regate.warehouse.runs.columns import MISSING, Bools, named
+from regate.warehouse.runs.columns import MISSING, Bools, Floats, named
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class SuiteChanges:
     in_candidate: Bools
     edited: Bools
     demoted: Bools
+    means: Floats | None  # of main's latest run [before or after the edit, scenario, evaluator]; NaN where unknown
 
     @property
     def removed(self) -> Bools:
@@ -30,15 +31,22 @@ def compare_suites(coded: Coded) -> tuple[SuiteChanges, Rows]:
     history, candidate = coded.history, coded.candidate
     latest = history.where(history.run == len(coded.history_runs) - 1)
     suite = candidate if len(candidate) else latest  # an empty candidate is about to run main's suite
-    then, now = coded.value_per_cell(latest, latest.fingerprint), coded.value_per_cell(suite, suite.fingerprint)
+    now = coded.value_per_cell(suite, suite.fingerprint)
     on_main, in_candidate = coded.per_cell(latest) > 0, coded.per_cell(suite) > 0
     lower = coded.value_per_cell(suite, suite.severity) < coded.value_per_cell(latest, latest.severity)
-    edited = (then != now) & (then != MISSING) & (now != MISSING)
+    # Main's trials may be there twice: as its own evaluators scored them, and as the candidate's do.
+    outdated = (latest.fingerprint != now.ravel()[latest.cell]) & (latest.fingerprint != MISSING)
+    edited = (coded.per_cell(latest, outdated) > 0) & (now != MISSING)
+    means = (
+        np.stack([_means(coded, latest.where(chosen).scored()) for chosen in (outdated, ~outdated)])
+        if edited.any()
+        else None
+    )
 
     wanted = now.ravel()[history.cell]
     alike = (history.fingerprint == wanted) | (history.fingerprint == MISSING) | (wanted == MISSING)
     comparable = history.where(alike & in_candidate.ravel()[history.cell])
-    return SuiteChanges(on_main, in_candidate, edited, lower & in_candidate), comparable
+    return SuiteChanges(on_main, in_candidate, edited, lower & in_candidate, means), comparable
 
 
 def weakening_findings(coded: Coded, changes: SuiteChanges) -> list[Finding]:
@@ -53,16 +61,42 @@ def weakening_findings(coded: Coded, changes: SuiteChanges) -> list[Finding]:
 
     findings = [
         _weakened(coded, gone, "removed", "Missing from the candidate, though main has {them}: {names}."),
-        _weakened(coded, edited.any(axis=1), "edited", "Changed since main, so without history: {names}."),
+        _weakened(
+            coded,
+            edited.any(axis=1),
+            "edited",
+            _of_an_edit(
+                changes, edited, "Changed since main, so without history: {names}.", "Changed since main: {names}."
+            ),
+        ),
         _weakened(coded, changes.demoted.any(axis=1), "demoted", "Given a lower severity than on main: {names}."),
     ]
     for e, evaluator in enumerate(coded.evaluators):
         escaped = evaluator.replace("{", "{{").replace("}", "}}")
         missing = f"Evaluator {escaped} is missing from {{count}} that it judges on main: {{names}}."
-        changed = f"Evaluator {escaped} changed since main, so it has no history in {{count}}."
+        its_own = changes.edited & reconfigured & (np.arange(len(coded.evaluators)) == e)
+        changed = _of_an_edit(
+            changes,
+            its_own,
+            f"Evaluator {escaped} changed since main, so it has no history in {{count}}.",
+            f"Evaluator {escaped} changed since main in {{count}}.",
+        )
         findings.append(_weakened(coded, removed[:, e], "removed", missing, evaluator))
         findings.append(_weakened(coded, changes.edited[:, e] & reconfigured[e], "edited", changed, evaluator))
     return [finding for finding in findings if finding]
+
+
+def _means(coded: Coded, rows: Rows) -> Floats:
+    trials = coded.per_cell(rows)
+    return coded.per_cell(rows, rows.score) / np.where(trials > 0, trials, np.nan)
+
+
+def _of_an_edit(changes: SuiteChanges, cells: Bools, without_history: str, with_history: str) -> str:
+    if changes.means is None or not (known := cells & ~np.isnan(changes.means).any(axis=0)).any():
+        return without_history
+    before, after = changes.means[:, known].mean(axis=1)
+    effect = f"On main's own trials that takes the mean from {before:.0%} to {after:.0%}."
+    return f"{with_history} {effect}" + " Some have no history." * bool((cells & ~known).any())
 
 
 def _weakened(coded: Coded, chosen: Bools | np.bool_, how: Kind, template: str, evaluator: str = "") -> Finding | None:

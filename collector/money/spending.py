@@ -56,10 +56,10 @@ class Spending:
         self._agent.known = max(self._agent.known, info.agent_cost_usd or 0)
         self._judges.known = max(self._judges.known, info.judge_cost_usd or 0)
 
-    def charge(self, trial: Trial, attempt: LiveTrial) -> Trial:
-        """The trial with its costs, which are added to the run's."""
+    def charge(self, trial: Trial, attempt: LiveTrial, *, stored: bool = False) -> Trial:
+        """The trial with its costs, which are added to the run's. Of a `stored` one, only the judging is new."""
         scores = tuple([self._charge_judge(score, attempt) for score in trial.scores])
-        cost = self._charge_agent(trial, attempt) if self.agent else trial.cost_usd
+        cost = self._charge_agent(trial, attempt) if self.agent and not stored else trial.cost_usd
         return trial.model_copy(update={"cost_usd": cost, "scores": scores})
 
     def allows_another(self) -> bool:

@@ -246,6 +246,7 @@ def _outline(suite: Suite, scorer: Scorer) -> Outline:
                 severity=scenario.severity,
                 tags=scenario.tags,
                 evaluators=scorer.fingerprints(scenario),
+                given=digest(repr([turn.input for turn in scenario.turns]), scenario.context.model_dump_json()),
                 expected_tools=scenario.expected_tools,
             )
             for scenario in suite.scenarios

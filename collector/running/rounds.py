@@ -15,6 +15,7 @@ from regate.collector.running.console import prints_diverted, progress
 from regate.collector.running.interrupts import InterruptibleLoop
 from regate.collector.running.journal import Journal, Saved
 from regate.collector.running.playing import Deck, Packed, run_before
+from regate.collector.running.rescoring import Rescorer
 from regate.collector.running.runner import Runner
 from regate.collector.scoring.reported_tools import ReportedTools
 from regate.collector.scoring.scorer import after_failed_teardown, unscored
@@ -24,7 +25,7 @@ from regate.datasets.support.errors import RegateError
 from regate.datasets.support.wording import counted, listed
 from regate.warehouse.records import Outline, RunInfo, RunRef, Score, Trial
 from regate.warehouse.runs.tables import trials_table
-from regate.warehouse.store import Warehouse
+from regate.warehouse.store import StoredRun, Warehouse
 
 
 class Collection:
@@ -90,6 +91,15 @@ class Collection:
                 return self._loop.run(self._deck.play(scenarios, recordings))
             finally:
                 self._note_uses()
+
+    def rescore(self, main: Sequence[Sequence[StoredRun]]) -> None:
+        """Score main's newest runs with whichever of this run's evaluators they lack, without running the agent."""
+        if self._runner.outage:
+            return
+        rescorer = Rescorer(self._warehouse, self.suite, self.outline, self._runner, self.scenario_ids)
+        with prints_diverted(self._runner.redactor):
+            run_ids = self._loop.run(rescorer.rescore(main))
+        self._saved.outline = self.outline.model_copy(update={"rescored": tuple(run_ids)})
 
     def finished_trials(self) -> list[Trial]:
         return self._saved.finished_trials()
