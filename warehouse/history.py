@@ -46,6 +46,7 @@ class History:
         """Changes when a run, verdict, review or policy of the series is added or removed."""
         folders = [keys.run_folder(series, role) for role in keys.ROLES]
         folders += [verdict_folder(series), f"{review_folder(series)}/scores", policy_folder(series.suite)]
+        folders.append(f"{review_folder(series)}/tryouts")
         stamps = [self._storage.stamp(folder) for folder in folders]
         return keys.digest(*stamps, str(len(self.verdict_reviews(series))))
 

@@ -1,7 +1,10 @@
 """Can I trust this judge?"""
 
+import shlex
+
 import streamlit as st
 
+from regate.analyzer.judges.contest import Tryout, latest_tryouts
 from regate.analyzer.judges.noise import Noise
 from regate.analyzer.judges.reliability import Assessment, JudgeReport, assess_judges
 from regate.dashboard.server.access import Visitor
@@ -10,12 +13,13 @@ from regate.dashboard.ui import controls
 from regate.dashboard.ui.controls import Columns, Place, fields
 from regate.dashboard.ui.markup import heading, render, show
 from regate.dashboard.views import queue
-from regate.datasets.support.wording import counted, listed
+from regate.datasets.support.wording import counted, dollars, listed
 
 QUESTION = "Can I trust this judge?"
 TABS = {"reliability": "Reliability", "queue": "Review queue"}
 STANDINGS = ("weak", "doubtful", "unknown", "good")
 PAGE_SIZE = 8
+MOST_CASES = 20
 JUDGE_COLUMNS: Columns[JudgeReport] = {
     "judge": lambda judge: judge.name,
     **fields("identity", "standing", "scores"),
@@ -53,6 +57,9 @@ def page(place: Place, visitor: Visitor) -> None:
         found = controls.sifted(place, "judges", list(judges.values()), JUDGE_COLUMNS)
     judge = judges[place.one_of("judge", [each.name for each in found] or judges)]
     show("judges", place.view, place=place, judges=found, chosen=judge)
+    if (tryout := _tryouts(place.view).get(judge.name)) or judge.agreement:
+        command = shlex.join(["analyzer", "tryout", judge.name, "--judge", "PROVIDER:MODEL"])
+        show("tryout", place.view, tryout=tryout, command=command, dollars=dollars, most_cases=MOST_CASES)
     noise, agreement = st.columns([1.6, 1])
     with noise:
         with controls.row(align="center"):
@@ -66,6 +73,11 @@ def page(place: Place, visitor: Visitor) -> None:
 @remembered
 def assessment(view: View) -> Assessment:
     return assess_judges(view.warehouse, view.series)
+
+
+@remembered
+def _tryouts(view: View) -> dict[str, Tryout]:
+    return latest_tryouts(view.warehouse, view.series)
 
 
 def _judges(view: View) -> dict[str, JudgeReport]:

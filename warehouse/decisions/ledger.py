@@ -20,7 +20,14 @@ from regate.warehouse.decisions.documents import (
     read_documents,
     store_document,
 )
-from regate.warehouse.decisions.records import PolicyRecord, ScoreReview, VerdictRecord, VerdictRef, VerdictReview
+from regate.warehouse.decisions.records import (
+    PolicyRecord,
+    ScoreReview,
+    TryoutRecord,
+    VerdictRecord,
+    VerdictRef,
+    VerdictReview,
+)
 from regate.warehouse.records import Code, Series
 from regate.warehouse.runs import indexes
 from regate.warehouse.runs.catalog import series_in
@@ -34,7 +41,8 @@ from regate.warehouse.storage.errors import (
 )
 from regate.warehouse.storage.interface import Entry, Storage, concurrently, place
 
-Review = TypeVar("Review", VerdictReview, ScoreReview)
+Review = TypeVar("Review", VerdictReview, ScoreReview, TryoutRecord)
+_Kept = VerdictRecord | VerdictReview | ScoreReview | TryoutRecord | PolicyRecord
 
 _VERDICT_NAME = re.compile(r"(\d{18})~(\w+)~([^~]+)~([^~]+)\.json")
 _LAST_VERSION = 999_999_999
@@ -105,7 +113,7 @@ class Ledger:
             if part in entry.key and (ref := verdict_ref(entry, series))
         ]
 
-    def store_review(self, review: VerdictReview | ScoreReview) -> None:
+    def store_review(self, review: VerdictReview | ScoreReview | TryoutRecord) -> None:
         if isinstance(review, VerdictReview):
             self.storage.create(timeline_key(review), b"")
         if not store_document(self.storage, _review_key(review), review):
@@ -118,6 +126,9 @@ class Ledger:
 
     def score_reviews(self, series: Series) -> list[ScoreReview]:
         return self._reviews(self.storage.files(f"{review_folder(series)}/scores"), ScoreReview)
+
+    def tryouts(self, series: Series) -> list[TryoutRecord]:
+        return self._reviews(self.storage.files(f"{review_folder(series)}/tryouts"), TryoutRecord)
 
     def all_reviews(self) -> list[VerdictReview | ScoreReview]:
         reviews: list[VerdictReview | ScoreReview] = []
@@ -269,17 +280,19 @@ def loss_of(storage: Storage, key: str) -> LostDecisionError:
     return LostDecisionError(what, place(storage, key), options)
 
 
-def verified_decision(storage: Storage, entry: Entry) -> VerdictRecord | VerdictReview | ScoreReview | PolicyRecord:
+def verified_decision(storage: Storage, entry: Entry) -> _Kept:
     """What the file holds now, whatever the cache has, if that is what its name says."""
     where, data = place(storage, entry.key), storage.get(entry.key)
     if data is None:
         raise MissingFileError(where)
-    decision: VerdictRecord | VerdictReview | ScoreReview | PolicyRecord
+    decision: _Kept
     if entry.key.startswith(keys.VERDICTS):
         key = verdict_key(decision := parse_document(data, VerdictRecord, where))
     elif entry.key.startswith(keys.POLICIES):
         decision = parse_document(data, PolicyRecord, where)
         key = _policy_key(decision.suite, decision.version)
+    elif "/tryouts/" in entry.key:
+        key = _review_key(decision := parse_document(data, TryoutRecord, where))
     elif "/scores/" in entry.key:
         key = _review_key(decision := parse_document(data, ScoreReview, where))
     else:
@@ -328,12 +341,14 @@ def timeline_key(review: VerdictReview) -> str:
     return f"{review_folder(review.series)}/timeline/{_review_name(review)}~{subject}~{review.label}"
 
 
-def _review_key(review: VerdictReview | ScoreReview) -> str:
-    folder = f"verdicts/{_subject(review.code, review.run_id)}" if isinstance(review, VerdictReview) else "scores"
+def _review_key(review: VerdictReview | ScoreReview | TryoutRecord) -> str:
+    folder = (
+        f"verdicts/{_subject(review.code, review.run_id)}" if isinstance(review, VerdictReview) else f"{review.kind}s"
+    )
     return f"{review_folder(review.series)}/{folder}/{_review_name(review)}.json"
 
 
-def _review_name(review: VerdictReview | ScoreReview) -> str:
+def _review_name(review: VerdictReview | ScoreReview | TryoutRecord) -> str:
     return f"{keys.countdown(review.created_at)}~{keys.checked(review.review_id, 'review id')}"
 
 

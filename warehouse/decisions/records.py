@@ -62,6 +62,17 @@ class ScoreReview(Record):
     right_score: float
 
 
+class TryoutRecord(Record):
+    """Other judges, tried on the reviews of one evaluator's scores. It is kept with them, and decides nothing."""
+
+    kind: Literal["tryout"] = "tryout"
+    review_id: str
+    series: Series
+    created_at: AwareDatetime
+    evaluator: str
+    report: dict[str, Any]
+
+
 class PolicyRecord(Record):
     suite: str
     version: int  # from 1
