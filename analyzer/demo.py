@@ -1,5 +1,6 @@
 """The whole job on the simulated bookshop agent, in a warehouse of its own."""
 
+from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import Path
 from typing import cast
@@ -9,7 +10,7 @@ from regate.analyzer.gate.judging import judge_case, store_report
 from regate.analyzer.gate.report import Report
 from regate.collector.config import Config
 from regate.collector.running.collection import Options, open_collection
-from regate.datasets.bookshop import SUITE
+from regate.datasets.bookshop import SUITE, model
 from regate.datasets.bookshop.agent import make_agent
 from regate.datasets.bookshop.clerk import Change
 from regate.datasets.reading.loading import load_suite
@@ -18,6 +19,8 @@ from regate.warehouse.store import Warehouse
 
 FOLDER = ".regate-demo"
 MAIN_RUNS = 15
+WITH_A_MODEL = "with-a-model"  # the variant whose agent calls a simulated model
+FEES_TO_JAPAN = {"refactored": None, "dearer_to_japan": 18.95}  # by change
 
 
 def demo_warehouse(wanted: str | None) -> Warehouse:
@@ -47,6 +50,24 @@ def gate_change(warehouse: Warehouse, change: str) -> Report:
     return report
 
 
+def gate_played_back(warehouse: Warehouse, changes: Sequence[str]) -> Iterator[Report]:
+    """Main is recorded anew each time, since the model's port is part of every request."""
+    suite = load_suite(SUITE)
+    # Redaction alters the recordings of these, whose prompts hold an e-mail address.
+    suite = suite.model_copy(update={"scenarios": tuple(s for s in suite.scenarios if "refund" not in s.id)})
+    config = Config(variant=WITH_A_MODEL)
+    with model.simulated_model() as port:
+        options = Options(suite=suite, agent=model.make_agent(port), code=Code(branch="main"), trials=5, quiet=True)
+        with open_collection(warehouse, config, options) as collection:
+            collection.run(collection.full_plan())
+            collection.store()
+        for change in changes:
+            agent, code = model.make_agent(port, FEES_TO_JAPAN[change]), Code(branch=change.replace("_", "-"))
+            case = collect_case(warehouse, config, Options(suite=suite, agent=agent, code=code, quiet=True))
+            store_report(warehouse, report := judge_case(warehouse, case))
+            yield report
+
+
 def _main_run(number: int) -> str:
     return f"demo-main-{number:02}"
 
@@ -55,5 +76,5 @@ def _is_free(folder: str) -> bool:
     if Path(folder).resolve() == Path(".regate").resolve():  # where the user's own runs will go
         return False
     warehouse = Warehouse(folder)
-    series = warehouse.series()
+    series = {each.suite for each in warehouse.series()}
     return not series or (len(series) == 1 and warehouse.has_run(_main_run(1)))

@@ -103,6 +103,24 @@ class PlannedScenario(Record):
     expected_tools: tuple[str, ...] = ()
 
 
+class Difference(Record):
+    """Why some scenarios count as touched. Mostly it is the first thing in which their playback left main's."""
+
+    summary: str  # without any prompt, response or argument value, so fit to publish
+    detail: str | None = None  # may quote them
+    scenarios: tuple[str, ...] = ()
+
+
+class Playback(Record):
+    """What a candidate did with main's recordings."""
+
+    against: tuple[str, ...] = ()  # main's newest run, or all its shards
+    untouched: tuple[str, ...] = ()
+    touched: tuple[Difference, ...] = ()
+    confirmed: bool = False  # a live trial has worked, without which nothing counts as untouched
+    baseline_kept: bool = False  # it is a commit of main that needed no baseline run
+
+
 class Outline(Record):
     """The whole suite as a run meant to test it, whatever came back. An import has none: its plan is its rows."""
 
@@ -112,6 +130,7 @@ class Outline(Record):
     shared_files: tuple[str, ...] = ()  # the agent's files that an evaluator uses too, outside its fingerprint
     hooks: str | None = None  # a digest of the set-up and teardown, which every fingerprint includes
     rescored: tuple[str, ...] = ()  # the runs that hold main's trials as this run's new or edited evaluators score them
+    playback: Playback | None = None
 
 
 class ToolCall(Record):

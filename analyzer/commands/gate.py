@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from regate.analyzer.gate.case import Case
     from regate.analyzer.gate.report import Report
     from regate.collector.config import Config
+    from regate.collector.running.options import Options
     from regate.warehouse.store import Warehouse
 
 _REPORT_FILE = click.Path(dir_okay=False, path_type=Path)
@@ -33,6 +34,8 @@ _LIMITS = {"rounds": "rounds", "max_trials": "mean_trials"}  # option -> setting
 @click.option("--quote", is_flag=True, help="Let those files and CI logs quote prompts, responses and arguments.")
 @click.option("--report-only", is_flag=True, help="Exit 0 whatever the outcome.")
 @click.option("--collect", is_flag=True, help="Run the suite first, with as many trials as the verdict needs.")
+@click.option("--live", is_flag=True, help="With --collect: no playback, so every scenario gets live trials.")
+@click.option("--dry-run", is_flag=True, help="With --collect: only play back, and print what is touched and the cost.")
 @click.option("--rounds", type=click.IntRange(1, 100), metavar="N", help="With --collect: at most this many rounds.")
 @click.option(
     "--max-trials", type=click.IntRange(1, 1000), metavar="N", help="With --collect: at most N a scenario on average."
@@ -46,6 +49,7 @@ def gate_command(
     junit: Path | None,
     quote: bool,
     report_only: bool,
+    dry_run: bool,
     **choices: Any,
 ) -> None:
     """Compare a run with main's history and give the verdict.
@@ -57,6 +61,7 @@ def gate_command(
     Examples:
       analyzer gate
       analyzer gate --collect --markdown report.md
+      analyzer gate --collect --dry-run
       analyzer gate --run new-prompt --baseline old-prompt --json
     """
     from regate.analyzer.gate.judging import judge_case, store_report
@@ -69,6 +74,10 @@ def gate_command(
     if markdown and markdown == junit:
         raise RegateError(f"--markdown and --junit both name {junit}.")
     warehouse, config = Warehouse(location), load_config()
+    if dry_run:
+        if not choices["collect"] or choices["live"] or choices["resume"] or markdown or junit:
+            raise RegateError("--dry-run goes with --collect, and not with --live, --resume or a report file.")
+        return _print_preview(warehouse, config, as_json, quote, choices)
     report = judge_case(warehouse, _case(warehouse, config, **choices))
     if as_json and choices["collect"]:
         atexit.register(os.dup2, 2, 1)  # what the agent's own exit handlers print must not follow the JSON
@@ -106,13 +115,10 @@ def _case(
     suite = suite or suite_file
     if collect:
         from regate.analyzer.gate.collecting import collect_case
-        from regate.collector.running.options import Options
 
-        if run:
-            raise RegateError("--collect makes a new run, so it cannot go with --run. To name the new one: --run-id.")
-        limits = {setting: limit for option, setting in _LIMITS.items() if (limit := collecting.pop(option))}
-        options = Options(suite=Path(suite) if suite else None, **collecting)
-        return collect_case(warehouse, config, options, baseline, limits)
+        live = collecting.pop("live")
+        options, limits = _to_collect(run, suite, collecting)
+        return collect_case(warehouse, config, options, baseline, limits, live=live)
 
     from regate.analyzer.gate.case import load_case
     from regate.analyzer.gate.choice import run_to_gate
@@ -128,6 +134,37 @@ def _case(
 
     named = find_suite(suite, config)
     return load_case(warehouse, run_to_gate(warehouse, config, named.name, variant, named.suite), baseline)
+
+
+def _to_collect(run: str | None, suite: str | None, collecting: dict[str, Any]) -> "tuple[Options, dict[str, int]]":
+    from regate.collector.running.options import Options
+
+    if run:
+        raise RegateError("--collect makes a new run, so it cannot go with --run. To name the new one: --run-id.")
+    limits = {setting: limit for option, setting in _LIMITS.items() if (limit := collecting.pop(option))}
+    return Options(suite=Path(suite) if suite else None, **collecting), limits
+
+
+def _print_preview(
+    warehouse: "Warehouse", config: "Config", as_json: bool, quote: bool, choices: dict[str, Any]
+) -> None:
+    from regate.analyzer.gate.collecting import preview
+    from regate.analyzer.github.publish import plain_log
+    from regate.analyzer.reports.playback import preview_lines
+    from regate.collector.ci.systems import log_is_shared
+    from regate.datasets.support.commandline import printable
+
+    run, baseline, suite, suite_file, *_ = map(
+        choices.pop, ("run", "baseline", "suite", "suite_file", "collect", "live")
+    )
+    options, limits = _to_collect(run, suite or suite_file, choices)
+    found = preview(warehouse, config, options, baseline, limits)
+    if as_json:
+        atexit.register(os.dup2, 2, 1)
+        click.echo(found.model_dump_json(indent=2, ensure_ascii=True))
+        return
+    with plain_log():
+        click.echo("\n".join(map(printable, preview_lines(found, quote=quote or not log_is_shared()))))
 
 
 def _print(report: "Report", as_json: bool, quote: bool, dashboard_url: str | None) -> None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from regate.analyzer.gate.pool import Pool, load_pool
 from regate.analyzer.gate.report import EarlierStop
-from regate.analyzer.gate.stops import read_stops
+from regate.analyzer.gate.stops import read_stops, same_agent
 from regate.analyzer.history.baseline import Baseline, main_history, named_history
 from regate.analyzer.history.merges import MainLine
 from regate.analyzer.history.trade_offs import Merged, merged_trade_offs
@@ -23,6 +23,7 @@ from regate.analyzer.rules.policy import Policy
 from regate.analyzer.rules.rows import OPTIONAL_COLUMNS, REQUIRED_COLUMNS
 from regate.analyzer.rules.verdict import Finding, Verdict
 from regate.datasets.support.errors import RegateError
+from regate.datasets.support.wording import listed
 from regate.warehouse.decisions.records import VerdictReview
 from regate.warehouse.decisions.subjects import Subject
 from regate.warehouse.records import Outline, RunInfo, RunRef
@@ -53,13 +54,51 @@ class Case:
         heirs = {new: old for old, new in aliases.items() if old in on_main and new not in on_main}
         return {old: new for old, new in aliases.items() if old not in on_main or heirs.get(new) == old}
 
+    @cached_property
+    def played_through(self) -> frozenset[str]:
+        return frozenset(self.pool.played_through(self._is_main_now) if self.pool.playbacks() else ())
+
+    def _is_main_now(self, run_ids: tuple[str, ...]) -> bool:
+        """Against any older agent, a return to what main has since mended would look untouched."""
+        played = [run for run in self.history.stored if run.info.run_id in run_ids]
+        if not played or len(played) < len(run_ids):
+            return False
+        newest = self.history.runs[0]
+        return any(run is played[0] for run in newest) or same_agent(played[0], newest[0].info, newest[0].outline)
+
+    def _unplayed(self) -> Iterator[Finding]:
+        """Why scenarios that a stored run found untouched are without evidence after all."""
+        playbacks = [playback for playback, _ in self.pool.playbacks()]
+        covered = self.played_through | self.pool.run_live() if playbacks else set()
+        own = self.pool.outline and self.pool.outline.playback
+        for playback in playbacks:
+            # An earlier run cannot show that the agent works now.
+            if not set(playback.untouched) - (set() if playback is own and not playback.confirmed else covered):
+                continue
+            if not playback.confirmed:
+                why = "no live trial showed that the agent still reaches its model"
+            elif not self._is_main_now(playback.against):
+                why = f"it played run {listed(playback.against)}, which is not the newest of this baseline"
+            else:
+                continue
+            message = f"What playback found untouched does not count, since {why}. Run `analyzer gate --collect` again."
+            yield Finding("coverage", "unscored", message, (Subject("coverage"),))
+            return
+
     def context(self, rounds_done: int | None = None) -> Circumstances:
         return Circumstances(
             aliases=self.aliases,
             history_since=self.merged.history_since,
             first_on_main=self.history.first_on_main,
             rounds_done=self.pool.rounds if rounds_done is None else rounds_done,
-            findings=(*self.pool.findings(), *self.history.findings(), *self._repriced(), *self.release_findings),
+            untouched=self.played_through and self.played_through - self.pool.run_live(),
+            findings=(
+                *self.pool.findings(),
+                *self._unplayed(),
+                *self.history.findings(),
+                *self._repriced(),
+                *self.release_findings,
+            ),
             suspects=self.earlier_stop.trials if self.earlier_stop else {},
         )
 
@@ -103,7 +142,7 @@ class Case:
         ):
             return self
         alone = replace(self, pool=replace(pool, runs=[newest]), earlier_stop=None)
-        whole = set(labels(newest.scores, "scenario_id").names) >= set(self.evidence().scenarios)
+        whole = {*labels(newest.scores, "scenario_id").names, *alone.played_through} >= set(self.evidence().scenarios)
         return alone if whole and alone.verdict().outcome in ("fail", "review") else self
 
     def approved(self, verdict: Verdict) -> tuple[Verdict, list[VerdictReview]]:

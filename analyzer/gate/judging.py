@@ -9,7 +9,7 @@ import numpy as np
 
 from regate.analyzer.gate.case import Case
 from regate.analyzer.gate.explanation import explain, shortened
-from regate.analyzer.gate.report import Acceptance, Explanation, Report
+from regate.analyzer.gate.report import Acceptance, Explanation, PlaybackSummary, Report
 from regate.analyzer.history.baseline import named_history
 from regate.analyzer.rules.changes import scenario_changes
 from regate.analyzer.rules.decide import decide
@@ -72,6 +72,8 @@ def judge_case(warehouse: Warehouse, case: Case) -> Report:
         history_since=case.merged.history_since,
         patches=stopped.patches() if stopped else (),
         earlier_stop=case.earlier_stop,
+        untouched=_untouched(case, verdict),
+        playback=_playback(case),
         explanations=explanations,
         errors=_commonest_errors(warehouse, case) if any(f.rule == "coverage" for f in verdict.findings) else {},
     )
@@ -93,6 +95,36 @@ def store_report(warehouse: Warehouse, report: Report, created_at: datetime | No
             report=report.model_dump(mode="json"),
         )
     )
+
+
+def _untouched(case: Case, verdict: Verdict) -> list[str]:
+    """Where the pool holds earlier live trials of a scenario, those count, and it is listed unless they blame it."""
+    if not case.played_through:
+        return []
+    evidence = case.evidence()
+    gated = [run.outline.playback for run in case.pool.runs if run.outline and run.info.run_id == case.pool.info.run_id]
+    spared = {name for playback in gated if playback for name in playback.untouched} & case.played_through
+    spared -= {name for finding in verdict.findings for name in finding.scenarios}
+    return [
+        name
+        for name, untouched in zip(evidence.scenarios, evidence.untouched, strict=True)
+        if untouched or name in spared
+    ]
+
+
+def _playback(case: Case) -> PlaybackSummary | None:
+    """Each scenario's difference comes from the gated run, or else from another shard of it."""
+    runs = sorted(case.pool.runs, key=lambda run: run.info.run_id != case.pool.info.run_id)
+    parts = [run for run in runs if run is runs[0] or (run.info.shard and run.info.shard != runs[0].info.shard)]
+    playbacks = [run.outline.playback for run in parts if run.outline and run.outline.playback]
+    if not playbacks:
+        return None
+    touched, seen = [], set[str]()
+    for each in (each for playback in playbacks for each in playback.touched):
+        if names := tuple(name for name in each.scenarios if name not in seen):
+            touched.append(each.model_copy(update={"scenarios": names}))
+            seen.update(names)
+    return PlaybackSummary(against=playbacks[0].against, touched=touched, baseline_kept=playbacks[0].baseline_kept)
 
 
 def _trials_by_scenario(
@@ -133,7 +165,7 @@ def _not_compared(evidence: Evidence) -> Iterator[str]:
         yield f"{change.scenario_id} scored {change.candidate:.0%} over {trials}, which its quarantine excuses."
     if any(finding.rule == "coverage" for finding in evidence.findings):
         return
-    if idle := named(evidence.scenarios, evidence.in_suite & ~judged):
+    if idle := named(evidence.scenarios, evidence.in_suite & ~judged & ~evidence.untouched):
         yield f"No evaluator had anything to judge in {listed(idle)}."
     explained = {name for finding in evidence.findings for name in finding.scenarios} | {
         *evidence.context.history_since

@@ -1,6 +1,6 @@
 """The candidate: a run, and every other run of the same agent, so that a re-run cannot wash a failure out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,7 +13,7 @@ from regate.analyzer.history.tables import as_run, flags, joined
 from regate.analyzer.rules.verdict import Finding
 from regate.datasets.support.wording import listed
 from regate.warehouse.decisions.subjects import Subject
-from regate.warehouse.records import Outline, RunInfo, RunRef, Score, Trial
+from regate.warehouse.records import Outline, Playback, RunInfo, RunRef, Score, Trial
 from regate.warehouse.runs.baselines import budget_stop, mostly_crashed
 from regate.warehouse.runs.columns import labels, numbers
 from regate.warehouse.runs.tables import to_numpy, trials_table
@@ -50,6 +50,32 @@ class Pool:
     @property
     def rounds(self) -> int:
         return sum(run.info.rounds for run in self.runs if run.info.shard is None or run.info.shard.index == 1)
+
+    def playbacks(self) -> list[tuple[Playback, Outline]]:
+        """The gated run's comes first. A collection under way plans as if its live check will work."""
+        runs = sorted(self.runs, key=lambda run: run.info.run_id != self.info.run_id)
+        found = [(run.outline.playback, run.outline) for run in runs if run.outline and run.outline.playback]
+        if self.outline and self.outline.playback and all(run.info.run_id != self.info.run_id for run in runs):
+            found.insert(0, (self.outline.playback.model_copy(update={"confirmed": True}), self.outline))
+        return found
+
+    def played_through(self, against: Callable[[tuple[str, ...]], bool]) -> set[str]:
+        """The scenarios that a playback `against` the right runs found untouched, as the suite has them now."""
+        now = {s.id: (s.severity, s.evaluators) for s in (self.outline.scenarios if self.outline else ())}
+        names: set[str] = set()
+        for playback, outline in self.playbacks():
+            if playback.confirmed and against(playback.against):
+                same = {s.id for s in outline.scenarios if now.get(s.id) == (s.severity, s.evaluators)}
+                names |= same.intersection(playback.untouched)
+        return names
+
+    def run_live(self) -> set[str]:
+        """The scenarios in which some run was to be compared with main. No playback takes those trials back."""
+        names = {name for playback, _ in self.playbacks() for each in playback.touched for name in each.scenarios}
+        for run in self.runs:
+            untouched = run.outline.playback.untouched if run.outline and run.outline.playback else ()
+            names |= set(labels(run.scores, "scenario_id").names).difference(untouched)
+        return names
 
     def findings(self) -> list[Finding]:
         infos = [run.info for run in self.runs] + ([self.info] if self.unstored else [])
@@ -106,6 +132,8 @@ def pool_of(runs: list[StoredRun], gated: StoredRun, columns: Sequence[str]) -> 
 def is_void(run: StoredRun) -> bool:
     """A run that mostly crashed, as one without the model's key does, says nothing of the next. Its vetoes would."""
     crashed = labels(run.scores, "status").among("agent_failed")
+    if run.outline and run.outline.playback and run.outline.playback.confirmed:
+        return False  # it ran only the touched scenarios, and the agent was seen to work
     if run.info.filtered or not crashed.any() or (numbers(run.scores, "veto")[~crashed] == 1).any():
         return False
     return mostly_crashed(run.scores)

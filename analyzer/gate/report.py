@@ -7,7 +7,7 @@ from regate.analyzer.history.baseline import BaselineSummary
 from regate.analyzer.rules.verdict import Verdict
 from regate.datasets.support.validation import validated
 from regate.warehouse.decisions.records import Outcome, VerdictRecord
-from regate.warehouse.records import Cause, Code, Record, Series
+from regate.warehouse.records import Cause, Code, Difference, Record, Series
 
 EXIT_CODES: dict[Outcome, int] = {"pass": 0, "fail": 1, "review": 3, "unscored": 4}
 
@@ -50,6 +50,12 @@ class EarlierStop(Record):
     trials: dict[str, int]  # that each scenario blamed so far needs to be cleared
 
 
+class PlaybackSummary(Record):
+    against: tuple[str, ...]  # main's runs whose recordings were played
+    touched: list[Difference]
+    baseline_kept: bool = False  # a commit of main that needed no baseline run
+
+
 class Report(Verdict):
     verdict_id: str
     series: Series
@@ -66,6 +72,8 @@ class Report(Verdict):
     patches: tuple[str, ...] = ()  # git patch ids of a stopped change, by which its merge is recognised
     accepted: list[Acceptance] = []  # the approvals that turned a stop into this pass
     earlier_stop: EarlierStop | None = None
+    untouched: list[str] = []  # the scenarios in which playback found no difference from main
+    playback: PlaybackSummary | None = None
 
     @property
     def headline(self) -> str:

@@ -22,11 +22,12 @@ def run_gate(
     branch: str | None = None,
     variant: str | None = None,
     trials: int | None = None,
+    live: bool = False,
 ) -> Report:
     """What `analyzer gate --collect` does, except that it prints no report and tells no CI system."""
     store = named_warehouse(warehouse)
     options = Options(suite=suite, agent=agent, branch=branch, variant=variant, trials=trials, quiet=True)
-    report = judge_case(store, collect_case(store, load_config(), options, baseline))
+    report = judge_case(store, collect_case(store, load_config(), options, baseline, live=live))
     if report.candidate_runs:
         store_report(store, report)
     return report

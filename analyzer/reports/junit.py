@@ -3,7 +3,7 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from regate.analyzer.gate.report import Explanation, Report
-from regate.analyzer.reports import phrases
+from regate.analyzer.reports import phrases, playback
 from regate.analyzer.rules.verdict import Finding, ScenarioChange
 from regate.datasets.support.commandline import printable
 
@@ -14,6 +14,9 @@ def junit_report(report: Report, *, quote: bool = False) -> str:
     suite = Element("testsuite", name=name)
     verdict = SubElement(suite, "testcase", classname=name, name="verdict")
     summary = "\n".join([*report.reasons, *(f"{label}: {text}" for label, text in phrases.provenance(report))])
+    if report.playback:
+        lines = playback.plain_lines(report.playback, report.regressed, quote=quote)
+        summary = "\n".join([summary, playback.headline(report.playback, report.untouched), *lines])
     if report.outcome == "pass":
         SubElement(verdict, "system-out").text = printable(summary)
     else:
@@ -22,10 +25,14 @@ def junit_report(report: Report, *, quote: bool = False) -> str:
     stops = [] if report.outcome == "pass" else report.findings
     blamed: dict[str, Finding] = {scenario: found for found in reversed(stops) for scenario in found.scenarios}
     details = {pair[0].scenario_id: _details(*pair, quote) for pair in phrases.worst_scenarios(report)}
+    played = {name: f"Touched: {why}" for name, why in playback.first_differences(report, quote=quote).items()}
+    played |= dict.fromkeys(report.untouched, "Untouched: playback found no difference from main.")
     for scenario_id in dict.fromkeys([*report.scenario_ids, *blamed]):
         case = SubElement(suite, "testcase", classname=f"{name}.scenarios", name=printable(scenario_id))
         if found := blamed.get(scenario_id):
             _problem(case, found.outcome, found.message, details.get(scenario_id, ""))
+        if scenario_id in played:
+            SubElement(case, "system-out").text = printable(played[scenario_id])
 
     counts = {"tests": "testcase", "failures": "testcase/failure", "errors": "testcase/error"}
     suite.attrib |= {attribute: str(len(suite.findall(path))) for attribute, path in counts.items()}

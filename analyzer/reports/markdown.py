@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from itertools import accumulate
 
 from regate.analyzer.gate.report import Explanation, Report
-from regate.analyzer.reports import phrases
+from regate.analyzer.reports import phrases, playback
 from regate.analyzer.rules.verdict import ScenarioChange
 from regate.datasets.support.commandline import printable
-from regate.datasets.support.wording import counted
+from regate.datasets.support.wording import counted, listed
 from regate.warehouse.decisions.records import Outcome
 
 MARKS: dict[Outcome, str] = {"pass": "✅", "fail": "❌", "review": "⚠️", "unscored": "⏸️"}
@@ -16,6 +16,7 @@ MOST_LINES = 10
 MOST_EVALUATORS = 30
 LONGEST_LINE = 600
 LONGEST_NAME = 200
+LONGEST_QUOTE = 240
 _SCENARIO_HEADER = ["Scenario", "Main", "Now", "Change, points (95%)", "What went wrong"]
 _MARKUP = re.compile(r"[\\`*\[\]<>|~$&!]|(?<![^\W_])_|_(?![^\W_])")
 # GitHub links these even when they are escaped, but not across an invisible character.
@@ -28,7 +29,7 @@ def markdown_report(
     """With a `limit` in characters, scenarios are left out from the least suspect up, and counted."""
     head = [f"### {MARKS[report.outcome]} {report.outcome.capitalize()}: {phrases.title(report)}", ""]
     head += [f"Suite {code(str(report.series))}", "", *_bullets(report.reasons), ""]
-    tail = _evaluators(report) + _footer(report, quote, dashboard_url)
+    tail = _playback(report, quote) + _evaluators(report) + _footer(report, quote, dashboard_url)
     worst = phrases.worst_scenarios(report)
     rows = [_scenario_row(report, *pair, quote, dashboard_url) for pair in worst]
     if not rows:
@@ -44,7 +45,11 @@ def markdown_report(
 
 def text(words: str) -> str:
     """Words that stay words: no markup, link, mention or line break."""
-    escaped = _MARKUP.sub(r"\\\g<0>", _one_line(words, LONGEST_LINE))
+    return _escaped(_one_line(words, LONGEST_LINE))
+
+
+def _escaped(line: str) -> str:
+    escaped = _MARKUP.sub(r"\\\g<0>", line)
     return _LINKED.sub("\\1\u2060", escaped)
 
 
@@ -99,6 +104,26 @@ def _scenario_row(
             "<br>".join(lines),
         ]
     )
+
+
+def _playback(report: Report, quote: bool) -> list[str]:
+    if not report.playback:
+        return []
+    found = playback.groups(report.playback, report.regressed, quote=quote)
+    lines = [text(playback.headline(report.playback, report.untouched) + playback.scope(report)), ""]
+    if found:
+        lines += _table(["Touched", "First difference from main"], "|:--|:--|")
+        for group in found[: playback.MOST_GROUPS]:
+            said = [line for each in group.examples or [group.summary] for line in each.splitlines()][:MOST_LINES]
+            lines.append(_row([listed(map(code, group.scenarios)), "<br>".join(map(_with_code, said))]))
+        lines += ["", rest, ""] if (rest := playback.left_out(found)) else [""]
+    return lines
+
+
+def _with_code(words: str) -> str:
+    """A name between backticks stays code."""
+    parts = re.split(r"`([\w.-]+)`", _one_line(words, LONGEST_QUOTE))
+    return "".join(code(part) if index % 2 else _escaped(part) for index, part in enumerate(parts))
 
 
 def _evaluators(report: Report) -> list[str]:

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from regate.analyzer.gate.report import Explanation, Report
-from regate.analyzer.reports import phrases
+from regate.analyzer.reports import phrases, playback
 from regate.analyzer.rules.verdict import EvaluatorChange, ScenarioChange
 from regate.datasets.support.commandline import printable
 from regate.datasets.support.wording import counted
@@ -46,6 +46,11 @@ def _blocks(report: Report, quote: bool, dashboard_url: str | None) -> Iterator[
         yield from _scenario(change, explanation, colour, quote)
     if len(report.regressed) > len(worst) > 0:
         yield _plain(f"\nAnd {counted(len(report.regressed) - len(worst), 'more suspect')}: see --json.", "dim")
+
+    if report.playback:
+        yield ""
+        yield _plain(playback.headline(report.playback, report.untouched) + playback.scope(report), "bold")
+        yield from map(_plain, playback.plain_lines(report.playback, report.regressed, quote=quote))
 
     moving, steady = phrases.evaluators(report)
     if moving or steady:

@@ -43,7 +43,7 @@ def _trials(evidence: Evidence, policy: Policy, unsettled: Bools, *, thorough: b
     vetoed = any(finding.rule == "veto" for finding in evidence.findings)
     if vetoed or not evidence.covered or evidence.context.rounds_done >= policy.rounds:
         return np.zeros_like(spent)
-    tried = (spent > 0) & ~np.isnan(main).all(axis=1)
+    tried = (spent > 0) & ~evidence.untouched & ~np.isnan(main).all(axis=1)
     looked_at = tried & (thorough | (main <= 1 - 2 * DOUBTFUL_MOVE).any(axis=1))
     room = max(int(policy.mean_trials * len(spent)) - int(spent.sum()), 0)
     more = np.zeros_like(spent)

@@ -23,13 +23,14 @@ def scenario_changes(evidence: Evidence, names: Sequence[str]) -> list[ScenarioC
 
 
 def worst_first(evidence: Evidence, regressed: Sequence[str]) -> dict[str, ScenarioChange | None]:
-    """The whole suite: the regressed scenarios, then those without a score, then the rest by their change."""
+    """The whole suite: the regressed scenarios, those without a score, the rest by their change, the untouched."""
     names = named(evidence.scenarios, evidence.in_suite)
     found = sorted(scenario_changes(evidence, names), key=lambda c: (c.change.estimate if c.change else 0, c.candidate))
     changes = {change.scenario_id: change for change in found}
-    return {
-        name: changes.get(name) for name in (*regressed, *(name for name in names if name not in changes), *changes)
-    }
+    unscored = [
+        name for name in named(evidence.scenarios, evidence.in_suite & ~evidence.untouched) if name not in changes
+    ]
+    return {name: changes.get(name) for name in (*regressed, *unscored, *changes, *names)}
 
 
 def change_on(evidence: Evidence, s: int, e: int) -> ScenarioChange:

@@ -14,6 +14,7 @@ from regate.analyzer.rules.metrics import measure_metrics, unrecorded_metrics
 from regate.analyzer.rules.policy import Policy
 from regate.analyzer.rules.rows import SEVERITY_RANKS, Coded, Rows, code_tables
 from regate.analyzer.rules.suite_changes import compare_suites, weakening_findings
+from regate.analyzer.rules.untouched import find_untouched
 from regate.analyzer.rules.verdict import Finding, MetricChange
 from regate.analyzer.rules.vetoes import veto_findings
 from regate.analyzer.stats import evidence as statistics
@@ -33,6 +34,7 @@ class Circumstances:
     rounds_done: int = 0
     suspects: Mapping[str, int] = field(default_factory=dict)  # blamed by an earlier verdict -> trials that clear it
     findings: tuple[Finding, ...] = ()  # from outside the tables: an unfinished run, a shallow clone
+    untouched: frozenset[str] = frozenset()  # as playback found; each has rows that say what was planned
 
 
 @dataclass(frozen=True)
@@ -48,10 +50,11 @@ class Evidence:
     cell_means: Floats  # the candidate's, by [scenario, evaluator]
     means: Means
     metrics: list[MetricChange]
-    in_suite: Bools  # this and the next four: by scenario
+    in_suite: Bools  # this and the next five: by scenario
     new: Bools
     critical: Bools
     quarantined: Bools
+    untouched: Bools
     spent: Ints  # trials run so far
     statistics: statistics.StatisticalEvidence
 
@@ -71,32 +74,36 @@ def weigh_coded(
     comparable = comparable.where(~crashed[comparable.run]) if crashed.any() else comparable
     latest = coded.history.where(coded.history.run == len(coded.history_runs) - 1)
     quarantined = _quarantined(coded, candidate, policy)
+    suspects = {context.aliases.get(name, name) for name in context.suspects}
+    untouched = find_untouched(coded, comparable, context.untouched - suspects)
+    whole, filled = coded, untouched.filled_in(coded.candidate)
+    coded, comparable = replace(coded, candidate=untouched.without(coded.candidate)), untouched.without(comparable)
+    played = bool(untouched.scenarios.any())
     weighed = statistics.weigh(
         to_scores(comparable, quarantined),
         to_scores(coded.candidate, quarantined),
         *coded.shape,
-        _pass_marks(coded, candidate),
+        _pass_marks(whole, candidate),
     )
 
     if context.rounds_done == 1:  # however uneven its trials, nothing has had a second look
         weighed = replace(weighed, followed_up=False)
 
     coverage = measure_coverage(coded, comparable, quarantined, policy.full_trials)
-    gaps = coverage_findings(coded, coverage)
+    gaps = [] if played and not coverage.planned.any() else coverage_findings(coded, coverage)
     findings = [*veto_findings(coded, comparable), *context.findings, *gaps, *weakening_findings(coded, changes)]
     unexplained = not findings if coded.history_runs else not context.findings
-    if unexplained and not weighed.compared and not context.first_on_main:
+    if unexplained and not weighed.compared and not (context.first_on_main or played):
         findings.append(_no_baseline(crashed))
-    findings += crash_findings(coded.candidate)
-    findings += [] if gaps else unrecorded_metrics(history, candidate, latest, policy)
+    findings += crash_findings(filled)
+    findings += [] if gaps else unrecorded_metrics(history, candidate, untouched.without(latest), policy)
     in_suite = np.asarray(changes.in_candidate.any(axis=1))
-    findings += blind_spots(coded, comparable, coverage, in_suite, weighed.changes.main_trials)
+    findings += blind_spots(coded, comparable, coverage, in_suite & ~untouched.scenarios, weighed.changes.main_trials)
 
-    scored = coded.candidate.scored()
-    sums = coded.per_cell(scored, scored.score)
-    cell_means = np.divide(sums, coverage.scored, out=np.full(coded.shape, np.nan), where=coverage.scored > 0)
-    suite = coded.candidate if len(coded.candidate) else latest
-    tags = tagged_scenarios(candidate, coded.candidate, len(coded.scenarios))
+    cell_means = _cell_means(coded, coded.candidate)
+    floored = np.where(quarantined[:, None], np.nan, _cell_means(coded, filled) if played else cell_means)
+    suite = whole.candidate if len(whole.candidate) else latest
+    tags = tagged_scenarios(candidate, whole.candidate, len(coded.scenarios))
     main_tags = tagged_scenarios(history, latest, len(coded.scenarios))
     return Evidence(
         scenarios=coded.scenarios,
@@ -108,15 +115,22 @@ def weigh_coded(
         coverage=coverage,
         covered=not gaps,
         cell_means=cell_means,
-        means=measure_means(coded, np.where(quarantined[:, None], np.nan, cell_means), tags, main_tags, latest),
+        means=measure_means(whole, floored, tags, main_tags, latest, untouched.scenarios),
         metrics=measure_metrics(coded, comparable, history, candidate, policy, context.history_since),
         in_suite=in_suite,
         new=in_suite & (np.bincount(coded.history.scenario, minlength=len(coded.scenarios)) == 0),
         critical=coded.value_per_cell(suite, suite.severity).max(axis=1, initial=0) == SEVERITY_RANKS["critical"],
         quarantined=quarantined,
-        spent=coded.per_cell(coded.candidate, coded.candidate.trial >= 0).max(axis=1, initial=0).astype(np.intp),
+        untouched=untouched.scenarios,
+        spent=coded.per_cell(whole.candidate, whole.candidate.trial >= 0).max(axis=1, initial=0).astype(np.intp),
         statistics=weighed,
     )
+
+
+def _cell_means(coded: Coded, rows: Rows) -> Floats:
+    scored = rows.scored()
+    sums, counts = coded.per_cell(scored, scored.score), coded.per_cell(scored)
+    return np.asarray(np.divide(sums, counts, out=np.full(coded.shape, np.nan), where=counts > 0))
 
 
 def to_scores(rows: Rows, left_out: Bools) -> Scores:

@@ -55,17 +55,26 @@ def tagged_scenarios(table: pa.Table, rows: Rows, scenarios: int) -> dict[str, B
 
 
 def measure_means(
-    coded: Coded, cell_means: Floats, tags: Mapping[str, Bools], main_tags: Mapping[str, Bools], latest: Rows
+    coded: Coded,
+    cell_means: Floats,
+    tags: Mapping[str, Bools],
+    main_tags: Mapping[str, Bools],
+    latest: Rows,
+    untouched: Bools,
 ) -> Means:
+    """The `untouched` scenarios count, but are never named for a low mean."""
+
     def means(chosen: Ints) -> dict[str, Mean]:
         cells = cell_means[chosen]
         counts, sums = np.isfinite(cells).sum(axis=0), np.nansum(cells, axis=0)
-        lowest = chosen[np.argsort(cells, axis=0, kind="stable")[:MOST_NAMED]]
+        lowest = chosen[
+            np.argsort(np.where(untouched[chosen, None], np.nan, cells), axis=0, kind="stable")[:MOST_NAMED]
+        ]
         return {
             name: Mean(
                 float(sums[e] / counts[e]),
                 int(counts[e]),
-                tuple(coded.scenarios[s] for s in lowest[:, e].tolist() if cell_means[s, e] < 1),
+                tuple(coded.scenarios[s] for s in lowest[:, e].tolist() if cell_means[s, e] < 1 and not untouched[s]),
             )
             for e, name in enumerate(coded.evaluators)
             if counts[e]

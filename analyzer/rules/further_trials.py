@@ -34,7 +34,7 @@ def _within_limits(evidence: Evidence, policy: Policy, thresholds: Thresholds, r
     limits = Limits(mean_trials, policy.most_trials, policy.full_trials, rounds_left)
     # With one round left there is no later chance to top up for a floor.
     floored = near_a_floor(evidence.means, policy) or (rounds_left == 1 and bool(policy.floors or policy.tag_floors))
-    wanted = plan(evidence.statistics, thresholds, limits, spent, evidence.critical | floored)
+    wanted = plan(evidence.statistics, thresholds, limits, spent, evidence.critical | floored, evidence.untouched)
     wanted = np.maximum(wanted, np.minimum(coverage.lost_trials(), policy.most_trials - spent))
     look = np.maximum(min(CLOSER_LOOK, policy.most_trials) - spent - wanted, 0) * coverage.excess.in_doubt.any(axis=1)
     room = max(int(mean_trials * len(spent)) - int(spent.sum() + wanted.sum()), 0)

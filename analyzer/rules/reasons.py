@@ -32,7 +32,8 @@ def regression_findings(evidence: Evidence, decision: Decision, account: Account
     means = f"from {_percent(overall.main, overall.candidate)} to {_percent(overall.candidate, overall.main)}"
 
     if decision.kind == "all":
-        message = f"The suite as a whole {verb}{_on(evidence, evaluators)}"
+        whole = "The touched part of the suite" if evidence.untouched.any() else "The suite as a whole"
+        message = f"{whole} {verb}{_on(evidence, evaluators)}"
         if overall.change < 0:
             message += f": {evaluators[0] if len(evaluators) > 1 else 'its mean'} fell {means}"
         subjects = [Subject("drop", name) for name in evaluators]
@@ -48,7 +49,8 @@ def regression_findings(evidence: Evidence, decision: Decision, account: Account
             message += f". The mean{f' of {evaluators[0]}' if len(evaluators) > 1 else ''} fell {means}"
     message += f". {_how_unusual(decision.p_value, len(evidence.statistics.simulations))}"
     if decision.trade_off and overall.low > 0:
-        message += f" The suite improved overall, though, {means}."
+        part = "touched scenarios" if evidence.untouched.any() else "suite"
+        message += f" The {part} improved overall, though, {means}."
     elif decision.trade_off and account and account.gained:
         message += f" It is a trade-off: {listed(change.scenario_id for change in account.gained)} gained as much."
     return [Finding("regression", decision.outcome, message, tuple(subjects), tuple(names))]
@@ -58,6 +60,9 @@ def why_it_passes(evidence: Evidence, thresholds: Thresholds) -> list[str]:
     if evidence.context.first_on_main:
         return ["No veto and no broken floor. This is main's first run, so there is nothing to compare it with."]
     compared = {e: overall for e, overall in enumerate(evidence.statistics.overall) if overall}
+    played = bool(evidence.untouched.any())
+    if played and not (evidence.in_suite & ~evidence.untouched).any():
+        return ["The change touches no scenario: it does what main did with every recording, and a live trial worked."]
     first = min((overall.first_run for overall in compared.values()), default=0)
     runs = len(set(evidence.history_runs[first:]).difference(evidence.crashed_runs))
     reasons = [f"No veto, and no sign of a regression against {counted(runs, 'run')}."]
@@ -72,6 +77,8 @@ def why_it_passes(evidence: Evidence, thresholds: Thresholds) -> list[str]:
     }
     e = max(missable, key=missable.__getitem__)
     mean = f"the mean of {evidence.evaluators[e]}" if len(compared) > 1 else "the suite's mean"
+    if played:
+        mean = f"the touched scenarios' mean{f' of {evidence.evaluators[e]}' * (len(compared) > 1)}"
     sentence = f"A drop of up to {_points(missable[e])} in {mean} could have been missed."
 
     changes = evidence.statistics.changes
@@ -79,7 +86,8 @@ def why_it_passes(evidence: Evidence, thresholds: Thresholds) -> list[str]:
     caught = int((working & would_notice(evidence.statistics, thresholds)).sum())
     if (total := int(working.sum())) and not thresholds.churn and max(thresholds.min_drop) <= SMALL_DROP:
         where = f"{caught:,} of" if caught < total else "any of"
-        scenarios = f"the {total:,} scenarios that work" if total > 1 else "the scenario that works"
+        scenarios = f"the {total:,} {'touched ' * played}scenarios that work"
+        scenarios = scenarios if total > 1 else f"the {'touched ' * played}scenario that works"
         if caught:
             sentence += f" A complete break would have been caught in {where if total > 1 else ''} {scenarios} on main."
         else:

@@ -27,8 +27,18 @@ class Limits:
     rounds_left: int = 6
 
 
-def plan(evidence: StatisticalEvidence, thresholds: Thresholds, limits: Limits, spent: Ints, in_full: Bools) -> Ints:
-    """Further trials per scenario, after the `spent` ones. Scenarios `in_full` get at least the full number."""
+def plan(
+    evidence: StatisticalEvidence,
+    thresholds: Thresholds,
+    limits: Limits,
+    spent: Ints,
+    in_full: Bools,
+    idle: Bools | None = None,
+) -> Ints:
+    """Further trials per scenario, after the `spent` ones. Scenarios `in_full` get at least the full number.
+
+    The `idle` get none, which leaves their share of the suite's trials to the rest.
+    """
     standing = weigh_up(evidence, thresholds)
     if limits.rounds_left <= 0 or standing.clear:
         return np.zeros_like(spent)
@@ -37,6 +47,7 @@ def plan(evidence: StatisticalEvidence, thresholds: Thresholds, limits: Limits, 
     known = changes.main_trials.any(axis=1)
     needed = np.where(in_full | ~known, limits.full_trials, 1)
     room = np.maximum(max(limits.most_trials, limits.full_trials) - spent, 0)
+    room = room if idle is None else room * ~idle
     owed: Ints = np.clip(needed - np.maximum(scored, spent - RETRIES * known), 0, room)
     if not changes.main_trials.any():
         return owed

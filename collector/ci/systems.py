@@ -10,6 +10,11 @@ def in_ci() -> bool:
     return os.environ.get("CI", "").lower() not in ("", "0", "false") or github.in_github_actions()
 
 
+def is_scheduled() -> bool:
+    """Whether a clock started the job, as it does the nightly run."""
+    return "schedule" in (os.environ.get("GITHUB_EVENT_NAME"), os.environ.get("CI_PIPELINE_SOURCE"))
+
+
 def code_from_ci() -> Code | None:
     """The branch, commit and pull request that the job was started for."""
     return github.code_of_event()

@@ -82,7 +82,7 @@ class Spending:
             "judge_cost_usd": judges,
             "cost_usd": None if agent is None or judges is None else agent + judges,
             "unpriced_models": tuple(sorted(self._unpriced)),
-            "prices": _digest(self.config.prices),
+            "prices": prices_digest(self.config.prices),
             "spent_budget_usd": self.config.budget if self.stopped else None,
         }
 
@@ -137,7 +137,7 @@ class Spending:
         return sum(cost or 0.0 for _, cost in costs), all(cost is not None for _, cost in costs)
 
 
-def _digest(prices: Mapping[str, Price]) -> str | None:
+def prices_digest(prices: Mapping[str, Price]) -> str | None:
     return (
         keys.digest(*(f"{name} {prices[name].model_dump_json()}" for name in sorted(prices)))[:16] if prices else None
     )

@@ -141,7 +141,8 @@ def _open(
         uses = earlier.outline.agent_uses and earlier.outline.agent_uses | used_now
         outline = earlier.outline.model_copy(update={"agent_uses": uses})
         saved = Saved(earlier.info.model_copy(update=changes), outline, earlier.trials)
-        chosen = [scenario.id for scenario in earlier.outline.scenarios if scenario.trials]
+        untouched = set(outline.playback.untouched if outline.playback else ())
+        chosen = [scenario.id for scenario in outline.scenarios if scenario.trials or scenario.id in untouched]
     collection = Collection(
         warehouse,
         suite,

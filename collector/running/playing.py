@@ -20,6 +20,7 @@ from regate.warehouse.runs.baselines import why_no_baseline, with_shards_joined
 from regate.warehouse.store import Warehouse
 
 Packed = Mapping[str, Sequence[bytes]]  # recordings by scenario id
+NOT_RECORDED = plainly("no_recording", "Main has no recording of the scenario.")
 _RUNS_SEARCHED = 200  # for the newest whole run of main, shards included
 
 
@@ -95,7 +96,7 @@ class Deck:
     async def _played(self, scenario: Scenario, packed: Sequence[bytes]) -> Played:
         recordings = list(map(TrialRecording.unpacked, packed))
         if not recordings:
-            return Played(0, plainly("no_recording", "Main has no recording of the scenario."))
+            return Played(0, NOT_RECORDED)
         if bar := next(filter(None, (self._bars(scenario, each) for each in recordings)), None):
             return Played(0, bar)
         for number, recording in enumerate(recordings):

@@ -144,6 +144,12 @@ class Collection:
         """The gate has decided on the trials so far."""
         self._update(stopped_after=self.info.stopped_after or dict(self._planned))
 
+    def note(self, **changes: object) -> None:
+        """Sets fields of the run's info or of its outline, which the journal gets with the next trials."""
+        of_outline = {name: changes.pop(name) for name in list(changes) if name in Outline.model_fields}
+        self._saved.outline = self.outline.model_copy(update=of_outline)
+        self._update(**changes)
+
     def table(self) -> pa.Table:
         """Every trial so far."""
         return trials_table(self.finished_trials(), self.info)

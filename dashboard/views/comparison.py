@@ -7,7 +7,7 @@ import streamlit as st
 
 from regate.analyzer.gate.case import Case
 from regate.analyzer.gate.report import Report
-from regate.analyzer.reports import phrases
+from regate.analyzer.reports import phrases, playback
 from regate.analyzer.rules.changes import worst_first
 from regate.analyzer.rules.verdict import EvaluatorChange, ScenarioChange
 from regate.dashboard.site import remembered
@@ -73,13 +73,30 @@ def _suspected(report: Report) -> set[str]:
 
 def body(place: Place, comparison: Comparison) -> None:
     report, causes = comparison.report, _causes(comparison)
-    tabs = {"scenarios": "Scenarios", "causes": "Failure reasons", "evaluators": "Evaluators", "details": "Details"}
+    tabs = {
+        "scenarios": "Scenarios",
+        "touched": "Touched",
+        "causes": "Failure reasons",
+        "evaluators": "Evaluators",
+        "details": "Details",
+    }
+    touched = playback.groups(report.playback, report.regressed, quote=True)
     if not causes:
         del tabs["causes"]
-    counts = {"scenarios": len(comparison.changes), "causes": len(causes), "evaluators": len(report.evaluators)}
+    if not touched:
+        del tabs["touched"]
+    counts = {
+        "scenarios": len(comparison.changes),
+        "touched": sum(len(group.scenarios) for group in touched),
+        "causes": len(causes),
+        "evaluators": len(report.evaluators),
+    }
     tab = controls.chips(place, "tab", tabs, counts, tabs=True)
     if tab == "scenarios":
         _scenarios(place, comparison)
+    elif tab == "touched":
+        heading("What the change touches", "Scenarios by the first thing in which their playback left main's.")
+        show("touched", place=place, groups=touched, regressed=set(report.regressed))
     elif tab == "causes":
         with controls.row(align="center"):
             heading("What went wrong", "Like failures of the blamed scenarios, together.")
@@ -111,7 +128,11 @@ def _scenarios(place: Place, comparison: Comparison) -> None:
     with detail:
         if chosen not in comparison.changes:
             message(f"This run has no scenario {chosen}." if chosen else "No scenario matches.")
+        elif chosen in comparison.report.untouched and comparison.changes[chosen] is None:
+            message(f"{chosen} is untouched: the change did what main did with each of its recordings.")
         elif comparison.candidate:
+            if why := playback.first_differences(comparison.report, quote=True).get(chosen):
+                show("first_difference", why=why)
             st.html(_detail(place, comparison, chosen))
 
 
@@ -134,6 +155,7 @@ def _listing(place: Place, comparison: Comparison) -> tuple[str, str]:
         regressed=set(report.regressed),
         suspected=_suspected(report),
         weakened=set(_weakened(report)),
+        untouched=set(report.untouched),
         explanations={explanation.scenario_id: explanation for explanation in report.explanations},
     )
 

@@ -15,8 +15,10 @@ def test_it_passes_a_harmless_change_stops_a_harmful_one_and_can_be_run_again():
     assert result.exit_code == 0
     assert "shipping-several-books" in result.stdout
     assert "dashboard --warehouse .regate-demo" in result.stdout
+    assert "none of 12 scenarios touched" in result.stdout
+    assert "`shipping_fee` returned 21.95, where main got 12.95" in result.stdout
     assert analyzer("demo", "--change", "wrong_tool").exit_code == 0
-    assert outcomes(".regate-demo") == ["fail", "fail", "pass"]
+    assert outcomes(".regate-demo") == ["fail", "fail", "pass", "fail", "pass"]
     assert not Path(".regate").exists()
 
 

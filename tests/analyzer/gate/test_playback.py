@@ -1,0 +1,163 @@
+"""Playback through the gate, with a real worker, repository and loopback model."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from regate.warehouse.store import Warehouse
+from tests.analyzer.gate.driving import analyzer, collector, commit, gate, git
+from tests.standin.models.simulated import obedient
+
+FEES = {"Chile": 7.5, "France": 3.5, "Japan": 12.95, "Peru": 8.5}
+AGENT = """
+import json, os, urllib.request
+from pathlib import Path
+
+TOOLS = [{"type": "function", "function": {"name": "fee", "parameters": {"type": "object"}}}]
+
+def ask(messages):
+    body = json.dumps({"model": "gpt-4.1", "messages": messages, "tools": TOOLS}).encode()
+    headers = {"Content-Type": "application/json", "Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+    request = urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, headers)
+    return json.load(urllib.request.urlopen(request))["choices"][0]["message"]
+
+def agent(prompt):
+    messages = [{"role": "system", "content": Path("system.txt").read_text()}, {"role": "user", "content": prompt}]
+    while (reply := ask(messages)).get("tool_calls"):
+        [call] = reply["tool_calls"]
+        fee = json.loads(Path("fees.json").read_text())[json.loads(call["function"]["arguments"])["to"]]
+        messages += [reply, {"role": "tool", "tool_call_id": call["id"], "content": str(fee)}]
+    return reply["content"]
+"""
+CALLS_A_TRIAL = 2
+
+
+def change(files=None, branch="change"):
+    if branch != git("branch", "--show-current"):
+        git("switch", "-qc", branch)
+    for name, content in (files or {}).items():
+        Path(name).write_text(content if isinstance(content, str) else json.dumps(content))
+    git("add", *files or ["agent.py"])
+    commit(f"note-{git('rev-list', '--count', 'HEAD')}.txt")
+
+
+def suite(**more):
+    scenarios = [
+        {"id": to, "prompt": f'call fee {{"to": "{to}"}}', "required_concepts": [str(fee)]} | more.get(to, {})
+        for to, fee in FEES.items()
+    ]
+    return {"name": "fees", "scenarios": scenarios}
+
+
+@pytest.fixture
+def server(model_server):
+    """With a run of main stored, and its calls forgotten."""
+    commit("README.md")
+    files = {"agent.py": AGENT, "fees.json": FEES, "system.txt": "Be brief.", ".gitignore": ".regate*\n__pycache__"}
+    settings = 'suite = "suite.json"\nagent = "agent:agent"\n'
+    change(files | {"suite.json": suite(Peru={"severity": "critical"}), "regate.toml": settings}, "main")
+    collector("run", "--trials", 5, "--run-id", "first")
+    model_server.served.clear()
+    return model_server
+
+
+def countries(server):
+    return {json.loads(request.prompt.removeprefix("call fee "))["to"] for request in server.requests}
+
+
+def test_a_change_that_touches_nothing_costs_one_trial_and_its_verdict_lasts(server):
+    change({"agent.py": f"{AGENT}\n# A remark\n"})
+    report = gate("--collect")
+    assert (report["outcome"], report["untouched"], server.calls) == ("pass", list(FEES), CALLS_A_TRIAL)
+    assert countries(server) != {"Peru"}
+    assert gate()["untouched"] == list(FEES)
+    assert analyzer("reproduce", report["verdict_id"]).exit_code == 0
+    live = gate("--collect", "--live")
+    assert (live["outcome"], live["untouched"], countries(server)) == ("pass", [], set(FEES))
+
+
+def test_a_touched_scenario_is_stopped_with_its_cause_which_only_private_places_quote(server):
+    change({"fees.json": FEES | {"Japan": 21.95}})
+    preview = analyzer("gate", "--collect", "--dry-run")
+    assert "1 of 4 scenarios touched" in preview.stdout
+    assert "$" in preview.stdout
+    assert (preview.exit_code, server.calls) == (0, 0)
+
+    report = gate("--collect", "--markdown", ".regate.md", "--junit", ".regate.xml")
+    assert (report["outcome"], report["regressed"], countries(server)) == ("fail", ["Japan"], {"Japan"})
+    for public in map(Path.read_text, map(Path, (".regate.md", ".regate.xml"))):
+        assert "`fee` returned something else" in public
+        assert "21.95" not in public
+    assert "`fee` returned 21.95, where main got 12.95" in analyzer("gate").stdout
+
+    change({"fees.json": FEES})
+    mended = gate("--collect")
+    assert (mended["outcome"], mended["untouched"]) == ("pass", ["Chile", "France", "Peru"])
+    assert mended["trials"] > 1
+
+
+def test_the_live_trial_is_never_overlooked(server):
+    change()
+    for branch, fault in (("key", {"status": 401}), ("outage", {"status": 503}), ("crash", {"status": 400})):
+        change(branch=branch)
+        server._faults.clear()
+        server.fail(**fault)
+        assert analyzer("gate", "--collect").exit_code in (1, 2, 4), branch
+        assert analyzer("gate").exit_code != 0, branch
+    server._faults.clear()
+    server.model = lambda request: "Sorry, something went wrong."
+    change(branch="apology")
+    report = gate("--collect")
+    assert (report["outcome"], report["untouched"]) == ("fail", [])
+
+
+def test_one_wrong_answer_of_the_live_trial_stops_nothing(server):
+    change()
+    server.model = lambda request: obedient(request) if server.served else "No idea."
+    report = gate("--collect")
+    assert (report["outcome"], report["trials"], report["untouched"]) == ("pass", 2, list(FEES))
+
+
+def test_an_earlier_pass_does_not_vouch_for_a_run_whose_live_trial_never_worked(server):
+    change()
+    assert gate("--collect")["outcome"] == "pass"
+    server.fail(503)
+    assert gate("--collect")["outcome"] == "unscored"
+
+
+def test_playback_counts_only_against_the_run_that_it_played(server):
+    change({"system.txt": "Be kind."}, "main")
+    newer = git("rev-parse", "HEAD")
+    change({"system.txt": "Be brief."})
+    assert gate("--collect", "--run-id", "back")["outcome"] == "pass"
+    git("switch", "-q", "main")
+    assert git("rev-parse", "HEAD") == newer
+    collector("run")
+    git("switch", "-q", "change")
+    report = gate("--run", "back")
+    assert (report["outcome"], report["untouched"]) == ("unscored", [])
+
+
+def test_shards_play_their_own_scenarios(server):
+    change({"fees.json": FEES | {"Chile": "7.5 pounds"}})
+    assert gate("--collect", "--shard", "1/2")["outcome"] == "unscored"
+    report = gate("--collect", "--shard", "2/2")
+    assert (report["outcome"], report["untouched"]) == ("pass", ["France", "Japan", "Peru"])
+    assert [each["scenarios"] for each in report["playback"]["touched"]] == [["Chile"]]
+
+
+def test_a_merge_that_touches_nothing_keeps_the_baseline_and_any_other_run_of_main_is_live(server):
+    def baselines():
+        warehouse = Warehouse(".regate")
+        return len(list(warehouse.runs(warehouse.series()[0], "baseline")))
+
+    change(branch="main")
+    report = gate("--collect")
+    assert (report["outcome"], report["playback"]["baseline_kept"]) == ("pass", True)
+    assert (server.calls, baselines()) == (CALLS_A_TRIAL, 1)
+    assert (gate("--collect")["untouched"], baselines()) == ([], 2)
+    change({"suite.json": suite(Peru={"severity": "critical", "tags": ["far"]})}, "main")
+    assert (gate("--collect")["untouched"], baselines()) == ([], 3)
+    change({"system.txt": "Be kind."}, "main")
+    assert (gate("--collect")["untouched"], baselines()) == ([], 4)
