@@ -31,8 +31,9 @@ if TYPE_CHECKING:
 class Cue:
     """What a playback needs of its recording."""
 
-    for_worker: Callable[[str], dict[str, Any]]  # the arguments of its `Player`, given the session id
-    evaluators: Collection[str]  # those that cost nothing
+    # The arguments of a `Player`, given the session id and an evaluator's name, or None for the agent.
+    for_worker: Callable[[str, str | None], dict[str, Any]]
+    evaluators: Collection[str]  # those that are run
 
 
 @dataclass(slots=True)

@@ -73,7 +73,7 @@ class FunctionAgent(Agent):
                 trial=attempt.trial,
                 prompts=[turn.input for turn in scenario.turns],
                 pinned=self._pinned[scenario.id],
-                playback=attempt.playback and attempt.playback.for_worker(attempt.session_id),
+                playback=attempt.playback and attempt.playback.for_worker(attempt.session_id, None),
             )
             reports.take("reply", reports.ending["reply"])
         except (AgentFailedError, UnscoredError) as error:

@@ -86,6 +86,9 @@ def in_outcome(
                 "answer", "The answer differs.", "The answer is {}, where main's was {}.", *hide([answer, before])
             )
     for name, score in main.scores.items():
+        if asked := in_requests(now.of_judge(name), main.of_judge(name), volatile, hide):
+            summary = f"`{name}` asked its model something else about the same answer."
+            return FirstDifference("score", summary, f"{summary} {asked.detail}", name, asked.volatile)
         if (given := now.scores.get(name)) != score:
             shown = [_score(each) for each in (given, score)]
             detail = f"`{name}` gave {shown[0]} for the same answer, where main got {shown[1]}."
@@ -177,12 +180,12 @@ def _between(new: dict[str, Any], old: dict[str, Any]) -> Iterator[FirstDifferen
     yield from _in_messages(_conversation(mine), _conversation(theirs))
     settings = _settings(new), _settings(old)
     for name in {**settings[0], **settings[1]}:
-        values = [each.get(name, "not set") for each in settings]
+        values = [each.get(name, "unset") for each in settings]
         if text_of(values[0]) != text_of(values[1]):
             summary = f"The setting `{name}` changed."
             if any(str(value).startswith("#") for value in values):  # only a digest of it is kept
                 yield plainly("setting", summary, name)
-            yield _quoted("setting", summary, "is {}, where main had {}.", values[0], values[1], name)
+            yield _quoted("setting", summary, "is {}, where main's was {}.", values[0], values[1], name)
 
 
 def _system_prompt(body: Any, request: ModelRequest) -> str:
@@ -242,9 +245,13 @@ def _quoted(
     may_vary: bool = True,
 ) -> FirstDifference:
     """`detail` has a place for each value, and follows the name of the subject if there is one."""
-    sentence = (f"`{subject}` " if subject else "") + detail.format(*excerpts(new, old))
+    sentence = (f"`{subject}` " if subject else "") + detail.format(*map(_marked, (new, old), excerpts(new, old)))
     found = FirstDifference(kind, summary, sentence, subject)
     return _noting_variation(found, new, old) if may_vary else found
+
+
+def _marked(value: Any, excerpt: str) -> str:
+    return f"“{excerpt}”" if isinstance(value, str) and " " in value else excerpt
 
 
 def _noting_variation(found: FirstDifference, new: Any, old: Any) -> FirstDifference:

@@ -36,15 +36,24 @@ class Recorder:
         calls, problem = _replayable(attempt)
         if problem:
             return TrialRecording(problem)
+        # A user's function may look at more than the reply, so it is played back too,
+        # or a changed side effect would go unseen.
+        for score in scores:
+            if (made := attempt.judge_calls.get(score.evaluator)) and self.scorer.is_function(score.evaluator):
+                if score.repeats or not all(
+                    call.settings is not None and call.status and not call.error for call in made
+                ):
+                    return TrialRecording(f"`{score.evaluator}` made model calls that cannot be played back")
+                paid.remove(score.evaluator)
         if watcher := next((name for name in sorted(paid) if self.scorer.reads_state(name)), None):
-            return TrialRecording(f"`{watcher}` calls a model and reads the trial's state, which no recording shows")
+            return TrialRecording(f"`{watcher}` reads the trial's state, and cannot be played back")
         recording = replace(
-            TrialRecording.of(attempt, calls, (score for score in scores if score.evaluator not in paid)),
+            TrialRecording.of(attempt, calls, [score for score in scores if score.evaluator not in paid]),
             measure=self.scorer.fingerprints(scenario),
             setup=self.setup(scenario),
             volatile=list(self.volatile),
         )
-        if any(call.request["body"] is None for call in recording.calls):
+        if any(call.request["body"] is None for call in recording.all_calls):
             return TrialRecording("a request to its model could not be read")
         return TrialRecording(ALTERED) if holds_secret(recording, self.redactor, sensitive) else recording
 

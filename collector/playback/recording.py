@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any, Self
 
 import pyarrow as pa
@@ -39,29 +39,43 @@ class TrialRecording:
     setup: str = ""  # a digest of the agent's configuration and the scenario's severity
     volatile: list[str] = field(default_factory=list)
     calls: list[KeptCall] = field(default_factory=list)
+    judge_calls: dict[str, list[KeptCall]] = field(default_factory=dict)  # of the judges that are played back too
     is_parallel: bool = False  # some of its model calls overlapped in time
     answers: list[str] = field(default_factory=list)
     tool_calls: list[dict[str, Any]] | None = None
     coverage: int = 0
-    scores: dict[str, list[Any]] = field(default_factory=dict)  # the status, score and veto of each free evaluator
+    scores: dict[str, list[Any]] = field(default_factory=dict)  # the status, score and veto of each that is run
 
     @classmethod
-    def of(cls, attempt: LiveTrial, calls: Sequence[ModelCall], free_scores: Iterable[Score]) -> Self:
-        session_id = attempt.session_id
+    def of(cls, attempt: LiveTrial, calls: Sequence[ModelCall], scores: Sequence[Score]) -> Self:
+        """`scores` are those of the evaluators that a playback is to run."""
+        session_id, names = attempt.session_id, {score.evaluator for score in scores}
         tool_calls = attempt.tool_calls and [call.model_dump() for call in attempt.tool_calls]
         return cls(
             trial=attempt.trial,
             calls=[KeptCall.of(call, session_id) for call in calls],
+            judge_calls={
+                name: [KeptCall.of(call, session_id) for call in made]
+                for name, made in attempt.judge_calls.items()
+                if name in names
+            },
             is_parallel=any(later.started < (call.ended or 0) for call, later in pairwise(calls)),
             answers=[without_session(answer, session_id) for answer in attempt.responses],
             tool_calls=json.loads(without_session(json.dumps(tool_calls), session_id)),
             coverage=int(attempt.coverage),
-            scores={score.evaluator: [score.status, score.score, score.veto] for score in free_scores},
+            scores={score.evaluator: [score.status, score.score, score.veto] for score in scores},
         )
 
     @property
     def path(self) -> tuple[str, ...]:
         return tuple(call["name"] for call in self.tool_calls or ())
+
+    @property
+    def all_calls(self) -> list[KeptCall]:
+        return [*self.calls, *(call for calls in self.judge_calls.values() for call in calls)]
+
+    def of_judge(self, name: str) -> "TrialRecording":
+        return TrialRecording(calls=self.judge_calls.get(name, []))
 
     def matcher(self, volatile: Sequence[str]) -> Matcher:
         return Matcher(volatile, b"".join(call.body for call in self.calls))
@@ -71,12 +85,12 @@ class TrialRecording:
         return [pattern for pattern in self.volatile if pattern in in_suite]
 
     def cue(self, volatile: Sequence[str]) -> Cue:
-        keys = list(map(self.matcher(volatile).key, (call.request for call in self.calls)))
-
-        def for_worker(session_id: str) -> dict[str, Any]:
+        def for_worker(session_id: str, evaluator: str | None) -> dict[str, Any]:
+            part = self.of_judge(evaluator) if evaluator else self
+            key = part.matcher(volatile).key
             responses = [
-                (key, call.status, call.headers, _swapped(call.body, call.headers, SESSION, session_id))
-                for key, call in zip(keys, self.calls, strict=True)
+                (key(call.request), call.status, call.headers, _swapped(call.body, call.headers, SESSION, session_id))
+                for call in part.calls
             ]
             return {"responses": responses, "volatile": list(volatile)}
 
@@ -89,15 +103,17 @@ class TrialRecording:
         def place(value: Any) -> int:
             return parts.setdefault(json.dumps(value), len(parts))
 
-        def calls() -> Iterable[list[Any]]:
-            for call in self.calls:
+        def rows(calls: list[KeptCall]) -> Iterable[list[Any]]:
+            for call in calls:
                 fields = call.request["body"].items()
                 body = {
                     name: list(map(place, each)) if isinstance(each, list) else place(each) for name, each in fields
                 }
                 yield [call.request | {"body": body}, call.status, call.headers, call.body.decode("latin-1")]
 
-        text = json.dumps([_LAYOUT, vars(self) | {"calls": list(calls())}, list(parts)]).encode()
+        judged = {name: list(rows(calls)) for name, calls in self.judge_calls.items()}
+        fields = vars(self) | {"calls": list(rows(self.calls)), "judge_calls": judged}
+        text = json.dumps([_LAYOUT, fields, list(parts)]).encode()
         return b"%d %b" % (len(text), _CODEC.compress(text, asbytes=True))
 
     @classmethod
@@ -107,12 +123,14 @@ class TrialRecording:
         if layout != _LAYOUT:
             return cls("another version of regate recorded it")
         parts = list(map(json.loads, texts))
-        calls = []
-        for request, status, headers, response in fields["calls"]:
+
+        def call(request: dict[str, Any], status: int, headers: dict[str, str], response: str) -> KeptCall:
             places = request["body"].items()
             body = {name: [parts[i] for i in at] if isinstance(at, list) else parts[at] for name, at in places}
-            calls.append(KeptCall(request | {"body": body}, status, headers, response.encode("latin-1")))
-        return cls(**fields | {"calls": calls})
+            return KeptCall(request | {"body": body}, status, headers, response.encode("latin-1"))
+
+        judged = {name: list(starmap(call, rows)) for name, rows in fields["judge_calls"].items()}
+        return cls(**fields | {"calls": list(starmap(call, fields["calls"])), "judge_calls": judged})
 
 
 def _swapped(body: bytes, headers: dict[str, str], old: str, new: str) -> bytes:

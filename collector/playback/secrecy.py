@@ -17,7 +17,7 @@ def holds_secret(recording: TrialRecording, redactor: Redactor, also: set[str]) 
     """`also` are the values of the trial's sensitive arguments."""
     seen: set[str] = set()
     outcome = [recording.answers, recording.tool_calls, recording.volatile]
-    for value in (outcome, *(part for call in recording.calls for part in _parts(call))):
+    for value in (outcome, *(part for call in recording.all_calls for part in _parts(call))):
         if (text := json.dumps(value)) not in seen:
             seen.add(text)
             if redactor.value(value, also) != value:

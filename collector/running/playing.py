@@ -134,8 +134,6 @@ class Deck:
         if difference is None and failure:
             summary = "The agent failed on main's responses."
             difference = FirstDifference("failure", summary, f"{summary[:-1]}: {hide(describe(failure))}")
-        if difference is None and (name := next(iter(attempt.judge_calls), None)):
-            difference = plainly("score", f"`{name}` called a model, which it did not on main.", name)
         difference = difference or in_outcome(now, main, volatile, hide)
         if difference and difference.subject:
             difference = replace(difference, subject=runner.redactor.name(difference.subject))

@@ -71,6 +71,7 @@ class FunctionEvaluator(EvaluatorAdapter):
                 attempt=fields,
                 state_key=attempt.state_key,
                 has_hooks=self._has_hooks,
+                playback=attempt.playback and attempt.playback.for_worker(attempt.session_id, self.name),
             )
         except AgentFailedError as error:  # the worker's word for any crash, which here is not the agent's
             raise UnscoredError(str(error)) from None

@@ -133,10 +133,12 @@ class Scorer:
             file for measure in (*self._measures.values(), *self.hooks.measures.values()) for file in measure.shared
         }
 
+    def is_function(self, name: str) -> bool:
+        return name in self._measures
+
     def reads_state(self, name: str) -> bool:
         """Whether the evaluator's source names what the hooks set up."""
-        evaluator = self._evaluators.get(name)
-        source = evaluator.configuration if isinstance(evaluator, FunctionEvaluator) else ""
+        source = self._evaluators[name].configuration if self.is_function(name) else ""
         return "trial_state" in source or "run_state" in source
 
     def fingerprints(self, scenario: Scenario) -> dict[str, str]:

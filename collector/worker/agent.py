@@ -22,7 +22,6 @@ from regate.datasets.agents import Context, Exchange
 from regate.datasets.support.errors import RegateError
 
 Ask = Callable[[Any], Awaitable[Any]]  # plays the turn that has this input
-_SECONDS_TO_UNWIND = 2
 
 
 class Loaded:
@@ -100,7 +99,7 @@ class _Trial:
     async def play(self, prompts: list[Any], playback: dict[str, Any] | None) -> dict[str, Any]:
         agent, session_id = self._agent, self._context.session_id
         if playback is not None:
-            self._running.player = Player(**playback, on_end=self._end_soon)
+            self._running.player = Player(**playback, on_end=self._request.cancel_soon)
         agent.memory.expect(session_id)
         agent.prompts[session_id] = prompts
         try:
@@ -113,16 +112,6 @@ class _Trial:
             return {"reply": reply, **self._ending(), "kept_in": self._holder()}
         finally:
             del agent.prompts[session_id]
-
-    def _end_soon(self) -> None:
-        """The error that ends a playback may be swallowed, or die in a thread for which the agent then waits."""
-        request = self._request
-
-        def stop() -> None:
-            if request.task and not request.task.done():
-                request.task.cancel()
-
-        request.loop.call_soon_threadsafe(request.loop.call_later, _SECONDS_TO_UNWIND, stop)
 
     async def _converse(self, prompts: list[Any]) -> dict[str, Any]:
         async with AsyncExitStack() as stack:

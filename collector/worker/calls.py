@@ -20,6 +20,7 @@ from regate.collector.worker import threads
 from regate.collector.worker.protocol import CALL_MARK
 
 _MOST_THREADS = 4000  # the usual few would make trials queue
+_SECONDS_TO_UNWIND = 2
 
 request: contextvars.ContextVar[Errand] = contextvars.ContextVar("regate_request")
 parents: list[Callable[..., None]] = []  # how to send to each; several only where the parent is this process
@@ -113,6 +114,11 @@ class Errand:
         if holder and holder[0] is self:
             return "running"
         return "spread" if self.has_spread else "stopped"
+
+    def cancel_soon(self) -> None:
+        """From any thread. An error that should end it may be swallowed, or die in a thread for which it then waits."""
+        if self.task:
+            self.loop.call_soon_threadsafe(self.loop.call_later, _SECONDS_TO_UNWIND, self.task.cancel)
 
     def _lost(self) -> float:
         owner, since = self.loop.holder or (None, 0.0)

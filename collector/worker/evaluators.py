@@ -13,6 +13,7 @@ from regate.collector.worker import calls, hooks, watching
 from regate.collector.worker.definitions import definition_of
 from regate.collector.worker.loading import load_object
 from regate.collector.worker.scenarios import Fields, scenario_from
+from regate.collector.worker.taps.answering import Player
 from regate.collector.worker.trials import Evaluation
 from regate.datasets.agents import Attempt
 from regate.datasets.support.errors import RegateError
@@ -42,7 +43,13 @@ def load(reference: str, folders: list[str], options: list[str]) -> dict[str, An
 
 
 async def evaluate(
-    reference: str, owner: str, options: dict[str, Any], attempt: dict[str, Any], state_key: str | None, has_hooks: bool
+    reference: str,
+    owner: str,
+    options: dict[str, Any],
+    attempt: dict[str, Any],
+    state_key: str | None,
+    has_hooks: bool,
+    playback: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
     tool_calls = attempt["tool_calls"] and [Fields(**call) for call in attempt["tool_calls"]]
     fields: dict[str, Any] = attempt | {"scenario": scenario_from(attempt["scenario"]), "tool_calls": tool_calls}
@@ -50,7 +57,9 @@ async def evaluate(
         seen = (_WithoutState if has_hooks else Attempt)(**fields)
     else:
         seen = Attempt(**fields, **hooks.states_of(state_key))
-    with Evaluation(calls.request.get().report).running(), watching.running(owner):
+    player = None if playback is None else Player(**playback, on_end=calls.request.get().cancel_soon)
+    evaluation = Evaluation(calls.request.get().report, session_id=attempt["session_id"], player=player)
+    with evaluation.running(), watching.running(owner):
         value, reason = _value_and_reason(await calls.call(_functions[reference], seen, **options))
     kind = "bool" if type(value).__name__ in ("bool", "bool_") else type(value).__name__  # NumPy's is no Number
     number = float(value) if kind == "bool" or isinstance(value, numbers.Number) else None

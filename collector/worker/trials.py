@@ -34,6 +34,8 @@ class Evaluation:
 
     report: Callable[..., None]
     ended: bool = True
+    session_id: str = ""  # of the trial that it scores
+    player: Player | None = None
 
     @contextmanager
     def running(self) -> Iterator[None]:

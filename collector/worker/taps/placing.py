@@ -52,9 +52,7 @@ def owner() -> Any:
 
 def players() -> list[Any]:
     """Those of each playback that the calling code may work for, though it has ended."""
-    if isinstance(claimed := owner(), trials.Evaluation):
-        return []
-    suspects = [claimed] if claimed else [trials.current.get(), *trials.running()]
+    suspects = [claimed] if (claimed := owner()) else [_inherited(), *trials.running()]
     return [trial.player for trial in suspects if getattr(trial, "player", None)]
 
 

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import time
 from pathlib import Path
 
 import pytest
@@ -27,7 +28,7 @@ import json, os, urllib.error, urllib.request, uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-ledger = {}
+ledger, notes = {}, {}
 
 def post(body, headers={}, path=""):
     url = os.environ["OPENAI_BASE_URL"] + path + "/chat/completions"
@@ -59,6 +60,7 @@ def agent(prompt, context):
         ledger[context.session_id] = change.get("charged", 1)
         result = {"role": "tool", "tool_call_id": calls[0]["id"], "content": change.get("fee", "12.95")}
         body["messages"] += [message, result]
+    notes[context.session_id] = change.get("note")
     if change.get("crash"):
         raise KeyError("zone")
     return message["content"] + change.get("suffix", "")
@@ -67,7 +69,7 @@ def charged_once(attempt):
     return ledger.get(attempt.session_id, 1) == 1
 
 def opinion(attempt):
-    return bool(say("Is this good?"))
+    return bool(say(f"Is this good? {attempt.response} Notes: {notes.get(attempt.session_id)}"))
 """
 PROMPT = 'call shipping_fee {"zone": "north"}'
 EVALUATORS = [{"name": name, "function": f"shop:{name}"} for name in ("charged_once", "opinion")]
@@ -96,10 +98,11 @@ def test_each_change_is_named_and_nothing_reaches_the_provider(model_server):
         "schema": ({}, {"parameters": {"zone": {"type": "integer"}}}, "`shipping_fee` has the schema"),
         "model": ({}, {"model": "other"}, "The model is other, where main used simulated."),
         "address": ({}, {"path": "/eu"}, "The request went to"),
-        "setting": ({}, {"settings": {"temperature": 1.5}}, "`temperature` is 1.5, where main had not set."),
+        "setting": ({}, {"settings": {"temperature": 1.5}}, "`temperature` is 1.5, where main's was unset."),
         "header": ({"headers": {"X-Route": "a"}}, {"headers": {"X-Route": "b"}}, "The setting `x-route` changed."),
         "answer": ({}, {"suffix": "!"}, "The answer is"),
         "side effect": ({}, {"charged": 2}, "`charged_once` gave 0 for the same answer, where main got 1."),
+        "judged side effect": ({}, {"note": "rude"}, "`opinion` asked its model something else"),
         "crash": ({}, {"crash": True}, "KeyError"),
         "leftover": ({"asides": ["a"]}, {}, "The agent made 2 of main's 3 model calls."),
         "repeated": ({"asides": ["a"]}, {"asides": ["a", "a"]}, "a model call that main did not make"),
@@ -122,6 +125,34 @@ def test_each_change_is_named_and_nothing_reaches_the_provider(model_server):
     assert not re.search("21.95|brief|north|1.5", " ".join(each.summary for each in found.values()))
     kept = Warehouse(".regate").read_recordings([ref])["secret"]
     assert [TrialRecording.unpacked(each).calls for each in kept] == [[], []]
+
+
+def test_a_judge_whose_model_calls_were_not_seen_is_not_run(model_server):
+    Path("judge.py").write_text("def kind(attempt):\n    return True")
+    project({"one": {}}, evaluators=[{"name": "kind", "function": "judge:kind", "judge": True}])
+    ref = record("shop:agent")
+    [packed] = Warehouse(".regate").read_recordings([ref])["one"]
+    assert list(TrialRecording.unpacked(packed).scores) == ["required_concepts"]
+    assert not touched(play("shop:agent", ref))
+
+
+def test_an_agent_that_swallows_the_end_of_its_playback_is_stopped(model_server):
+    waiting = """
+import asyncio
+
+async def stubborn(prompt, context):
+    try:
+        return await asyncio.to_thread(agent, prompt, context)
+    except BaseException:
+        await asyncio.sleep(3600)
+"""
+    project({"one": {}})
+    Path("shop.py").write_text(AGENT + waiting)
+    ref = record("shop:stubborn")
+    Path("changes.json").write_text(json.dumps({"one": {"model": "other"}}))
+    started = time.monotonic()
+    assert play("shop:stubborn", ref)["one"].difference.kind == "model"
+    assert time.monotonic() - started < 30
 
 
 def test_volatile_text_is_overlooked_once_main_has_marked_it(model_server):
