@@ -3,8 +3,8 @@
 import json
 import re
 from collections.abc import Iterable
-from functools import cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,21 +12,21 @@ import pyarrow.compute as pc
 from pydantic_core import from_json
 
 from regate.collector.importers import cells
-from regate.collector.importers.rows import FileRows, Integers, ParsedColumn, to_arrow
+from regate.collector.importers.rows import FileRows, Integers, ParsedColumn, take_rows
 from regate.collector.messages.parts import MODEL_ROLES, TOOL_ROLES, USER_ROLES, parts_of, read_call, role_of
 from regate.collector.messages.record import CallRecord, Completeness, read_messages
 from regate.collector.redaction.redactor import Redactor
-from regate.collector.scoring.exact import run_checks
 from regate.collector.traces.content import decoded
-from regate.datasets.agents import Attempt
-from regate.datasets.suite import Suite
 from regate.datasets.tool_names import GUARDS
 from regate.warehouse.records import Score, ToolCall
 from regate.warehouse.runs.tables import SCORE_SCHEMA, TRIAL_FIELDS, column, to_numpy
 
+if TYPE_CHECKING:
+    from regate.datasets.suite import Suite
+
 DEEPEST_ARGUMENTS = 100
 PLAIN_KEYS = {"name", "arguments", "result"}
-PLAIN_NAME = re.compile(r"[!-~]+")
+_is_plain_name = lru_cache(1024)(re.compile(r"[!-~]+").fullmatch)
 TYPED_ARGUMENTS = re.compile(r"(?<=\w)\([^()]*\)")  # as in search(q=tea, limit=2)
 EXAMPLE = '[{"name": "search", "arguments": {"q": "tea"}}]'
 
@@ -81,12 +81,14 @@ def _names_if_plain(text: str) -> tuple[str, ...] | None:
 
     Text with escapes is rewritten all the same, since they could hide a secret from redaction.
     """
-    if "\\u" in text or "\\/" in text or text.count("[") + text.count("{") > DEEPEST_ARGUMENTS:
+    if "\\" in text and ("\\u" in text or "\\/" in text):
+        return None
+    if len(text) > 2 * DEEPEST_ARGUMENTS and text.count("[") + text.count("{") > DEEPEST_ARGUMENTS:
         return None
     try:
         calls = from_json(text, allow_inf_nan=False)
         names = [call["name"] for call in calls if call.keys() <= PLAIN_KEYS and type(call["arguments"]) is dict]
-        return tuple(names) if calls and len(names) == len(calls) and all(map(PLAIN_NAME.fullmatch, names)) else None
+        return tuple(names) if calls and len(names) == len(calls) and all(map(_is_plain_name, names)) else None
     except (ValueError, TypeError, KeyError, AttributeError):
         return None
 
@@ -116,10 +118,13 @@ def guard_scores(
     scenarios: ParsedColumn[str],
     trial_keys: Integers,
     table: pa.Table,
-    suite: Suite,
+    suite: "Suite",
     redactor: Redactor,
 ) -> tuple[Integers, pa.Table]:
     """A score for each guard of each trial, and for each the row of its trial."""
+    from regate.collector.scoring.exact import run_checks
+    from regate.datasets.agents import Attempt
+
     own = set(table["evaluator"].unique().to_pylist())
     guards = {
         name: (scenario, checks)
@@ -143,7 +148,7 @@ def guard_scores(
     ended_well = np.isin(trial_keys[firsts], trial_keys[to_numpy(table["raw_score"].is_valid(), False)])
     crashed = np.isin(trial_keys[firsts], trial_keys[to_numpy(pc.starts_with(table["status"], "agent_failed"), False)])
     recorded_in = [name for name in ("tool_calls", "tools") if name in rows]
-    unredacted = [rows.table[name].take(to_arrow(firsts)).to_pylist() for name in recorded_in]
+    unredacted = [take_rows(rows.table.select([name]), firsts)[name].to_pylist() for name in recorded_in]
     found = [
         (row, score)
         for row, *facts in zip(firsts.tolist(), crashed.tolist(), ended_well.tolist(), *unredacted, strict=True)
@@ -151,7 +156,7 @@ def guard_scores(
     ]
     origins = np.array([row for row, _ in found], np.int64)
     added = table.select([field.name for field in TRIAL_FIELDS if field.name in table.column_names])
-    added = added.take(to_arrow(origins))
+    added = take_rows(added, origins)
     values: dict[str, list[Any]] = {name: [getattr(score, name) for _, score in found] for name in FIELDS}
     values["reason"] = values["summary"] = [text and redactor.text(text) for text in values["summary"]]
     if "outage" in table.column_names:  # a trial that an outage took is run again whole, with its guards

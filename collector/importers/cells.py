@@ -23,6 +23,7 @@ STATUS_WORDS = {
 }
 SEVERITIES = ("minor", "normal", "critical")
 INVISIBLE = " \0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
+GROUPED_BY_POINTS = r"-?[1-9]\d{0,2}(\.\d{3})+"
 LARGEST_COUNT = 2**31 - 1
 
 
@@ -30,6 +31,13 @@ class Spelling(IntEnum):
     NUMBER = 0  # on the evaluator's own scale
     SHARE = 1  # TRUE or 80%: a share of any range, though low may be the good end
     VERDICT = 2  # pass or fail, whatever the range and direction
+
+
+class DecimalMark(IntEnum):
+    UNKNOWN = 0  # the file has both
+    POINT = 1
+    LIKELY_COMMA = 2  # by its semicolons alone
+    COMMA = 3
 
 
 def keyword(text: str) -> str:
@@ -55,14 +63,18 @@ def error(text: str) -> str | None:
     return None if is_nothing(text) or text.strip().casefold() in ("false", "no", "0", "{}", "[]") else text
 
 
-def number(text: str, decimal_comma: bool) -> float:
-    """NaN for no value. `decimal_comma` settles a number such as 1,234."""
+def number(text: str, mark: DecimalMark) -> float:
+    """NaN for no value. The file's decimal mark settles a number such as 1,234 or 2.100."""
     if is_nothing(text):
         return math.nan
     digits = unicodedata.normalize("NFKC", text).strip().replace("\N{MINUS SIGN}", "-")
     digits = re.sub(r"(?<=\d)[ '\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}(?!\d))", "", digits)
-    if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", digits) and not decimal_comma:
+    if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", digits) and mark < DecimalMark.LIKELY_COMMA:
         raise ValueError("may have a decimal comma or a thousands separator. Write it without the comma")
+    if re.fullmatch(GROUPED_BY_POINTS, digits) and (mark != DecimalMark.POINT or digits.count(".") > 1):
+        if mark != DecimalMark.COMMA and digits.count(".") == 1:
+            raise ValueError("may have a decimal point or a thousands separator. Write it without the point")
+        digits = digits.replace(".", "")
     if re.fullmatch(r"-?\d{1,3}((,\d{3})+\.\d*|(,\d{3}){2,})", digits):
         digits = digits.replace(",", "")
     elif re.fullmatch(r"-?\d{1,3}(\.\d{3})+,\d*", digits):
@@ -73,22 +85,22 @@ def number(text: str, decimal_comma: bool) -> float:
         raise ValueError("is not a number") from None
 
 
-def whole_number(text: str, decimal_comma: bool) -> float:
+def whole_number(text: str, mark: DecimalMark) -> float:
     """Here 1,234 can only be in thousands, and so can 1.234 where the comma is the decimal mark."""
-    grouped = re.fullmatch(r"\s*[1-9]\d{0,2}([.,]\d{3})+\s*", text) and (decimal_comma or "." not in text)
-    return number(re.sub(r"[.,]", "", text) if grouped else text, decimal_comma)
+    grouped = re.fullmatch(r"\s*[1-9]\d{0,2}([.,]\d{3})+\s*", text) and (mark != DecimalMark.POINT or "." not in text)
+    return number(re.sub(r"[.,]", "", text) if grouped else text, mark)
 
 
-def score(text: str, decimal_comma: bool) -> tuple[float, Spelling]:
+def score(text: str, mark: DecimalMark) -> tuple[float, Spelling]:
     word = keyword(text).removesuffix("\N{VARIATION SELECTOR-16}")
     if word in VERDICTS:
         return VERDICTS[word], Spelling.VERDICT
     if word in TRUTHS:
         return TRUTHS[word], Spelling.SHARE
     if word.endswith("%"):
-        return number(text.strip()[:-1], decimal_comma) / 100, Spelling.SHARE
+        return number(text.strip()[:-1], mark) / 100, Spelling.SHARE
     try:
-        return number(text, decimal_comma), Spelling.NUMBER
+        return number(text, mark), Spelling.NUMBER
     except ValueError as problem:
         raise ValueError(f"{problem}. A score is a number, pass or fail, TRUE or FALSE, or empty") from None
 
@@ -138,12 +150,20 @@ def moments(text: str) -> tuple[datetime, datetime] | None:
     text = text.strip()
     if is_nothing(text):
         return None
+    if _may_begin_with_year(text):
+        raise ValueError("may have the year first or last. Write the year in full, as in 2026-03-14")
     try:
         readings = _readings(text)
         day_first, month_first = (at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC) for at in readings)
     except (ValueError, OverflowError, OSError, Warning):
         raise ValueError("is not a date and time. Write it as 2026-03-14T09:30:00Z") from None
     return day_first, month_first
+
+
+def _may_begin_with_year(text: str) -> bool:
+    """26-03-14 may. No agent was tested in 2014, so 14-03-26 does not."""
+    found = re.match(r"(\d\d)(?:[/. -]+(?:0?\d|1[0-2]|[^\W\d]+)[/. -]+|\d\d(?=\d\d))(\d\d?)(?![\d:])", text)
+    return bool(found and int(found[1]) >= 20 and found[1] != found[2] and int(found[2]) <= 31)
 
 
 def date_order(text: str) -> str | None:

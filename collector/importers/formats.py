@@ -1,26 +1,15 @@
-"""Tells from its content what a file holds, and reads JSON Lines, JSON lists and Parquet."""
+"""Tells from its content what a file holds."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import partial
-from itertools import islice
-from types import ModuleType
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from regate.collector.importers.columns import REQUIRED, column_name, match_columns
-from regate.collector.importers.delimited import read_delimited
-from regate.collector.importers.harnesses import (
-    agentcore_sdk,
-    deepeval,
-    inspect_ai,
-    promptfoo,
-    pydantic_evals,
-    strands_evals,
-)
-from regate.collector.importers.harnesses.cases import result_rows
-from regate.collector.importers.rows import FileRows, text_table
+from regate.collector.importers.columns import REQUIRED, Columns
+from regate.collector.importers.json_rows import is_flat, read_json_lines, read_json_values
+from regate.collector.importers.rows import FileRows
+from regate.collector.importers.sheets import read_spreadsheet
 from regate.collector.importers.source import Source, parse_json
+from regate.collector.importers.wide import narrowed
 from regate.collector.traces.spans import mapping
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.sql import flat_files
@@ -29,123 +18,88 @@ from regate.warehouse.sql.flat_files import UnreadableError
 if TYPE_CHECKING:
     from regate.collector.importers.trace_files import TraceFile
 
-HARNESSES = {
-    "promptfoo": promptfoo,
-    "inspect": inspect_ai,
-    "deepeval": deepeval,
-    "pydantic-evals": pydantic_evals,
-    "strands-evals": strands_evals,
-    "agentcore-sdk": agentcore_sdk,
-}
 # Also after a stray line or two, such as a comment, so that the message is about JSON and names that line.
 JSON_START = re.compile(r"\s*(?:[`#/].*\n\s*){0,2}(?:\{|\[\s*[\[\]{])")
+PRINTED_SPAN = re.compile(r'\{\r?\n {4}"name": .*\n {4}"context": \{\s+"trace_id"')
+WORKBOOK_MEMBERS = re.compile(rb"xl/workbook\.|opendocument\.spreadsheet|\[Content_Types\]\.xml")
 UNREADABLE = {
     b"\x1f\x8b": "is compressed with gzip. Unpack it",
     b"\x28\xb5\x2f\xfd": "is compressed with zstd. Unpack it",
-    b"\xd0\xcf\x11\xe0": "is an Excel workbook. Save the sheet as CSV UTF-8",
 }
 
 
-def read_file(source: Source) -> "FileRows | TraceFile":
+def read_file(source: Source, columns: Columns) -> "FileRows | TraceFile":
+    content = _read(source, columns)
+    return narrowed(content, columns) if isinstance(content, FileRows) else content
+
+
+def _read(source: Source, columns: Columns) -> "FileRows | TraceFile":
     for signature, problem in UNREADABLE.items():
         if source.start.startswith(signature):
             raise RegateError(f"{source.name} {problem}.")
     if source.start.startswith(b"PAR1"):
-        return read_parquet(source)
-    if source.start.startswith(b"PK\x03\x04"):
-        with _reading(source, "inspect"):
-            return result_rows(source.name, "inspect", inspect_ai.read_archive(source))
+        return _read_parquet(source, columns)
+    if source.start.startswith(b"PK\x03\x04") and not WORKBOOK_MEMBERS.search(source.start + source.end):
+        from regate.collector.importers.harnesses.recognition import read_archive
+
+        return read_archive(source)
+    if PRINTED_SPAN.search(source.head):  # perhaps among whatever else the program printed
+        from regate.collector.importers.trace_files import read_traces
+
+        if traces := read_traces(source.name, source.json_values(PRINTED_SPAN)):
+            return traces
     if JSON_START.match(source.head):
-        return _read_json(source)
-    return read_delimited(source)
+        return _read_json(source, columns)
+    return read_spreadsheet(source, columns)
 
 
-def _read_json(source: Source) -> "FileRows | TraceFile":
-    refuse_decimal_ids(source)
-    first_line: list[Any] = []
-    with suppress(RegateError):
-        first_line = parse_json(source.head.lstrip().partition("\n")[0], source.name)
-    if len(first_line) == 1 and is_flat(first_line[0]) and not _harness_of(first_line[0]):
+def _read_json(source: Source, columns: Columns) -> "FileRows | TraceFile":
+    _refuse_decimal_ids(source, columns)
+    if _begins_with_a_row(source, columns):
         with suppress(UnreadableError):
-            return read_json_lines(source)
-    values = [item for value in source.json_values() for item in (value if isinstance(value, list) else [value])]
+            return read_json_lines(source, columns)
+    from regate.collector.importers.harnesses.recognition import HARNESSES, read_harness
+    from regate.collector.importers.trace_files import read_traces
+
+    documents = source.json_values()
+    values = [item for value in documents for item in (value if isinstance(value, list) else [value])]
     if not values:
         raise RegateError(f"{source.name} holds an empty list, so there is nothing to import.")
-    if found := _harness_of(values[0]):
-        with _reading(source, found[0]):
-            return result_rows(source.name, found[0], found[1].read(values))
-    if any(map(is_flat, values)):
-        return read_json_values(source, values)
-    from regate.collector.importers.trace_files import holds_traces, read_traces
-
-    if holds_traces(values):
-        return read_traces(source.name, values)
+    if not columns.names:
+        if (rows := read_harness(source, values)) is not None:
+            return rows
+        is_scored = any(columns.fit(list(mapping(value))) == len(REQUIRED) for value in values if is_flat(value))
+        if not is_scored and (traces := read_traces(source.name, documents)):
+            return traces
+    if (rows := read_json_values(source, values, columns)) is not None:
+        return rows
     raise RegateError(
-        f"{source.name} is JSON, but not the results of {', '.join(HARNESSES)}, nor CloudWatch or OTLP traces, "
-        f"nor rows with scenario_id and score. Its keys are: {', '.join(list(mapping(values[0]))[:10]) or 'none'}."
+        f"{source.name} is JSON, but not the results of {', '.join(HARNESSES)}, nor traces or a chat log, "
+        f"nor a list of cases. Its keys are: {', '.join(list(mapping(values[0]))[:10]) or 'none'}."
     )
 
 
-def _harness_of(value: Any) -> tuple[str, ModuleType] | None:
-    return next((found for found in HARNESSES.items() if found[1].recognises(mapping(value))), None)
+def _begins_with_a_row(source: Source, columns: Columns) -> bool:
+    """Whether it is JSON Lines with the wanted keys at the top."""
+    first_line: list[Any] = []
+    with suppress(RegateError):
+        first_line = parse_json(source.head.lstrip().partition("\n")[0], source.name)
+    row = mapping(first_line[0]) if len(first_line) == 1 else {}
+    nested = any(name not in row for names in columns.names.values() for name in names)
+    return not nested and columns.fit(list(row)) == len(REQUIRED)
 
 
-@contextmanager
-def _reading(source: Source, harness: str) -> Iterator[None]:
-    """A file that a harness did not write quite as expected is the file's fault, and gets a sentence."""
-    try:
-        yield
-    except (KeyError, IndexError, TypeError, AttributeError, ValueError, RecursionError) as error:
-        cause = f"it lacks the key {error}" if isinstance(error, KeyError) else error
-        raise RegateError(f"{source.name} looks like results of {harness}, but cannot be read: {cause}.") from None
-
-
-def read_parquet(source: Source) -> FileRows:
+def _read_parquet(source: Source, columns: Columns) -> FileRows:
     notices: list[str] = []
-    wanted = _wanted(source, list(flat_files.parquet_columns(source.path)), notices)
-    table = flat_files.read_parquet(source.path, wanted)
+    names = list(flat_files.parquet_columns(source.path))
+    wanted = columns.match(source.name, names, lambda: flat_files.parquet_sample(source.path, 200), notices)
+    table = flat_files.read_parquet(source.path, {name: names[position] for name, position in wanted.items()})
     return FileRows(source.name, "parquet", table, lambda row: f"row {row + 1}", notices=notices)
 
 
-def read_json_lines(source: Source) -> FileRows:
-    """Quickly, or `UnreadableError` for what DuckDB refuses, such as a byte-order mark."""
-    notices: list[str] = []
-    table = flat_files.read_json_lines(source.path, _wanted(source, flat_files.json_lines_keys(source.path), notices))
-    return FileRows(source.name, "jsonl", table, partial(_line_of, source), notices=notices)
-
-
-def read_json_values(source: Source, records: list[Any]) -> FileRows:
-    is_list = source.head.lstrip().startswith("[")
-
-    def locate(row: int) -> str:
-        return f"item {row + 1}" if is_list else _line_of(source, row)
-
-    if strays := [row for row, record in enumerate(records) if not isinstance(record, dict)]:
-        raise RegateError(f"{source.name}, {locate(strays[0])}: each row must be a JSON object.")
-    notices: list[str] = []
-    wanted = _wanted(source, sorted({key for record in records for key in record}), notices)
-    table = text_table(records, wanted.values()).rename_columns(list(wanted))
-    return FileRows(source.name, "json" if is_list else "jsonl", table, locate, notices=notices)
-
-
-def is_flat(record: Any) -> bool:
-    """Whether a JSON value looks like one row of scores."""
-    names = set(map(column_name, record)) if isinstance(record, dict) else set()
-    return not names.isdisjoint(REQUIRED)
-
-
-def refuse_decimal_ids(source: Source) -> None:
+def _refuse_decimal_ids(source: Source, columns: Columns) -> None:
     """JSON reads 1.10 as 1.1, which may be another scenario. Only people write it, so the file's start is enough."""
-    if found := re.search(r'"(?:scenario|run)_id"\s*:\s*(\d+\.\d+0)\b', source.head):
+    keys = (name.rpartition(".")[2] for each in ("scenario_id", "run_id") for name in columns.names.get(each, [each]))
+    if found := re.search(rf'"(?:{"|".join(map(re.escape, keys))})"\s*:\s*(\d+\.\d+0)\b', source.head):
         line = source.head.count("\n", 0, found.start()) + 1
         raise RegateError(f"{source.name}, line {line}: the id {found[1]} is a number. Put it in quotation marks.")
-
-
-def _wanted(source: Source, headings: list[str], notices: list[str]) -> dict[str, str]:
-    return {name: headings[position] for name, position in match_columns(source.name, headings, notices).items()}
-
-
-def _line_of(source: Source, row: int) -> str:
-    with source.open() as file:
-        starts = (number for number, line in enumerate(file, 1) if line.strip())
-        return f"line {next(islice(starts, row, None), '?')}"

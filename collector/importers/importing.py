@@ -16,13 +16,14 @@ from regate.collector.ci.git import checkout_digest
 from regate.collector.config import Config, load_config
 from regate.collector.importers import cells
 from regate.collector.importers.cells import STATUSES
+from regate.collector.importers.columns import Columns
 from regate.collector.importers.formats import read_file
 from regate.collector.importers.rows import FileRows
 from regate.collector.importers.runs import OWN_ID, Naming, split_runs
-from regate.collector.importers.scales import Scales
+from regate.collector.importers.scales import Scales, without_unbounded
 from regate.collector.importers.scores import read_table
 from regate.collector.importers.source import open_source
-from regate.collector.importers.suites import find_suite, outline_of
+from regate.collector.importers.suites import find_suite, outline_of, with_suites_ids
 from regate.collector.money.totals import totals_of
 from regate.collector.redaction.redactor import Redactor
 from regate.datasets.support.errors import RegateError
@@ -48,6 +49,7 @@ class ImportOptions:
     scenario: str | None = None  # for traces: the scenario that every session is a trial of
     judge: str | None = None  # PROVIDER:MODEL
     scales: Scales = field(default_factory=Scales)
+    columns: Columns = field(default_factory=Columns)
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ def import_file(
         with open_source(file) as source:
             branch = options.branch and cells.branch(options.branch)
             naming = Naming(series, options.run_id, branch, options.commit, config.main_branch, lambda: source.digest)
-            content = read_file(source)
+            content = read_file(source, options.columns)
             if isinstance(content, FileRows):
                 found = _from_rows(content, naming, options, suite, redactor)
                 _refuse_other_scale(found.runs, warehouse, options.scales, suite)
@@ -91,12 +93,15 @@ def import_file(
             else:
                 raise RegateError(
                     f"{source.name} holds traces, which are scored against a suite. Give its file with --suite, or "
-                    f"make a scenario with `collector scenario`.{content.listing(content.sessions)}"
+                    f"make a scenario with `collector scenario`. If it holds scores, name them with --column."
+                    f"{content.listing(content.sessions)}"
                 )
         runs = [replace(run, info=run.info.model_copy(update=totals_of(run.scores))) for run in found.runs]
         runs = [replace(run, info=redactor.run(run.info, run.outline)) for run in runs]
     except RegateError as error:
         raise RegateError(redactor.text(str(error))) from None
+    except (MemoryError, OverflowError, pa.ArrowCapacityError):
+        raise RegateError(f"{file} holds more text than can be imported at once. Split it.") from None
     return Imported(_store(warehouse, runs), [redactor.text(notice) for notice in found.notices])
 
 
@@ -105,6 +110,7 @@ def _from_rows(
 ) -> Imported:
     if options.scenario:
         raise RegateError(f"--scenario is for traces, and {rows.file} holds results.")
+    rows = with_suites_ids(without_unbounded(rows, options.scales, suite), suite)
     scores = read_table(rows, options.scales, suite, redactor)
     runs = [
         ImportedRun(

@@ -11,7 +11,6 @@ from regate.collector.importers.statuses import said_to_fail
 from regate.datasets.support.errors import RegateError
 
 DEFAULT_EVALUATOR = "score"
-SUMS, MEANS = ("total", "grand_total"), ("average", "mean", "avg")
 
 
 def without_blank_rows(rows: FileRows) -> tuple[FileRows, ParsedColumn[str]]:
@@ -79,15 +78,6 @@ def _note_lookalikes(rows: FileRows, scenarios: ParsedColumn[str]) -> None:
     seen = {name.casefold(): name for name in scenarios.values}
     if name := next((name for name in scenarios.values if seen[name.casefold()] != name), None):
         rows.notices.append(f"{name!r} and {seen[name.casefold()]!r} are stored as two scenarios.")
-
-
-def refuse_summary_row(rows: FileRows, scenarios: ParsedColumn[str], values: Floats) -> None:
-    """A spreadsheet's last row may sum up the others, and would pass for one more scenario."""
-    label, above = cells.keyword(scenarios[-1]), values[:-1]
-    if rows.source in ("csv", "tsv") and label in SUMS + MEANS and scenarios.codes[-1] not in scenarios.codes[:-1]:
-        above = above[np.isfinite(above)]
-        if len(above) > 1 and abs((above.sum() if label in SUMS else above.mean()) - values[-1]) < 0.006:
-            raise rows.refuse(len(rows) - 1, f"the row {scenarios[-1]!r} sums up the rows above it. Delete it")
 
 
 def number_trials(rows: FileRows, cell_keys: Integers) -> Integers:

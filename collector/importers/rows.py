@@ -1,7 +1,7 @@
 """A file's rows as text, and how a column of a million cells is read: each distinct cell just once."""
 
 import json
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Self, TypeVar
 
@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from regate.collector.importers import cells
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.runs.tables import column, to_numpy
+
+PIECE_BYTES = 2**25
 
 T = TypeVar("T")
 U = TypeVar("U", bound=Hashable)
@@ -72,9 +74,12 @@ class FileRows:
     table: pa.Table
     locate: Callable[[int], str]  # where in the file the reader found its nth row
     origins: Integers | None = None  # which of the reader's rows each row is, once rows were dropped or copied
-    decimal_comma: bool = False
+    decimal_mark: cells.DecimalMark = cells.DecimalMark.POINT
+    wide: bool = False  # several scores came from one row of the file, whose status is that of them all
     complete: bool = True
     lower_is_better: frozenset[str] = frozenset()  # evaluators that the file itself shows to be so
+    unbounded: frozenset[str] = frozenset()  # evaluators whose values may be counts or the like, and no scores
+    positions: Mapping[str, str] = field(default_factory=dict)  # the file's own id, where that is only a position
     notices: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
@@ -83,9 +88,16 @@ class FileRows:
     def __contains__(self, name: str) -> bool:
         return name in self.table.column_names
 
+    def pieces(self, name: str) -> Iterator["FileRows"]:
+        """A long column bit by bit, so that its cells need not all be Python objects at once."""
+        start, origins = 0, np.arange(len(self)) if self.origins is None else self.origins
+        for chunk in self.table[name].chunks:
+            yield replace(self, table=pa.table({name: chunk}), origins=origins[start : start + len(chunk)])
+            start += len(chunk)
+
     def take(self, rows: Integers) -> Self:
         origins = rows if self.origins is None else self.origins[rows]
-        return replace(self, table=self.table.take(to_arrow(rows)), origins=origins)
+        return replace(self, table=take_rows(self.table, rows), origins=origins)
 
     def place(self, row: int) -> str:
         return self.locate(int(row if self.origins is None else self.origins[row]))
@@ -116,6 +128,8 @@ class FileRows:
 
     def plain_numbers(self, name: str, kind: pa.DataType) -> Floats | None:
         """The column, with NaN for an empty cell, when it is written as programs write numbers."""
+        if self.decimal_mark != cells.DecimalMark.POINT:
+            return None
         try:
             return to_numpy(self.table[name].cast(kind).cast(pa.float64()), np.nan)
         except pa.ArrowInvalid:
@@ -126,13 +140,30 @@ class FileRows:
         values = self.plain_numbers(name, pa.int64() if whole else pa.float64())
         if values is None:
             parse = cells.whole_number if whole else cells.number
-            read = self.parsed(name, lambda text: parse(text, self.decimal_comma))
+            read = self.parsed(name, lambda text: parse(text, self.decimal_mark))
             values = read.each(lambda value: np.nan if value is None else value)
         wrong = (values < 0) | (values > cells.LARGEST_COUNT) | (whole & (np.floor(values) < values))
         if wrong.any():
             kind = "whole number" if whole else "number"
             raise self.refuse_cell(int(wrong.argmax()), name, f"is not a {kind} from 0 to {cells.LARGEST_COUNT:,}")
         return values
+
+
+def take_rows(table: pa.Table, rows: Integers) -> pa.Table:
+    """Arrow's own `take` first joins each column into one array, which doubles it and ends at 2 GB of text."""
+    if len(rows) == table.num_rows and (rows == np.arange(len(rows))).all():
+        return table
+    if table.nbytes < PIECE_BYTES or not len(rows):
+        return table.take(to_arrow(rows)) if len(rows) else table.slice(0, 0)
+    batches = table.to_batches()
+    starts = np.cumsum([0, *map(len, batches)])
+    pieces = []
+    for piece in np.array_split(rows, min(len(rows), 1 + table.nbytes * len(rows) // table.num_rows // PIECE_BYTES)):
+        order = np.argsort(piece, kind="stable")
+        shares = zip(batches, starts, np.split(piece[order], np.searchsorted(piece[order], starts[1:])), strict=False)
+        ascending = [batch.take(to_arrow(share - start)) for batch, start, share in shares if len(share)]
+        pieces.append(pa.Table.from_batches(ascending).take(to_arrow(np.argsort(order))))
+    return pa.concat_tables(pieces)
 
 
 def unencoded(table: pa.Table) -> pa.Table:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from regate.collector.ci import git
 from regate.collector.ci.systems import code_from_ci
 from regate.collector.importers import cells
-from regate.collector.importers.rows import FileRows, ParsedColumn, group_keys, to_arrow, unencoded
+from regate.collector.importers.rows import FileRows, ParsedColumn, group_keys, take_rows, unencoded
 from regate.collector.importers.scores import ImportedScores
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import Code, Role, RunInfo, Series
@@ -94,7 +94,7 @@ def split_runs(scores: ImportedScores, naming: Naming) -> Iterator[tuple[RunInfo
     branches, commits = (_of_each_run(rows, runs, name, getattr(naming, name)) for name in ("branch", "commit"))
     order = np.argsort(runs.codes, kind="stable") if several else None
     # Each run's file would otherwise hold the names of every run.
-    table = scores.table if order is None else unencoded(scores.table.take(to_arrow(order)))
+    table = scores.table if order is None else unencoded(take_rows(scores.table, order))
     sizes = np.bincount(runs.codes).tolist()
     start = 0
     for run, (run_id, started_at) in enumerate(zip(runs.values, _start_times(rows, runs), strict=True)):

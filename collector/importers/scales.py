@@ -50,7 +50,7 @@ def read_scores(rows: FileRows) -> tuple[Floats, ParsedColumn[Spelling]]:
     """Each row's value, NaN where it has none, and how it was written."""
     if (values := rows.plain_numbers("score", pa.float64())) is not None:
         return values, ParsedColumn([Spelling.NUMBER], np.zeros(len(rows), np.int32))
-    read = rows.parsed("score", lambda text: cells.score(text, rows.decimal_comma))
+    read = rows.parsed("score", lambda text: cells.score(text, rows.decimal_mark))
     values = read.each(lambda cell: cell[0] if cell else math.nan)
     return values, read.map(lambda cell: cell[1] if cell else Spelling.NUMBER)
 
@@ -88,6 +88,18 @@ def normalise(
         lower = lower & ~(scenarios.each(refusing.__contains__) & evaluators.each("Builtin.Refusal".__eq__))
     shares = shares.clip(0, 1)
     return np.where(lower, 1 - shares, shares) if lower.any() else shares
+
+
+def without_unbounded(rows: FileRows, scales: Scales, suite: "Suite | None") -> FileRows:
+    """A harness may report counts beside its scores. One that leaves 0 to 1 is imported only with a declared range."""
+    declared = {evaluator.name for evaluator in suite.evaluators} if suite else set()
+    if not (doubtful := {name for name in rows.unbounded - declared if not scales.declares(name)}):
+        return rows
+    values, evaluators = read_scores(rows)[0], rows.parsed("evaluator", str)
+    outside = {evaluators[row] for row in np.flatnonzero((values < 0) | (values > 1 + ROUNDING)).tolist()}
+    for name in sorted(left_out := doubtful & outside):
+        rows.notices.append(f"{name!r} is not from 0 to 1, so it was left out. Add --range '{name}=LOW:HIGH'.")
+    return rows.take(np.flatnonzero(~evaluators.each(left_out.__contains__)))
 
 
 def declared_scales(rows: FileRows, evaluators: list[str], scales: Scales, suite: "Suite | None") -> dict[str, Scale]:

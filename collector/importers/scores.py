@@ -8,8 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regate.collector.importers import cells, layout
-from regate.collector.importers.calls import read_calls
-from regate.collector.importers.rows import FileRows, Integers, Mask, ParsedColumn, group_keys, to_arrow, unencoded
+from regate.collector.importers.rows import (
+    FileRows,
+    Integers,
+    Mask,
+    ParsedColumn,
+    group_keys,
+    take_rows,
+    to_arrow,
+    unencoded,
+)
 from regate.collector.importers.scales import Scales, declared_scales, normalise, on_a_scale, read_scores
 from regate.collector.importers.secrets import redact, redact_ids
 from regate.collector.importers.statuses import (
@@ -20,6 +28,7 @@ from regate.collector.importers.statuses import (
     refuse_failed_passes,
     settle,
 )
+from regate.collector.importers.summary_rows import refuse_summary_rows
 from regate.collector.redaction.redactor import Redactor
 from regate.datasets.tool_names import GUARDS
 from regate.warehouse.records import Scale
@@ -43,7 +52,7 @@ class ImportedScores:
 def read_table(rows: FileRows, scales: Scales, suite: "Suite | None", redactor: Redactor) -> ImportedScores:
     rows, scenarios, evaluators = layout.spread_failures(*layout.without_blank_rows(rows))
     raw, spelling = read_scores(rows)
-    layout.refuse_summary_row(rows, scenarios, raw)
+    refuse_summary_rows(rows, scenarios, evaluators.codes, raw)
     errors = rows.parsed("error", cells.error)
     plain, doubtful = plainly_scored(rows)
     used = declared_scales(rows, evaluators.values, scales, suite)
@@ -79,7 +88,7 @@ def read_table(rows: FileRows, scales: Scales, suite: "Suite | None", redactor: 
     if "repeat" in rows:
         kept, scores, raw, repeats = layout.fold_repeats(group_keys(trial_keys, evaluators.codes), scores, raw)
         rows.notices.append(f"{len(rows):,} rows are a judge's repeats of {len(kept):,} scores; the median counts.")
-        table = table.take(to_arrow(kept)).append_column("repeats", repeats)
+        table = take_rows(table, kept).append_column("repeats", repeats)
         rows, runs, vetoing = rows.take(kept), runs.take(kept), vetoing[kept]
         scenarios, trial_keys = scenarios.take(kept), trial_keys[kept]
     for name, values in {"score": scores, "raw_score": raw, "veto": vetoing & (scores < 1)}.items():
@@ -149,14 +158,33 @@ def _tools(rows: FileRows, redactor: Redactor) -> dict[str, pa.Array]:
     """Either column may hold names or whole calls. Where a row has both, tool_calls holds."""
     tools, calls = [], []
     for name in (name for name in ("tool_calls", "tools") if name in rows):
-        read = rows.parsed(name, read_calls)
-        tools.append(_names(read.map(lambda cell: cell and cell[0]), redactor))
-        calls.append(ParsedColumn([cell and cell[1] for cell in read.values], read.codes).arrow(pa.string()))
+        read = [_calls_in(piece, name, redactor) for piece in rows.pieces(name) if len(piece)]
+        tools.append(pa.chunked_array([names for names, _ in read]))
+        calls.append(pa.chunked_array([whole for _, whole in read]))
     return {"tools": _first_present(tools), "tool_calls": _first_present(calls)} if tools else {}
 
 
+def _calls_in(rows: FileRows, name: str, redactor: Redactor) -> tuple[pa.Array, pa.Array]:
+    """The names and the whole calls. Text that needs no rewriting stays where it is in memory."""
+    from regate.collector.importers.calls import read_calls
+
+    rewritten: dict[str, str | None] = {}
+
+    def read(text: str) -> tuple[str, ...] | None:
+        names, whole = read_calls(text) or (None, None)
+        if whole is not text:
+            rewritten[text] = whole
+        return names
+
+    names = _names(rows.parsed(name, read), redactor)
+    if not rewritten:
+        return names, rows.table[name].chunk(0)
+    return names, rows.parsed(name, lambda text: rewritten.get(text, text)).arrow(pa.string())
+
+
 def _first_present(columns: list[pa.Array]) -> pa.Array:
-    return pc.coalesce(*columns) if len(columns) > 1 and columns[0].null_count else columns[0]
+    has_gaps = len(columns) > 1 and columns[0].null_count and columns[1].null_count < len(columns[1])
+    return pc.coalesce(*columns) if has_gaps else columns[0]
 
 
 def _measures(rows: FileRows, redactor: Redactor) -> dict[str, pa.Array]:

@@ -4,12 +4,12 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regate.collector.importers.calls import encode_calls
 from regate.collector.importers.rows import Integers, Mask, ParsedColumn, to_arrow
 from regate.collector.redaction.redactor import Redactor
 from regate.datasets.support.errors import RegateError
@@ -45,7 +45,8 @@ def redact(columns: dict[str, pa.Array], trials: Integers, redactor: Redactor) -
 
 def redact_ids(ids: ParsedColumn[str], redactor: Redactor) -> ParsedColumn[str]:
     """Two that differ only in their secrets would be judged as one, so they are refused."""
-    redacted = ids.map(redactor.name)
+    suspects = set(_cells(names := column(ids.values, pa.string()), _matches(names, redactor.suspect_pattern())))
+    redacted = ids.map(lambda name: redactor.name(name) if name in suspects else name)
     if len(redacted.values) < len(ids.values):
         ((name, _),) = Counter(map(redactor.name, ids.values)).most_common(1)
         raise RegateError(f"Several names read {name!r} once their secrets are hidden. Give them other names.")
@@ -61,10 +62,18 @@ def _cells(cells: pa.Array, rows: Mask) -> list[str]:
 
 
 def _replace(cells: pa.Array, rows: Mask, texts: Iterable[str]) -> pa.Array:
-    return pc.replace_with_mask(cells, to_arrow(rows), column(list(texts), pa.string())) if rows.any() else cells
+    """Chunk by chunk, so that those without a secret are not copied."""
+    chunks, start, remaining = [], 0, iter(texts)
+    for chunk in cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]:
+        mask, start = rows[start : start + len(chunk)], start + len(chunk)
+        new = list(islice(remaining, int(mask.sum())))
+        chunks.append(pc.replace_with_mask(chunk, to_arrow(mask), column(new, pa.string())) if new else chunk)
+    return pa.chunked_array(chunks, pa.string())
 
 
 def _redact_calls(text: str, redactor: Redactor) -> tuple[str, set[str]]:
+    from regate.collector.importers.calls import encode_calls
+
     calls = tuple(ToolCall(**call) for call in json.loads(text))
     trial = redactor.trial(Trial(scenario_id="", trial=0, tool_calls=calls))
     return encode_calls([vars(call) for call in trial.tool_calls or ()]), redactor.sensitive_values(calls)

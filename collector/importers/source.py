@@ -7,12 +7,13 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TextIO
 
+from regate.datasets.reading.tables import open_text
 from regate.datasets.support.errors import RegateError
 
 LARGEST_FILE = 2 * 2**30
@@ -33,6 +34,12 @@ class Source:
             return file.read(HEAD_BYTES)
 
     @cached_property
+    def end(self) -> bytes:
+        with self.path.open("rb") as file:
+            file.seek(max(0, self.path.stat().st_size - HEAD_BYTES))
+            return file.read()
+
+    @cached_property
     def encoding(self) -> str:
         return json.detect_encoding(self.start)
 
@@ -45,26 +52,21 @@ class Source:
         with self.path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
-    @contextmanager
-    def open(self) -> Iterator[TextIO]:
-        try:
-            with self.path.open(encoding=self.encoding, newline="") as file:
-                yield file
-        except UnicodeError:
-            raise RegateError(f"{self.name} is not UTF-8 text. Save it as UTF-8 (in Excel: CSV UTF-8).") from None
+    def open(self) -> AbstractContextManager[TextIO]:
+        return open_text(self.path, self.name)
 
-    def json_values(self) -> list[Any]:
+    def json_values(self, start: re.Pattern[str] = NOT_SPACE) -> list[Any]:
         """The file as JSON: one value, or several after one another."""
         check_size(self.name, self.path.stat().st_size, LARGEST_JSON)
         with self.open() as file:
-            return parse_json(file.read(), self.name)
+            return parse_json(file.read(), self.name, start)
 
 
-def parse_json(text: str, file: str) -> list[Any]:
-    """Every JSON value in the text."""
+def parse_json(text: str, file: str, start: re.Pattern[str] = NOT_SPACE) -> list[Any]:
+    """Every JSON value in the text that begins as `start` does."""
     values, position = [], 0
     try:
-        while found := NOT_SPACE.search(text, position):
+        while found := start.search(text, position):
             value, position = DECODER.raw_decode(text, found.start())
             values.append(value)
     except json.JSONDecodeError as error:

@@ -89,7 +89,7 @@ def settle(rows: FileRows, scores: Floats) -> Outcomes:
     outage = np.where(marked.each(lambda cell: cell is None), told == ReportedStatus.OUTAGE, marked.each(bool))
     excused = outage | (told == ReportedStatus.OUTAGE) | (told == ReportedStatus.LOSS)
     open_ = _status_is(rows, None, "scored", "failed")
-    failed = said_to_fail(rows) | (told == ReportedStatus.ASSERTION)
+    failed = (said_to_fail(rows) & ~(rows.wide & np.isnan(scores))) | (told == ReportedStatus.ASSERTION)
     # A 0 beside an error counts, unless it may be a filler. An export says that it is none: it tripped a guard first.
     exported = _status_is(rows, "scored") & marked.each(lambda cell: cell is False)
     kept = open_ & (scores == 0) & ~outage & ((told == ReportedStatus.CRASH) | exported)
@@ -108,12 +108,12 @@ def refuse_failed_passes(rows: FileRows, scores: Floats, trial_keys: Integers) -
     """A failure usually repeats the score. Beside full marks it says that something else went wrong."""
     if not (full := said_to_fail(rows) & (scores == 1)).any():
         return
-    by_status = _status_is(rows, "failed")
+    by_status = _status_is(rows, "failed") & (not rows.wide)
     # `passed` may be the whole trial's, which another of its evaluators failed.
     if (wrong := full & (by_status | ~np.isin(trial_keys, trial_keys[scores < 1]))).any():
         row = int(wrong.argmax())
         problem = "stands beside a full score. Write the status agent_failed for a crash, or unscored for a lost score"
-        raise rows.refuse_cell(row, "status" if by_status[row] else "passed", problem)
+        raise rows.refuse_cell(row, "status" if _status_is(rows, "failed")[row] else "passed", problem)
 
 
 def _status_is(rows: FileRows, *wanted: str | None) -> Mask:

@@ -1,5 +1,6 @@
 """The suite that `--suite` and regate.toml point to, and what it says an imported run should have held."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regate.collector.config import Config
-from regate.collector.importers.rows import group_keys
+from regate.collector.importers.rows import FileRows, group_keys
 from regate.datasets.reading.spreadsheets import SUFFIXES
 from regate.warehouse.records import Outline, PlannedScenario
 from regate.warehouse.runs.tables import to_numpy
@@ -37,6 +38,15 @@ def find_suite(given: str | None, config: Config) -> NamedSuite:
     if given and not is_file and given != suite.name:
         return NamedSuite(given)
     return NamedSuite(suite.name, suite, path.absolute().parent)
+
+
+def with_suites_ids(rows: FileRows, suite: "Suite | None") -> FileRows:
+    """An id that looks like a position is a name after all when the suite has it."""
+    known = {name for scenario in suite.scenarios for name in (scenario.id, *scenario.aliases)} if suite else set()
+    if known.isdisjoint(rows.positions.values()):
+        return rows
+    ids = rows.parsed("scenario_id", lambda name: rows.positions.get(name, name)).arrow(pa.string())
+    return replace(rows, table=rows.table.drop_columns("scenario_id").append_column("scenario_id", ids))
 
 
 def planned(scenario: "Scenario", trials: int, evaluators: dict[str, str]) -> PlannedScenario:

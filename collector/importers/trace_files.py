@@ -1,9 +1,13 @@
-"""Traces saved to a file: CloudWatch documents, bare or as the AWS CLI wraps them, and OTLP JSON."""
+"""Traces saved to a file: CloudWatch documents, bare or as the AWS CLI wraps them, OTLP JSON, and other exports."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
+from regate.collector.importers.trace_formats.chat_logs import chat_documents
+from regate.collector.importers.trace_formats.langfuse import langfuse_documents
+from regate.collector.importers.trace_formats.spans import jaeger_documents, printed_documents
 from regate.collector.traces.content import decoded
 from regate.collector.traces.otlp import is_otlp, otlp_documents
 from regate.collector.traces.sessions import Session, read_sessions
@@ -11,6 +15,7 @@ from regate.collector.traces.spans import Document, items, mapping
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.wording import counted
 
+CHAT_LOG = "chat-log"
 MOST_LISTED = 10
 LISTS = ("sessionSpans", "results", "events")  # of Evaluate's input, get-query-results and filter-log-events
 
@@ -40,20 +45,29 @@ def session_name(session: Session) -> str:
     return session.id or session.traces[0].id
 
 
-def holds_traces(values: list[Any]) -> bool:
-    return any(map(is_otlp, values)) or any("traceId" in document for document in _cloudwatch_documents(values))
-
-
-def read_traces(file: str, values: list[Any]) -> TraceFile:
-    exports = list(filter(is_otlp, values))
+def read_traces(file: str, documents: list[Any]) -> TraceFile | None:
+    """None when the JSON holds no traces."""
+    values = [item for value in documents for item in (value if isinstance(value, list) else [value])]
     try:
-        documents = [document for export in exports for document in otlp_documents(export)]
-        sessions = [s for s in read_sessions([*documents, *_cloudwatch_documents(values)]) if _is_an_agents(s)]
-    except (ValueError, TypeError, OverflowError, RecursionError) as error:
-        raise RegateError(f"{file} looks like traces, but an id or a time in it cannot be read: {error}.") from None
+        found = {
+            "otlp": [document for export in filter(is_otlp, values) for document in otlp_documents(export)],
+            "jaeger": [document for value in values for document in jaeger_documents(value)],
+            "otel": [document for value in values for document in printed_documents(value)],
+            "langfuse": list(langfuse_documents(values)),
+        }
+        if not found["langfuse"]:  # whose observations have a traceId too
+            found["cloudwatch"] = [document for document in _cloudwatch_documents(values) if "traceId" in document]
+        if not any(found.values()) and not any(map(is_otlp, values)):
+            found = {CHAT_LOG: list(chat_documents(documents))}
+            if not found[CHAT_LOG]:
+                return None
+        sessions = list(filter(_is_an_agents, read_sessions(chain.from_iterable(found.values()))))
+    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError) as error:
+        cause = f"a span lacks the key {error}" if isinstance(error, KeyError) else error
+        raise RegateError(f"{file} looks like traces, but an id or a time in it cannot be read: {cause}.") from None
     if not sessions:
         raise RegateError(f"{file} holds no span of an agent, a model or a tool.")
-    return TraceFile(file, "otlp" if exports else "cloudwatch", sessions)
+    return TraceFile(file, next(source for source, spans in found.items() if spans), sessions)
 
 
 def _is_an_agents(session: Session) -> bool:

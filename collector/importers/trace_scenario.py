@@ -1,13 +1,16 @@
 """A recorded session as a scenario, so that a failure in production becomes a test."""
 
+import hashlib
 import json
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from regate.collector.config import Config
+from regate.collector.importers.columns import Columns
 from regate.collector.importers.formats import read_file
 from regate.collector.importers.source import open_source
 from regate.collector.importers.suites import find_suite
@@ -15,6 +18,7 @@ from regate.collector.importers.trace_files import TraceFile, session_name
 from regate.collector.redaction.redactor import REDACTED, Redactor
 from regate.collector.traces.sessions import Session
 from regate.datasets.support.errors import RegateError
+from regate.datasets.support.wording import counted
 from regate.warehouse.records import ToolCall
 
 WORDS_IN_AN_ID = 6
@@ -48,17 +52,44 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
-def scenario_from_trace(file: str | Path, session_id: str | None, scenario_id: str | None, config: Config) -> str:
-    """The YAML of a suite with that one scenario."""
+def scenarios_from_traces(
+    file: str | Path, session_id: str | None, scenario_id: str | None, every: bool, config: Config
+) -> tuple[str, list[str]]:
+    """The YAML of a suite with one session's scenario, or with `every` session's, and notices."""
+    if every and (session_id or scenario_id):
+        raise RegateError("--all takes every session and names each by its prompt. Leave out --session and --id.")
     redactor = Redactor(config.secret_variables(), config.sensitive_arguments)
     if suite := find_suite(None, config).suite:
         redactor.add_sensitive(suite.sensitive_arguments)
     with open_source(file) as source:
-        traces = read_file(source)
+        traces = read_file(source, Columns())
     if not isinstance(traces, TraceFile):
-        raise RegateError(f"{source.name} holds results, and no CloudWatch or OTLP traces.")
-    session = _choose(traces, session_id)
-    hidden, pseudonyms = redactor.sensitive_values(session.tool_calls), Pseudonyms()
+        raise RegateError(f"{source.name} holds results, and no traces or chat log.")
+    sessions = [s for s in traces.sessions if not _flaw(traces, s)] if every else [_choose(traces, session_id)]
+    if not sessions:
+        raise RegateError(_flaw(traces, traces.sessions[0]))
+    # One session may repeat what only another's call shows to be sensitive.
+    hidden = redactor.sensitive_values(call for session in traces.sessions for call in session.tool_calls)
+    by_prompts: dict[str, dict[str, Any]] = {}
+    for session in sessions:
+        scenario = _scenario(session, scenario_id, redactor, hidden)
+        by_prompts.setdefault(repr(scenario.get("turns", scenario.get("prompt"))).casefold(), scenario)
+    shared = Counter(scenario["id"] for scenario in by_prompts.values())
+    for prompts, scenario in by_prompts.items():
+        if shared[scenario["id"]] > 1:
+            scenario["id"] += f"-{hashlib.sha256(prompts.encode()).hexdigest()[:6]}"
+    notices = []
+    if every and (flawed := [session for session in traces.sessions if _flaw(traces, session)]):
+        notices.append(f"Left out {counted(len(flawed), 'session')} without a whole record.{traces.listing(flawed)}")
+    if repeats := len(sessions) - len(by_prompts):
+        notices.append(f"Left out {counted(repeats, 'session')} with the same prompts as an earlier one.")
+    document = {"scenarios": list(by_prompts.values())}
+    text = yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110)
+    return ADVICE + text, list(map(redactor.text, notices))
+
+
+def _scenario(session: Session, scenario_id: str | None, redactor: Redactor, hidden: set[str]) -> dict[str, Any]:
+    pseudonyms = Pseudonyms()
 
     def clean(value: Any, tool: str = "") -> Any:
         return pseudonyms.value(redactor.value(value, hidden, tool))
@@ -78,7 +109,7 @@ def scenario_from_trace(file: str | Path, session_id: str | None, scenario_id: s
     ]
     if calls:
         scenario["context"] = {"fixtures": _fixtures(calls)}
-    return ADVICE + yaml.dump({"scenarios": [scenario]}, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110)
+    return scenario
 
 
 def _choose(traces: TraceFile, session_id: str | None) -> Session:
@@ -92,13 +123,21 @@ def _choose(traces: TraceFile, session_id: str | None) -> Session:
     if len(sessions) != 1:
         problem = f"holds {len(sessions)} sessions" if sessions else f"has no session {session_id}"
         raise RegateError(
-            f"{traces.file} {problem}. Name one with --session.{traces.listing(sessions or traces.sessions)}"
+            f"{traces.file} {problem}. Name one with --session, or take them all with --all."
+            f"{traces.listing(sessions or traces.sessions)}"
         )
-    if gap := traces.missing(sessions[0]):
-        raise RegateError(f"The session in {traces.file} is incomplete: {gap}. Export both of its log groups in full.")
-    if not all(turn.prompt for turn in sessions[0].turns):
-        raise RegateError(f"{traces.file} does not record the prompts. Turn on the capture of message content.")
+    if flaw := _flaw(traces, sessions[0]):
+        raise RegateError(flaw)
     return sessions[0]
+
+
+def _flaw(traces: TraceFile, session: Session) -> str | None:
+    if gap := traces.missing(session):
+        whole = "both of its log groups" if traces.source == "cloudwatch" else "it"
+        return f"The session in {traces.file} is incomplete: {gap}. Export {whole} in full."
+    if not all(turn.prompt for turn in session.turns):
+        return f"{traces.file} does not record the prompts. Turn on the capture of message content."
+    return None
 
 
 def _fixtures(calls: list[ToolCall]) -> list[dict[str, Any]]:

@@ -14,7 +14,7 @@ from regate.collector.adapters.payloads import prompt_text
 from regate.collector.config import Config
 from regate.collector.failures import AgentFailedError, UnscoredError
 from regate.collector.importers.suites import planned
-from regate.collector.importers.trace_files import MOST_LISTED, TraceFile, session_name
+from regate.collector.importers.trace_files import CHAT_LOG, MOST_LISTED, TraceFile, session_name
 from regate.collector.money.spending import Spending
 from regate.collector.redaction.redactor import Redactor
 from regate.collector.running.console import prints_diverted
@@ -46,7 +46,10 @@ class Recording(Agent):
 
     async def observe(self, attempt: LiveTrial, failure: AgentFailedError | None) -> None:
         session, scenario = attempt.state, attempt.scenario
-        attempt.latency_ms, attempt.traced_usage = session.latency_ms, session.usages
+        attempt.latency_ms, attempt.traced_usage = (
+            (None if self._traces.source == CHAT_LOG else session.latency_ms),
+            session.usages,
+        )
         attempt.input_tokens, attempt.output_tokens = session.input_tokens, session.output_tokens
         if error := session.failure:
             raise error.failure

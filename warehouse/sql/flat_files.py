@@ -4,14 +4,13 @@ import glob
 from collections.abc import Mapping
 from pathlib import Path
 
-import duckdb
 import pyarrow as pa
 
 from regate.datasets.support.errors import RegateError
-from regate.warehouse.sql.engine import connect
 
 MOST_ROWS = 20_000_000
 LONGEST_ROW = 16 * 2**20
+BATCH_ROWS = 8192  # an array holds at most 2 GB of text
 
 
 class UnreadableError(RegateError):
@@ -26,7 +25,7 @@ def json_lines_keys(path: Path) -> list[str]:
 
 def read_json_lines(path: Path, wanted: Mapping[str, str]) -> pa.Table:
     """The wanted keys. A list or an object comes as JSON text."""
-    columns = ", ".join(f"{_text(key)}: 'VARCHAR'" for key in wanted.values())
+    columns = ", ".join(f"{_text(key)}: 'VARCHAR'" for key in dict.fromkeys(wanted.values()))
     source = f"read_ndjson({_file(path)}, columns = {{{columns}}}, maximum_object_size = {LONGEST_ROW})"
     return _select(path, {name: _name(key) for name, key in wanted.items()}, source)
 
@@ -46,6 +45,11 @@ def read_parquet(path: Path, wanted: Mapping[str, str]) -> pa.Table:
     return _select(path, {name: f"{cell}::VARCHAR" for name, cell in cells.items()}, source)
 
 
+def parquet_sample(path: Path, rows: int) -> list[list[str]]:
+    table = _query(path, f"SELECT COLUMNS(*)::VARCHAR FROM read_parquet({_file(path)}) LIMIT {rows}")
+    return [[cell or "" for cell in row] for row in zip(*(cells.to_pylist() for cells in table.columns), strict=True)]
+
+
 def _select(path: Path, cells: Mapping[str, str], source: str) -> pa.Table:
     table = _query(
         path, f"SELECT {', '.join(f'{cell} AS {_name(name)}' for name, cell in cells.items())} FROM {source}"
@@ -60,10 +64,14 @@ def check_rows(path: Path, rows: int) -> None:
 
 
 def _query(path: Path, query: str) -> pa.Table:
+    import duckdb  # which a CSV file does without
+
+    from regate.warehouse.sql.engine import connect
+
     try:
         with connect() as connection:
-            return connection.sql(query).to_arrow_table()
-    except duckdb.Error as error:
+            return connection.sql(query).to_arrow_reader(BATCH_ROWS).read_all()
+    except (duckdb.Error, OSError, pa.ArrowException) as error:
         raise UnreadableError(f"Cannot read {path}: {str(error).splitlines()[0]}") from None
 
 

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 from typing import Any
 
 from regate.collector.importers.columns import COLUMNS
@@ -29,6 +30,8 @@ class Grade:
     judge_tokens: int | None = None
     passed: bool | None = None
     outage: bool | None = None  # by default, as its error tells
+    weight: float = 1  # among those of its name
+    unbounded: bool = False  # it may be a count or the like
 
 
 @dataclass
@@ -46,6 +49,7 @@ class HarnessCase:
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost_usd: float | None = None
+    position: str | None = None  # the harness's own id, where that only counts the rows
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,7 @@ def verdict(passed: Any) -> str | None:
 
 
 def combined(grades: Iterable[Grade]) -> list[Grade]:
-    """Grades under one name as one: their mean with every reason, or the first that has no score."""
+    """Grades under one name as one: their weighted mean with every reason, or the first that has no score."""
     by_name: dict[str | None, list[Grade]] = {}
     for grade in grades:
         by_name.setdefault(grade.evaluator, []).append(grade)
@@ -86,6 +90,7 @@ def combined(grades: Iterable[Grade]) -> list[Grade]:
 
 
 def _mean(grades: list[Grade]) -> Grade:
+    grades = [grade for grade in grades if grade.weight] or [replace(grade, weight=1) for grade in grades]
     if missing := [grade for grade in grades if grade.error or grade.score is None]:
         # An outage of one does not make up for another's failure or loss.
         worst = min(
@@ -96,7 +101,7 @@ def _mean(grades: list[Grade]) -> Grade:
     scores = [{"pass": 1, "fail": 0}.get(grade.score, grade.score) for grade in grades]
     return Grade(
         grades[0].evaluator,
-        sum(scores) / len(scores),
+        fmean(scores, [grade.weight for grade in grades]),
         "\n".join(dict.fromkeys(str(grade.reason) for grade in grades if grade.reason)) or None,
         judge=grades[0].judge,
         judge_tokens=sum(grade.judge_tokens or 0 for grade in grades) or None,
@@ -136,5 +141,7 @@ def result_rows(file: str, source: str, results: Results) -> FileRows:
         lambda row: f"case {records[row]['scenario_id']!r}",
         complete=results.complete,
         lower_is_better=results.lower_is_better,
+        unbounded=frozenset(record["evaluator"] for record in records if record["unbounded"]),
+        positions={case.scenario_id: case.position for case in results.cases if case.position},
         notices=results.notices,
     )

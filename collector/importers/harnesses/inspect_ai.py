@@ -1,14 +1,25 @@
 """Inspect's logs: one JSON document, or an `.eval` archive with a document for each sample."""
 
+import hashlib
+import json
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
 from regate.collector.importers.calls import as_cell
-from regate.collector.importers.harnesses.cases import Grade, HarnessCase, Results, crashed, milliseconds, unscored
+from regate.collector.importers.harnesses.cases import (
+    Grade,
+    HarnessCase,
+    Results,
+    crashed,
+    id_from,
+    milliseconds,
+    unscored,
+)
 from regate.collector.importers.source import LARGEST_FILE, LARGEST_JSON, Source, check_size, parse_json
 from regate.collector.messages.bodies import messages_of_turn
 from regate.collector.messages.parts import read_call
@@ -19,6 +30,7 @@ from regate.datasets.support.errors import RegateError
 
 LETTERS = {"C": "pass", "I": "fail", "P": 0.5, "N": "fail"}
 SCORE_TEXT = re.compile(r"yes|no|true|false|pass|fail|correct|incorrect|-?\d*\.?\d+", re.IGNORECASE)
+REQUEST = re.compile(r"\\nRequest:\\n.*\\n\}\\n\\n", re.DOTALL)  # in a model's error; its words are the user's
 MOST_EPOCHS = 1000
 
 
@@ -53,8 +65,7 @@ def read_archive(source: Source) -> Results:
             names = dict.fromkeys(archive.namelist())
             header = next((name for name in ("header.json", "_journal/start.json") if name in names), None)
             if header is None:
-                advice = "Save the sheet as CSV UTF-8" if "xl/workbook.xml" in names else "Unpack it"
-                raise RegateError(f"{source.name} is a workbook or an archive, and no Inspect log. {advice}.")
+                raise RegateError(f"{source.name} is an archive, and neither an Inspect log nor a workbook. Unpack it.")
             samples = (member(name) for name in names if name.startswith("samples/") and name.endswith(".json"))
             return _results(member(header), samples)
     except (zipfile.BadZipFile, zlib.error, ZstdError, EOFError, RuntimeError) as error:
@@ -62,7 +73,10 @@ def read_archive(source: Source) -> Results:
 
 
 def _results(log: Document, samples: Iterable[Document]) -> Results:
-    task, cases = log["eval"], list(map(_case, samples))
+    task, cases, questions = log["eval"], [], {}
+    for sample in samples:
+        cases.append(_case(sample))
+        questions[sample["id"]] = _question(sample, cases[-1])
     if not cases:
         raise ValueError("it holds no samples. Run it without --no-log-samples")
     _name_gaps(cases, [scorer["name"] for scorer in items(task.get("scorers"))])
@@ -71,7 +85,46 @@ def _results(log: Document, samples: Iterable[Document]) -> Results:
     for sample_id in map(str, items(mapping(task.get("dataset")).get("sample_ids"))):
         absent = (n for n in range(epochs) if (sample_id, n) not in found)
         cases += [HarnessCase(sample_id, [unscored("The log lacks this sample.")], trial) for trial in absent]
-    return Results(sorted(cases, key=lambda case: (case.scenario_id, case.trial)), log.get("status") == "success")
+    names = _by_question(questions) if _are_positions(list(questions), mapping(task.get("dataset"))) else {}
+    cases.sort(key=lambda case: (case.scenario_id, case.trial))
+    cases = [
+        replace(case, scenario_id=names[case.scenario_id], position=case.scenario_id)
+        if case.scenario_id in names
+        else case
+        for case in cases
+    ]
+    # Older logs count the samples that they planned, and do not name them.
+    complete = log.get("status") == "success" and len(cases) >= (mapping(log.get("results")).get("total_samples") or 0)
+    reducers = set(items(mapping(task.get("config")).get("epochs_reducer"))) - {"mean"}
+    notice = (
+        f"Inspect reduced the epochs by {', '.join(sorted(reducers))}. Here each is a trial, and their mean counts."
+    )
+    return Results(cases, complete, notices=[notice] if reducers and epochs > 1 else [])
+
+
+def _are_positions(ids: list[Any], dataset: Document) -> bool:
+    """Inspect counts from 1 where a dataset gives no ids, and does not record that it did."""
+    planned = items(dataset.get("sample_ids")) or ids
+    return all(type(each) is int and 1 <= each <= (dataset.get("samples") or len(planned)) for each in planned)
+
+
+def _question(sample: Document, case: HarnessCase) -> tuple[str, str]:
+    """Its words, and a digest of all else that tells it from another with the same words."""
+    messages = [(message.get("role"), message.get("content")) for message in items(sample.get("input"))]
+    rest = [messages, sorted(items(sample.get("choices"))), sample.get("metadata"), sample.get("files")]
+    rest.append(None if sample.get("choices") else sample.get("target"))  # a letter moves when choices are shuffled
+    digest = hashlib.sha256(json.dumps(rest, sort_keys=True).encode()).hexdigest()[:8]
+    return id_from(case.prompt) if case.prompt else "", digest
+
+
+def _by_question(questions: dict[Any, tuple[str, str]]) -> dict[str, str]:
+    sharing, names = Counter(words for words, _ in set(questions.values())), {}
+    seen: Counter[str] = Counter()
+    for position, (words, digest) in sorted(questions.items()):
+        if name := f"{words} [{digest}]" if words and sharing[words] > 1 else words:
+            seen[name] += 1
+            names[str(position)] = name if seen[name] == 1 else f"{name} #{seen[name]}"
+    return names
 
 
 def _name_gaps(cases: list[HarnessCase], scorers: list[str]) -> None:
@@ -162,9 +215,17 @@ def _grades(sample: Document) -> list[Grade]:
         # A scorer's error is recorded just as the agent's is. Only the events tell that scoring had begun.
         before = takewhile(lambda event: event.get("event") != "error", items(sample.get("events")))
         if any("scorer" in str(event.get("type")) for event in before) or error.startswith("Cancelled"):
-            return [unscored(error)]
-        return crashed(error)
+            return [replace(unscored(error), outage=_gave_up_on_a_model(sample, error) or None)]
+        if _gave_up_on_a_model(sample, error):
+            return [replace(unscored(error), outage=True)]
+        return crashed(REQUEST.sub("", error))
     return [grade for name, score in mapping(sample.get("scores")).items() for grade in _scores(name, score)]
+
+
+def _gave_up_on_a_model(sample: Document, error: str) -> bool:
+    """Inspect tries a model's call again only after throttling or an outage, whatever the provider calls it."""
+    calls = [event for event in items(sample.get("events")) if event.get("event") == "model"]
+    return error.startswith("RetryError(") and bool(calls and calls[-1].get("error"))
 
 
 def _scores(name: str, score: Document) -> Iterator[Grade]:

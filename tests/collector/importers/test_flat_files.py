@@ -83,7 +83,7 @@ FAULTS = {
     + f', "tools": {{"name": "a", "args": {"[" * 300}{"]" * 300}}}}}',
     "line 1: the id 1.10 is a number": '{"scenario_id": 1.10, "score": 1}\n',
     "status 'failed' stands beside a full score": "scenario_id,score,status\na,0,failed\nb,1,failed\n",
-    "If 'Test case' is the scenario_id, rename it. If 'passed' is the score": "Test case,passed\na,1\n",
+    "--column 'scenario_id=Test case' --column score=passed": "Test case,passed\na,1\n",
     "evaluator. Columns not imported: model. If": "model,scenario_id,trial,score\nx,a,0,1\ny,a,0,1\n",
     "Its keys are: traces": '{"traces": []}',
 }
@@ -179,7 +179,7 @@ def test_an_empty_object_is_no_error():
 
 def test_what_may_be_a_slip_is_pointed_out():
     told = run("import", write("scenario_id,score,metric,errors\nRefund,1,x,\nrefund,1,x,\n")).stderr
-    assert "If 'metric' is the evaluator, rename it. If 'errors' is the error, rename it." in told
+    assert "If 'metric' is the evaluator, add --column evaluator=metric. If 'errors' is the error" in told
     assert "'Refund' and 'refund' are stored as two scenarios." in told
 
 

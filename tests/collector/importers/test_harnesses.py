@@ -145,8 +145,8 @@ def test_inspects_scorer_of_several_values_and_a_crash_that_was_still_scored():
 def test_an_archive_that_is_no_log_is_named():
     with zipfile.ZipFile("book", "w") as archive:
         archive.writestr("xl/workbook.xml", "")
-    assert "Save the sheet as CSV" in refused(Path("book"))
-    assert "damaged or unfinished" in refused(Path("book").read_bytes()[:40])
+    assert "is no workbook, or is damaged" in refused(Path("book"))
+    assert "damaged or unfinished" in refused(Path("book").read_bytes()[:32])
 
 
 def deepeval_case(name, score=1, **metric):

@@ -1,0 +1,177 @@
+import json
+import shlex
+from datetime import UTC, datetime
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import openpyxl
+import pyarrow as pa
+import pytest
+
+from regate.collector.importers import cells, rows, sheets
+from tests.collector.importers.commands import imported, refused, run, runs, states, values, write
+
+RAGAS = "user_input,retrieved_contexts,response,faithfulness,recall\nTea?,['x'],Yes,1.0,0.5\nCake?,['y'],No,,0.25\n"
+CASES = [
+    {"question": "Tea?", "latency": 1.5, "scores": {"faithfulness": 1, "recall": 0.5}},
+    {"question": "Cake?", "latency": 2, "scores": {"recall": 0.25}},
+]
+TRUE = {
+    ("Tea?", "faithfulness"): 1,
+    ("Tea?", "recall"): 0.5,
+    ("Cake?", "faithfulness"): None,
+    ("Cake?", "recall"): 0.25,
+}
+
+
+def scores(trials):
+    return {(t.scenario_id, s.evaluator.rpartition(".")[2]): s.score for t in trials for s in t.scores}
+
+
+def as_suggested(content):
+    return imported(content, *shlex.split(refused(content).partition("as in: ")[2]))
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    for title, table in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in table:
+            sheet.append(row)
+    book.save("book")
+    return Path("book")
+
+
+def parquet():
+    duckdb.sql(f"COPY (FROM read_csv('{write(RAGAS)}')) TO 'wide' (FORMAT parquet)")
+    return Path("wide")
+
+
+def metrics(case):
+    listed = [{"name": name, "value": case["scores"].get(name)} for name in ("faithfulness", "recall")]
+    return {"question": case["question"], "metrics": listed}
+
+
+SHAPES = {
+    "CSV": lambda: RAGAS,
+    "with pandas' index": lambda: "," + RAGAS.replace("\nT", "\n0,T").replace("\nC", "\n1,C") + ",,,,,\n",
+    "Parquet": parquet,
+    "JSON Lines": lambda: "\n".join(map(json.dumps, CASES)),
+    "a list in a document": lambda: {"name": "nightly", "models": [{"name": "m"}], "report": {"cases": CASES}},
+    "a list in each case": lambda: {"results": list(map(metrics, CASES))},
+    "a workbook": lambda: workbook(
+        Data=[["Nightly"], [], ["Question", "faithfulness", "recall"], ["Tea?", True, 0.5], ["Cake?", None, 0.25]]
+    ),
+}
+
+
+@pytest.mark.parametrize("make", SHAPES.values(), ids=SHAPES)
+def test_a_refusal_suggests_the_flags_that_work(make):
+    assert scores(as_suggested(make())) == TRUE
+
+
+def test_promptfoos_csv_leaves_a_metric_empty_where_a_test_does_not_use_it():
+    table = """Description,q,[echo] {{q}},Status,Score,Named Scores,Metric: tone,Metric: facts,Grader Reason
+both,hi,hi,FAIL,0.50,,1.00,0.00,Wrong
+one,hi,hi,PASS,1.00,,,1.00,Right
+boom,hi,,ERROR,0.00,,,,
+"""
+    options = ["scenario_id=Description", "score=Metric: tone", "score=Metric: facts"]
+    trials = imported(table, *(f"--column={option}" for option in options))
+    assert scores(trials) == {("both", "tone"): 1, ("both", "facts"): 0, ("one", "facts"): 1} | {
+        ("boom", metric): 0 for metric in ("tone", "facts")
+    }
+    assert states(as_suggested(table)) == {"both": ["fail"], "one": ["pass"], "boom": ["agent_failed"]}
+
+
+def test_several_columns_make_an_id_and_each_score_has_its_reason():
+    options = ["scenario_id=model", "scenario_id=case", "score=a", "score=b", "reason=why a", "reason=why b"]
+    (trial,) = imported("model,case,a,b,why a,why b,score\nm,c,1,0,x,y,7\n", *(f"--column={each}" for each in options))
+    assert (trial.scenario_id, [(s.evaluator, s.reason) for s in trial.scores]) == ("m / c", [("a", "x"), ("b", "y")])
+
+
+def test_a_fault_in_a_wide_file_names_its_line():
+    flags = ["--column=scenario_id=user_input", "--column=score=faithfulness"]
+    assert "line 3: score '7' is outside the range of 'recall'" in refused(
+        RAGAS.replace("0.25", "7"), *flags, "--column=score=recall"
+    )
+    assert "has no column 'recal'" in refused(RAGAS, *flags, "--column=score=recal")
+    assert "'scenario' is no field" in refused(RAGAS, "--column=scenario=user_input")
+
+
+def test_two_lists_or_sheets_that_fit_are_refused():
+    document = {"old": [{"scenario_id": "a", "score": 1}], "new": [{"scenario_id": "a", "score": 0}]}
+    assert "--column score=old.score" in refused(document)
+    assert values(imported(document, "--column", "score=new.score")) == [0]
+    head = ["scenario_id", "score", "started_at"]
+    book = workbook(Old=[head, [7, 1]], New=[head, [7, 0, datetime(2026, 3, 4)]])  # noqa: DTZ001
+    assert "Name one with --sheet" in refused(book)
+    run("import", book, "--sheet", "New")
+    assert runs()[0].scores["score"].to_pylist() == [0]
+    assert runs()[0].info.started_at == datetime(2026, 3, 4, tzinfo=UTC)
+    assert "sheet 'A', row 3: score 'x'" in refused(workbook(A=[head, ["a", 1], ["b", "x"]]))
+
+
+@pytest.mark.parametrize(
+    ("table", "latency"),
+    [
+        ("a;0,5;2.100", 2100),
+        ("a;0.5;2.100", 2.1),
+        ('a,"0,5",2.100', 2100),
+        ("a\t0,5\t1.002.100", 1002100),
+        ("a,1,2.100", 2.1),
+    ],
+)
+def test_the_files_other_numbers_tell_its_decimal_mark(table, latency):
+    assert imported(table[1].join(["scenario_id", "score", "latency_ms"]) + f"\n{table}")[0].latency_ms == latency
+
+
+def test_what_nothing_settles_is_refused():
+    assert "'2.100' may have a decimal point or a thousands" in refused("scenario_id;score;latency_ms\na;1;2.100")
+    for date in ("26-03-14", "26/3/14 09:30", "26.03.14", "26-Mar-14", "260314"):
+        assert "may have the year first or last" in refused(f"scenario_id,score,started_at\na,1,{date}")
+    assert {cells.moments(date)[0].year for date in ("14.03.26", "3/14/26", "26.03.2026", "26 March 2026")} == {2026}
+
+
+SIX = "scenario_id,score\na,1\nb,0\nc,1\nd,1\ne,0\nf,1\n"
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        "Gesamt,4",
+        "Moyenne générale,0.67",
+        "合計,4",
+        "Total:,67%",
+        "Kokku,4",
+        "Meðaltal,0.667",
+        "Summe,4\nMittelwert,0.7",
+    ],
+)
+def test_a_total_in_any_language_is_refused(last):
+    assert "line 8: the row" in refused(SIX + last)
+
+
+@pytest.mark.parametrize("last", ["total,1", "g,0.5", "order_total,0"])
+def test_a_scenario_is_no_total(last):
+    assert len(imported(SIX + last)) == 7
+
+
+def test_a_file_of_many_blocks_and_pieces_keeps_every_cell_in_its_row(monkeypatch):
+    monkeypatch.setattr(sheets, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(rows, "PIECE_BYTES", 5000)
+    monkeypatch.setenv("SHOP_TOKEN", "fake-key-123")
+    calls = ["find", '[{"name": "pay", "arguments": {}}]', ""]
+    lines = [f"r{n % 2}\ts{n}\t1\té{n} {'fake-key-123' * (n == 701)}\t{calls[n // 500]}" for n in range(1200)]
+    trials = imported("\n".join(["run_id\tscenario_id\tscore\tresponse\ttool_calls", *lines]))
+    assert [(t.scenario_id, t.response.split()[0], t.tool_calls and t.tool_calls[0].name) for t in trials] == [
+        (f"s{n}", f"é{n}", ["find", "pay", None][n // 500]) for n in range(1, 1200, 2)
+    ]
+    assert "fake-key" not in trials[350].response
+    table, order = pa.table({"n": pa.chunked_array(np.split(np.arange(3000), 6))}), np.arange(4000) * 7 % 3000
+    assert rows.take_rows(table, order)["n"].to_pylist() == order.tolist()
+
+
+def test_what_is_left_out_is_named_with_its_flag():
+    assert "add --column evaluator=metric." in run("import", write("scenario_id,score,metric\na,1,x\n")).stderr
