@@ -101,9 +101,9 @@ def scenario_command(file: str, session: str | None, scenario_id: str | None, ev
       collector scenario chats.jsonl --all > suite.yaml
     """
     from regate.collector.config import load_config
-    from regate.collector.importers.trace_scenario import scenarios_from_traces
+    from regate.collector.importers.trace_scenario import scenarios_from_file
 
-    text, notices = scenarios_from_traces(file, session, scenario_id, every, load_config())
+    text, notices = scenarios_from_file(file, session, scenario_id, every, load_config())
     click.echo(text.encode(errors="replace"), nl=False)
     for message in notices:
         notice(message)

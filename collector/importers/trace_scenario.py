@@ -52,20 +52,31 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
-def scenarios_from_traces(
+def scenarios_from_file(
     file: str | Path, session_id: str | None, scenario_id: str | None, every: bool, config: Config
 ) -> tuple[str, list[str]]:
     """The YAML of a suite with one session's scenario, or with `every` session's, and notices."""
     if every and (session_id or scenario_id):
         raise RegateError("--all takes every session and names each by its prompt. Leave out --session and --id.")
-    redactor = Redactor(config.secret_variables(), config.sensitive_arguments)
-    if suite := find_suite(None, config).suite:
-        redactor.add_sensitive(suite.sensitive_arguments)
     with open_source(file) as source:
         traces = read_file(source, Columns())
     if not isinstance(traces, TraceFile):
         raise RegateError(f"{source.name} holds results, and no traces or chat log.")
-    sessions = [s for s in traces.sessions if not _flaw(traces, s)] if every else [_choose(traces, session_id)]
+    return _as_suite(traces, config, None if every else _choose(traces, session_id), scenario_id)
+
+
+def scenarios_from_traces(traces: TraceFile, config: Config) -> str:
+    """The YAML of all its whole sessions, in order."""
+    return _as_suite(traces, config, None, None)[0]
+
+
+def _as_suite(
+    traces: TraceFile, config: Config, only: Session | None, scenario_id: str | None
+) -> tuple[str, list[str]]:
+    redactor = Redactor(config.secret_variables(), config.sensitive_arguments)
+    if suite := find_suite(None, config).suite:
+        redactor.add_sensitive(suite.sensitive_arguments)
+    sessions = [only] if only else [session for session in traces.sessions if not _flaw(traces, session)]
     if not sessions:
         raise RegateError(_flaw(traces, traces.sessions[0]))
     # One session may repeat what only another's call shows to be sensitive.
@@ -79,7 +90,7 @@ def scenarios_from_traces(
         if shared[scenario["id"]] > 1:
             scenario["id"] += f"-{hashlib.sha256(prompts.encode()).hexdigest()[:6]}"
     notices = []
-    if every and (flawed := [session for session in traces.sessions if _flaw(traces, session)]):
+    if not only and (flawed := [session for session in traces.sessions if _flaw(traces, session)]):
         notices.append(f"Left out {counted(len(flawed), 'session')} without a whole record.{traces.listing(flawed)}")
     if repeats := len(sessions) - len(by_prompts):
         notices.append(f"Left out {counted(repeats, 'session')} with the same prompts as an earlier one.")
