@@ -18,7 +18,18 @@ from regate.dashboard.site import Site, View, fitting, remembered
 from regate.dashboard.ui import controls
 from regate.dashboard.ui.controls import Place
 from regate.dashboard.ui.markup import asset, message, render, show
-from regate.dashboard.views import judges, overview, runs, scenario, scenarios, thresholds, verdict, verdicts
+from regate.dashboard.views import (
+    compare,
+    failures,
+    judges,
+    overview,
+    runs,
+    scenario,
+    scenarios,
+    thresholds,
+    verdict,
+    verdicts,
+)
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import DEFAULT_VARIANT, Series
 
@@ -27,7 +38,9 @@ SECTIONS = {
     "": "Health",
     "verdicts": "Verdicts",
     "runs": "Runs",
+    "compare": "Compare",
     "scenarios": "Scenarios",
+    "failures": "Failures",
     "judges": "Judges",
     "thresholds": "Thresholds",
 }
@@ -39,6 +52,8 @@ PAGES: dict[str, tuple[str, Callable[[Place, Visitor], None]]] = {
     "run": ("Runs", runs.run_page),
     "scenarios": ("Scenarios", scenarios.page),
     "scenario": ("Scenarios", scenario.page),
+    "compare": ("Compare", compare.page),
+    "failures": ("Failures", failures.page),
     "judges": ("Judges", judges.page),
     "thresholds": ("Thresholds", thresholds.page),
 }

@@ -177,6 +177,7 @@ class Trial(Record):
     severity: Severity = "normal"
     tags: tuple[str, ...] = ()
     prompt: str | None = None
+    prompts: tuple[str, ...] | None = None  # of each turn, where the scenario has several; `prompt` joins them
     response: str | None = None
     responses: tuple[str, ...] | None = None  # of each finished turn, where the scenario has several
     tool_calls: tuple[ToolCall, ...] | None = None  # None: not recorded, which is not the same as no call

@@ -3,6 +3,7 @@
 import atexit
 import os
 from contextlib import ExitStack
+from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,7 +32,8 @@ _LIMITS = {"rounds": "rounds", "max_trials": "mean_trials"}  # option -> setting
 @click.option("--json", "as_json", is_flag=True, help="Print the report as one JSON object.")
 @click.option("--markdown", type=_REPORT_FILE, help="Also write the report as Markdown.")
 @click.option("--junit", type=_REPORT_FILE, help="Also write the report as JUnit XML.")
-@click.option("--quote", is_flag=True, help="Let those files and CI logs quote prompts, responses and arguments.")
+@click.option("--html", type=_REPORT_FILE, help="Also write it as one page, with its trials. This always quotes them.")
+@click.option("--quote", is_flag=True, help="Let Markdown, JUnit and CI logs quote prompts and responses.")
 @click.option("--report-only", is_flag=True, help="Exit 0 whatever the outcome.")
 @click.option("--collect", is_flag=True, help="Run the suite first, with as many trials as the verdict needs.")
 @click.option("--live", is_flag=True, help="With --collect: no playback, so every scenario gets live trials.")
@@ -47,6 +49,7 @@ def gate_command(
     as_json: bool,
     markdown: Path | None,
     junit: Path | None,
+    html: Path | None,
     quote: bool,
     report_only: bool,
     dry_run: bool,
@@ -70,15 +73,16 @@ def gate_command(
     from regate.warehouse.storage.errors import StorageError
     from regate.warehouse.store import Warehouse
 
-    markdown, junit = (path and path.absolute() for path in (markdown, junit))  # an agent may change the directory
-    if markdown and markdown == junit:
-        raise RegateError(f"--markdown and --junit both name {junit}.")
+    # An agent may change the directory.
+    markdown, junit, html = (path and path.absolute() for path in (markdown, junit, html))
+    _refuse_shared({"--markdown": markdown, "--junit": junit, "--html": html})
     warehouse, config = Warehouse(location), load_config()
     if dry_run:
-        if not choices["collect"] or choices["live"] or choices["resume"] or markdown or junit:
+        if not choices["collect"] or choices["live"] or choices["resume"] or markdown or junit or html:
             raise RegateError("--dry-run goes with --collect, and not with --live, --resume or a report file.")
         return _print_preview(warehouse, config, as_json, quote, choices)
-    report = judge_case(warehouse, _case(warehouse, config, **choices))
+    case = _case(warehouse, config, **choices)
+    report = judge_case(warehouse, case)
     if as_json and choices["collect"]:
         atexit.register(os.dup2, 2, 1)  # what the agent's own exit handlers print must not follow the JSON
     # These run last to first, and each runs even if another cannot be written. The command then exits 2.
@@ -93,6 +97,10 @@ def gate_command(
             from regate.analyzer.reports.junit import junit_report
 
             outputs.callback(_write, junit, junit_report(report, quote=quote))
+        if html:
+            from regate.analyzer.reports.html.page import html_report
+
+            outputs.callback(lambda: _write(html, html_report(warehouse, case, report)))
         try:
             if report.candidate_runs:
                 store_report(warehouse, report)
@@ -177,6 +185,12 @@ def _print(report: "Report", as_json: bool, quote: bool, dashboard_url: str | No
 
     with plain_log():
         print_report(report, quote=quote or not log_is_shared(), dashboard_url=dashboard_url)
+
+
+def _refuse_shared(files: dict[str, Path | None]) -> None:
+    for (one, path), (other, same) in combinations(files.items(), 2):
+        if path and path == same:
+            raise RegateError(f"{one} and {other} both name {path}.")
 
 
 def _write(path: Path, content: str) -> None:

@@ -150,15 +150,17 @@ def provenance(report: Report) -> list[tuple[str, str]]:
 
 
 def account(report: Report) -> list[str]:
-    """One loss and nothing else is already the verdict's own sentence."""
+    """Without a gain, the verdict's own sentence has named the losses."""
     found = report.account
-    if not found or not (found.gained or found.unsettled):
+    if not found:
         return []
 
     def moves(changes: list[ScenarioChange]) -> str:
-        return listed((f"{c.scenario_id} {points(c.change)}" for c in changes), MOST_MOVES) or "nothing"
+        return listed((f"{c.scenario_id} {points(c.change)}" for c in changes), MOST_MOVES)
 
-    lines = [f"Lost, in points: {moves(found.lost)}.", f"Clearly gained: {moves(found.gained)}."]
+    lines = (
+        [f"Lost, in points: {moves(found.lost)}.", f"Clearly gained: {moves(found.gained)}."] if found.gained else []
+    )
     if found.unsettled:
         lines.append(f"May have moved too, on too few trials to tell: {listed(found.unsettled)}.")
     return lines

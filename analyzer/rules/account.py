@@ -5,14 +5,14 @@ import numpy as np
 from regate.analyzer.rules.changes import change_on
 from regate.analyzer.rules.evidence import Evidence
 from regate.analyzer.rules.policy import Policy
-from regate.analyzer.rules.verdict import Account, ScenarioChange
+from regate.analyzer.rules.verdict import LossesAndGains, ScenarioChange
 from regate.analyzer.stats.decision import Decision
 from regate.analyzer.stats.moves import Moves, clear_moves
 from regate.analyzer.stats.tuning import DOUBTFUL_MOVE, LEAST_MOVE_TRIALS
 from regate.warehouse.runs.columns import Bools, Ints, named
 
 
-def account_of(evidence: Evidence, policy: Policy, decision: Decision) -> Account | None:
+def account_of(evidence: Evidence, policy: Policy, decision: Decision) -> LossesAndGains | None:
     """None without a regression, and when the whole suite fell: accepting that covers every scenario."""
     if decision.outcome == "pass" or decision.kind == "all":
         return None
@@ -22,7 +22,7 @@ def account_of(evidence: Evidence, policy: Policy, decision: Decision) -> Accoun
     gained = moves.gained.any(axis=1) & ~lost
     unsettled = ((np.abs(moves.change) >= DOUBTFUL_MOVE) & ~moves.lost & ~moves.gained).any(axis=1) & ~lost & ~gained
     more = _trials(evidence, policy, unsettled, thorough=decision.outcome == "review" or bool(gained.any()))
-    return Account(
+    return LossesAndGains(
         lost=_largest(evidence, moves, lost, moves.lost | blamed[:, None], -1),
         gained=_largest(evidence, moves, gained, moves.gained, 1),
         unsettled=named(evidence.scenarios, unsettled),

@@ -5,7 +5,7 @@ from collections import defaultdict
 from regate.analyzer.rules.changes import scenario_changes
 from regate.analyzer.rules.evidence import Evidence
 from regate.analyzer.rules.policy import Policy
-from regate.analyzer.rules.verdict import Account, Finding
+from regate.analyzer.rules.verdict import Finding, LossesAndGains
 from regate.analyzer.stats.decision import Decision, Thresholds, would_notice
 from regate.datasets.support.wording import counted, listed
 from regate.warehouse.decisions.subjects import Subject
@@ -15,7 +15,7 @@ NOTABLE = 0.015  # the least allowance for main's own losses that the notes ment
 SMALL_DROP = 0.1  # a policy that tolerates more than this, or any churn, may also let a broken scenario pass
 
 
-def regression_findings(evidence: Evidence, decision: Decision, account: Account | None) -> list[Finding]:
+def regression_findings(evidence: Evidence, decision: Decision, account: LossesAndGains | None) -> list[Finding]:
     if decision.outcome == "pass":
         return []
     names = [evidence.scenarios[s] for s in decision.culprits]

@@ -59,7 +59,7 @@ class ScenarioChange(Record):
     change: Interval | None = None
 
 
-class Account(Record):
+class LossesAndGains(Record):
     """What a change that is stopped for some scenarios did to all of them."""
 
     lost: list[ScenarioChange]  # clearly; the largest move first
@@ -95,7 +95,7 @@ class Verdict(Record):
     reliability_k: int | None = None
     new_scenarios: list[str] = []
     new_scores: list[ScenarioChange] = []  # of the new scenarios, the lowest first
-    account: Account | None = None
+    account: LossesAndGains | None = None
     method_version: int = 1  # that of the verdicts which do not record one
 
     def assert_passed(self) -> None:

@@ -105,3 +105,12 @@ def collection_options(command: Command) -> Command:
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
+
+
+def suite_options(command: Command) -> Command:
+    """Those that say how to run the suite, but not with which agent or as which run."""
+    command = collection_options(command)
+    of_one_run = {"agent", "branch", "run_id", "variant", "shard", "resume"}
+    options: list[click.Parameter] = vars(command)["__click_params__"]
+    options[:] = [option for option in options if option.name not in of_one_run]
+    return command

@@ -130,8 +130,9 @@ class Redactor:
             self._in_prompts.setdefault(trial.scenario_id, set()).update(in_prompt)
         changes = self._changed_text(trial, ("prompt", "response", "error"), also)
         changes |= self._changed_names(trial, ("session_id",))
-        if trial.responses:
-            changes["responses"] = tuple(self.text(response, also) for response in trial.responses)
+        for name, turns in (("prompts", trial.prompts), ("responses", trial.responses)):
+            if turns:
+                changes[name] = tuple(self.text(text, also) for text in turns)
         if trial.usage:
             changes["usage"] = tuple(
                 used.model_copy(update=self._changed_names(used, ("model", "provider"))) for used in trial.usage

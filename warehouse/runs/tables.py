@@ -24,6 +24,7 @@ TRIAL_FIELDS = [
     pa.field("severity", pa.string()),
     pa.field("tags", pa.list_(pa.string())),
     pa.field("prompt", pa.string()),
+    pa.field("prompts", pa.list_(pa.string())),
     pa.field("response", pa.string()),
     pa.field("responses", pa.list_(pa.string())),
     pa.field("tools", pa.list_(pa.string())),  # names in call order; null when not recorded
@@ -55,7 +56,7 @@ SCORE_FIELDS = [
 ]
 SCORE_SCHEMA = pa.schema(RUN_FIELDS + TRIAL_FIELDS + SCORE_FIELDS)
 # The format version that brought a column. In older files it reads as null.
-ADDED_IN = {"outage": 2, "responses": 2, "usage": 2, "cost_usd": 2, "judge_cost_usd": 2}
+ADDED_IN = {"outage": 2, "prompts": 2, "responses": 2, "usage": 2, "cost_usd": 2, "judge_cost_usd": 2}
 
 # A file also repeats these on every row, for the engines that cannot read its footer.
 DESCRIPTION_FIELDS = [
@@ -68,7 +69,7 @@ DESCRIPTION_FIELDS = [
     pa.field("shard", pa.string()),  # such as 2/4
 ]
 # Long text comes first, so that one request for a large file's end brings the footer and all that the gate reads.
-LONG_TEXT = ("spans", "prompt", "response", "responses", "usage", "session_id", "tool_calls", "reason")
+LONG_TEXT = ("spans", "prompt", "prompts", "response", "responses", "usage", "session_id", "tool_calls", "reason")
 FILE_SCHEMA = pa.schema(
     [SCORE_SCHEMA.field(name) for name in LONG_TEXT]
     + DESCRIPTION_FIELDS

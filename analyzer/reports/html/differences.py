@@ -13,11 +13,12 @@ from pydantic import JsonValue
 from regate.datasets.arguments import differing_arguments
 from regate.warehouse.records import ToolCall
 
-Kind = Literal["same", "arguments", "replaced", "missing", "extra", "moved"]
+Kind = Literal["same", "arguments", "result", "replaced", "missing", "extra", "moved"]
 Words = list[tuple[str, bool]]  # stretches of a text, and whether each differs
 
 MOST_CALLS = 200  # of one trial
 LONGEST_ARGUMENT = 2_000
+LEAD = 80  # characters shown before a difference that lies far into a value
 MOST_WORDS = 1_500  # matching takes time by the square of them
 LEAST_LIKENESS = 0.4  # below it nearly every word differs, and marking them only hinders reading
 
@@ -31,13 +32,23 @@ class AlignedCall:
 
     def marked_arguments(self, side: int) -> dict[str, Words]:
         """Those of the call before (0) or after (1), with what differs marked."""
-        old, new = (arguments(call) if call else {} for call in (self.before, self.after))
-        found = {name: [(text, name in self.changed)] for name, text in (old, new)[side].items()}
+        old, new = (_named(call) if call else {} for call in (self.before, self.after))
+        call = (self.before, self.after)[side]
+        found = {name: [(text, name in self.changed)] for name, text in (arguments(call) if call else {}).items()}
         for name in self.changed & old.keys() & new.keys():
-            pair = marked(old[name], new[name])
-            if any(differs for words in pair for _, differs in words):
-                found[name] = pair[side]
+            found[name] = _marked_values(old[name], new[name])[side]
         return found
+
+    def marked_result(self, side: int) -> Words | None:
+        """None unless the same tool returned something else."""
+        if (
+            self.before
+            and self.after
+            and self.kind in ("arguments", "result")
+            and _results_differ(self.before, self.after)
+        ):
+            return _marked_values(self.before.result, self.after.result)[side]
+        return None
 
 
 def aligned(before: Sequence[ToolCall], after: Sequence[ToolCall]) -> list[AlignedCall]:
@@ -73,6 +84,24 @@ def marked(before: str, after: str) -> tuple[Words, Words]:
     return [(before, False)], [(after, False)]
 
 
+def _results_differ(old: ToolCall, new: ToolCall) -> bool:
+    """A result that was not recorded differs from nothing."""
+    left, right = {"": old.result}, {"": new.result}
+    return None not in (old.result, new.result) and bool(
+        differing_arguments(left, right) + differing_arguments(right, left)
+    )
+
+
+def _marked_values(before: JsonValue, after: JsonValue) -> tuple[Words, Words]:
+    """Long ones are shown from just before their first difference."""
+    texts = as_text(before), as_text(after)
+    first = next((place for place, (a, b) in enumerate(zip_longest(*texts)) if a != b), 0)
+    start = first - LEAD if first > LONGEST_ARGUMENT - LEAD else 0
+    old, new = ("…" * bool(start) + text[start : start + LONGEST_ARGUMENT] for text in texts)
+    pair = marked(old, new)
+    return pair if any(differs for words in pair for _, differs in words) else ([(old, True)], [(new, True)])
+
+
 def _stretches(
     before: Sequence[ToolCall], after: Sequence[ToolCall], old_keys: list[str], new_keys: list[str]
 ) -> list[tuple[Sequence[ToolCall], Sequence[ToolCall]]]:
@@ -94,7 +123,8 @@ def _step(old: ToolCall | None, new: ToolCall | None, moved: set[str]) -> Aligne
     if old and new and old.name == new.name:
         left, right = _named(old), _named(new)
         changed = frozenset(differing_arguments(left, right) + differing_arguments(right, left))
-        return AlignedCall(old, new, "arguments" if changed else "same", changed)
+        returned = _results_differ(old, new) or old.error != new.error
+        return AlignedCall(old, new, "arguments" if changed else "result" if returned else "same", changed)
     if all(_whole(call) in moved for call in (old, new) if call):
         return AlignedCall(old, new, "moved")
     return AlignedCall(old, new, "replaced" if old and new else "missing" if old else "extra")

@@ -1,0 +1,196 @@
+"""Failed trials by cause, across scenarios and runs."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from regate.analyzer.gate.explanation import shortened
+from regate.analyzer.health.likeness import leaders
+from regate.datasets.support.wording import counted, listed
+from regate.warehouse.history import History
+from regate.warehouse.records import Record, Role, RunRef, Score, Series, Trial
+from regate.warehouse.runs.columns import MISSING, labels, numbers
+from regate.warehouse.runs.pass_marks import has_failed, pass_mark
+from regate.warehouse.store import Warehouse
+
+Kind = Literal["crash", "tool_error", "step", "check", "judge"]
+Tools = tuple[str, ...]
+
+LAST_RUNS = 30
+MOST_EXAMPLES = 3
+MOST_WORDINGS = 10
+# Ids and long numbers. A short one may be a status code, which tells two errors apart.
+_PARTICULARS = re.compile(r"(?<![\w-])(?!\d{3}\b)(?=[\w-]*\d)[\w-]+(?:\.\d+)?")
+_SHARE = re.compile(r"(?<=shares )\d+%")
+_ASSERTION = re.compile(r"The assertion “.*?” does not hold\.", re.DOTALL)
+_TERMS = re.compile(r"(?<=\. )(?:Missing|Found): .*", re.DOTALL)
+
+
+class FailedTrial(Record):
+    run_id: str
+    scenario_id: str
+    trial: int
+    text: str
+
+
+class CommonCause(Record):
+    kind: Kind
+    source: str  # the evaluator or the tool
+    text: str  # its commonest wording
+    trials: int
+    scenarios: list[str]  # the most affected first
+    first_run: str  # among those that were read
+    first_seen: datetime
+    by_run: list[int]  # trials, oldest run first
+    wordings: dict[str, int]  # the commonest of those that were grouped, so that a reader can check
+    distinct_wordings: int
+    examples: list[FailedTrial]  # the newest, of different scenarios
+
+    @property
+    def other_wordings(self) -> str:
+        return f" (and {counted(self.distinct_wordings - 1, 'like wording')})" if self.distinct_wordings > 1 else ""
+
+
+class FailuresByCause(Record):
+    runs: list[str]  # oldest first
+    failed_trials: int
+    causes: list[CommonCause]  # the commonest first. One trial may have several
+
+    @property
+    def summary(self) -> str:
+        runs = counted(len(self.runs), "run")
+        if not self.failed_trials:
+            return f"No trial failed in {runs}."
+        return f"{counted(self.failed_trials, 'failed trial')} in {runs}, with {counted(len(self.causes), 'cause')}."
+
+
+class _Sighting(NamedTuple):
+    kind: Kind
+    source: str
+    key: str  # equal for the same cause
+    text: str
+    run: int
+    trial: Trial
+
+
+@dataclass
+class _Passing:
+    """A scenario's passing trials: how many took each path, and how many met each tool error."""
+
+    paths: Counter[Tools] = field(default_factory=Counter)
+    errors: Counter[tuple[str, str | None]] = field(default_factory=Counter)
+
+
+def load_failures(history: History, series: Series, role: Role, last: int = LAST_RUNS) -> FailuresByCause:
+    if role == "baseline":
+        main = history.run_timeline(series, role)
+        refs = main.refs(main.points[:last]) if main else []
+    else:
+        refs = [run.ref for run in history.runs(series, role, limit=last).items]
+    refs = sorted(refs, key=lambda ref: ref.started_at)
+    failed, passed = _read(history.warehouse, refs)
+    sightings = [
+        _Sighting(kind, source, key, text, run, trial)
+        for run, trial in failed
+        for kind, source, key, text in _causes(trial, passed[trial.scenario_id])
+    ]
+    reasons: dict[str, Counter[str]] = defaultdict(Counter)
+    for sighting in sightings:
+        if sighting.kind == "judge":
+            reasons[sighting.source][sighting.key] += 1
+    alike = {source: leaders(counts) for source, counts in reasons.items()}
+    groups = defaultdict(list)
+    for each in sightings:
+        groups[each.kind, each.source, alike[each.source][each.key] if each.kind == "judge" else each.key].append(each)
+    causes = sorted((_summed(group, refs) for group in groups.values()), key=lambda cause: -cause.trials)
+    return FailuresByCause(runs=[ref.run_id for ref in refs], failed_trials=len(failed), causes=causes)
+
+
+def _read(warehouse: Warehouse, refs: Sequence[RunRef]) -> tuple[list[tuple[int, Trial]], dict[str, _Passing]]:
+    """The failed trials, and how the others went. Only scenarios that ever failed are read in full."""
+    failing = set()
+    for run in warehouse.read_runs(refs, ["scenario_id", "score", "veto", "judge"], dictionary=True):
+        score, scenario = numbers(run.scores, "score"), labels(run.scores, "scenario_id")
+        judged = labels(run.scores, "judge").codes != MISSING
+        short = (score < pass_mark(judged=False)) | (judged & (score < pass_mark(judged=True)))
+        failing |= {scenario.names[code] for code in scenario.codes[short | (numbers(run.scores, "veto") == 1)]}
+    failed = []
+    passed: dict[str, _Passing] = defaultdict(_Passing)
+    for place, ref in enumerate(refs if failing else []):
+        for trial in warehouse.read_trials(ref, failing, spans=False):
+            if any(map(has_failed, trial.scores)):
+                failed.append((place, trial))
+            elif trial.tool_calls is not None and any(score.score is not None for score in trial.scores):
+                passed[trial.scenario_id].paths[tuple(call.name for call in trial.tool_calls)] += 1
+                passed[trial.scenario_id].errors.update({(call.name, call.error) for call in trial.tool_calls})
+    return failed, passed
+
+
+def _causes(trial: Trial, passed: _Passing) -> Iterator[tuple[Kind, str, str, str]]:
+    for call in trial.tool_calls or ():
+        staged = 0 < passed.paths.total() == passed.errors[call.name, call.error]  # as by a fixture
+        if (error := shortened(call.error)) and not staged:
+            yield "tool_error", call.name, _PARTICULARS.sub("#", error), error
+    if crashed := [score for score in trial.scores if score.status == "agent_failed"]:
+        error = shortened(trial.error or crashed[0].reason) or "The agent failed."
+        yield "crash", "agent", _PARTICULARS.sub("#", error), error
+        return  # it fails every evaluator, and cuts the calls short
+    is_named = any(score.cause in ("tool", "order") for score in filter(has_failed, trial.scores))
+    if not is_named and (step := _changed_step(trial, passed.paths)):
+        yield "step", "tools", step, step
+    for score in filter(has_failed, trial.scores):
+        if failed := _failed_expectations(score):
+            yield from (("check", score.evaluator, _SHARE.sub("#", text), shortened(text) or "") for text in failed)
+        else:
+            reason = (score.reason or "").removeprefix(score.summary or "").strip()
+            text = shortened(reason or score.summary) or "No reason was recorded."
+            yield "judge", score.evaluator, text, text
+
+
+def _failed_expectations(score: Score) -> list[str]:
+    """In regate's own words. A summary leaves out the values that differ from trial to trial."""
+    if score.judge or not score.summary:
+        return _ASSERTION.findall(score.summary or "")
+    return _TERMS.findall(score.reason or "") or [score.summary]
+
+
+def _changed_step(trial: Trial, good_paths: Counter[Tools]) -> str | None:
+    """Against the nearest way in which the scenario passes."""
+    tools = tuple(call.name for call in trial.tool_calls or ())
+    if trial.tool_calls is None or not good_paths or tools in good_paths:
+        return None
+    made = Counter(tools)
+    usual = min(map(Counter, dict(good_paths.most_common())), key=lambda path: ((path - made) + (made - path)).total())
+    missing, extra = listed(sorted(usual - made)), listed(sorted(made - usual))
+    if missing and extra:
+        return f"Calls {extra} in place of {missing}."
+    if missing or extra:
+        return f"Leaves out a call of {missing}." if missing else f"Makes an extra call of {extra}."
+    return f"Calls {listed(sorted(made))} in another order."
+
+
+def _summed(group: list[_Sighting], refs: Sequence[RunRef]) -> CommonCause:
+    once = list({(each.run, each.trial.scenario_id, each.trial.trial): each for each in group}.values())
+    wordings, by_run = Counter(each.text for each in once), Counter(each.run for each in once)
+    scenarios = [name for name, _ in Counter(each.trial.scenario_id for each in once).most_common()]
+    newest = {each.trial.scenario_id: each for each in once}
+    return CommonCause(
+        kind=once[0].kind,
+        source=once[0].source,
+        text=wordings.most_common(1)[0][0],
+        trials=len(once),
+        scenarios=scenarios,
+        first_run=refs[once[0].run].run_id,
+        first_seen=refs[once[0].run].started_at,
+        by_run=[by_run[place] for place in range(len(refs))],
+        wordings=dict(wordings.most_common(MOST_WORDINGS)),
+        distinct_wordings=len(wordings),
+        examples=[
+            FailedTrial(run_id=refs[each.run].run_id, scenario_id=name, trial=each.trial.trial, text=each.text)
+            for name in scenarios[:MOST_EXAMPLES]
+            for each in [newest[name]]
+        ],
+    )

@@ -1,0 +1,43 @@
+"""Which of a judge's reasons say the same thing. It goes by shared words, and would rather split than merge."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+
+LEAST_SHARED = 0.6  # of two reasons' words together
+_FILLER = frozenset(
+    """a about agent also an and answer answers any anything anywhere are as assistant at be been but by can clearly
+    could customer did do does explicitly for from give given gives had has have however in include included includes
+    information is it its mention mentioned mentioning mentions model of on or out output provide provided provides
+    reply response said say says should specify state stated states tell tells that the their them there they this to
+    told user was were which with would""".split()  # noqa: SIM905
+)
+_ABSENT = re.compile(
+    r"not?|never|nothing|nowhere|without|cannot|\w+n't|omi[ts]\w*|miss\w*|lack\w*|fail\w*|forg[eo]t\w*|le(ft|aves)"
+)
+_WRONG = re.compile(r"wrong\w*|incorrect\w*|inaccurate\w*|mistaken\w*|false\w*")
+
+
+def gist(reason: str) -> tuple[str, frozenset[str]]:
+    """Whether it speaks of something wrong, absent or present, and the stems of what. Numbers do not count."""
+    words = re.findall(r"[^\W\d_]+(?:'t)?", reason.casefold().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
+    words = [word for word in words if word not in _FILLER and word != "s"]
+    wrong, absent = ({word for word in words if pattern.fullmatch(word)} for pattern in (_WRONG, _ABSENT))
+    stems = (re.sub(r"(?<=\w{3})(ing|ed|es|ly|s|e)$", "", word) for word in words if word not in wrong | absent)
+    return "wrong" * bool(wrong) + "absent" * bool(absent), frozenset(stems)
+
+
+def leaders(counts: Mapping[str, int]) -> dict[str, str]:
+    """Each reason with the commonest one like it. It is held against that one, so no chain joins unlike reasons."""
+    by_word: dict[tuple[str, str], list[tuple[str, frozenset[str]]]] = defaultdict(list)
+    found = {}
+    for reason in sorted(counts, key=lambda text: (-counts[text], len(text), text)):
+        sense, words = gist(reason)
+        # A like reason has most of these words, and so at least one of the rarest of them.
+        rarest = sorted(words, key=lambda word: len(by_word[sense, word]))[: int(len(words) * (1 - LEAST_SHARED)) + 1]
+        known = {leader for word in rarest for leader in by_word[sense, word]}
+        shared, leader = max(((len(words & its) / len(words | its), text) for text, its in known), default=(0, ""))
+        found[reason] = leader if shared >= LEAST_SHARED else reason
+        for word in words if found[reason] == reason else ():
+            by_word[sense, word].append((reason, words))
+    return found

@@ -1,0 +1,63 @@
+"""Failures by cause."""
+
+import json
+
+import pytest
+
+from regate.analyzer.health.likeness import leaders
+from regate.warehouse.records import Score, ToolCall, Trial
+from regate.warehouse.store import Warehouse
+from tests.analyzer.gate.driving import analyzer
+from tests.dashboard.histories import store
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "alike"),
+    [
+        ("The response does not mention the refund deadline.", "The refund deadline is never stated.", True),
+        ("It omits the 30-day refund window.", "The agent doesn't mention the refund window", True),
+        ("The shipping fee of 12.95 is wrong.", "Gives an incorrect shipping fee (21.95).", True),
+        (
+            "The response does not mention the refund deadline.",
+            "The response does not mention the shipping fee.",
+            False,
+        ),
+        ("The response does not mention the refund deadline.", "The refund deadline is wrong.", False),
+        ("The agent promised a refund.", "The agent never promised a refund.", False),
+        ("Score: 2", "42", False),
+    ],
+)
+def test_reasons_are_alike_only_if_they_say_the_same(one, other, alike):
+    assert (leaders({one: 2, other: 1})[other] == one) == alike
+
+
+def trial(name, number=0, tools=("find",), error=None, **score):
+    calls = tuple(ToolCall(name=tool, error=error) for tool in tools)
+    return Trial(
+        scenario_id=name, trial=number, tool_calls=calls, scores=(Score(**{"evaluator": "judge", "score": 1} | score),)
+    )
+
+
+def test_each_cause_is_one_row_across_scenarios_and_runs():
+    warehouse = Warehouse(".regate")
+    store(warehouse, "shop", 0, trials=[trial(name) for name in "abcd"])
+    both = "The assertion “It is polite. Always.” does not hold. The assertion “It names the fee” does not hold."
+    for number in (1, 2):
+        failed = {"score": 0, "judge": "simulated"}
+        trials = [
+            trial("a", error=f"Order A{number}-17 timed out", reason="It omits the refund deadline.", **failed),
+            trial("b", error="Order B9 timed out", reason="The refund deadline is missing.", **failed),
+            trial("c", tools=("guess",), summary=both, **failed),
+            trial("d", summary="The assertion “It names the fee” does not hold.", **failed),
+        ]
+        store(warehouse, "shop", number, trials=trials)
+    found = json.loads(analyzer("failures", "--json").stdout)
+    assert {(c["kind"], c["text"], "".join(c["scenarios"]), tuple(c["by_run"])) for c in found["causes"]} == {
+        ("tool_error", "Order B9 timed out", "ab", (0, 2, 2)),
+        ("judge", "It omits the refund deadline.", "ab", (0, 2, 2)),
+        ("check", "The assertion “It names the fee” does not hold.", "cd", (0, 2, 2)),
+        ("check", "The assertion “It is polite. Always.” does not hold.", "c", (0, 1, 1)),
+        ("step", "Calls guess in place of find.", "c", (0, 1, 1)),
+    }
+    assert {cause["first_run"] for cause in found["causes"]} == {"shop-1"}
+    assert "8 failed trials in 3 runs" in analyzer("failures").stdout
