@@ -15,7 +15,7 @@ from regate.analyzer.reports.html.markup import stylesheet
 from regate.dashboard import lookups
 from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import Site, View, fitting, remembered
-from regate.dashboard.ui import controls
+from regate.dashboard.ui import controls, hints, writes
 from regate.dashboard.ui.controls import Place
 from regate.dashboard.ui.markup import asset, message, render, show
 from regate.dashboard.views import (
@@ -34,6 +34,11 @@ from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import DEFAULT_VARIANT, Series
 
 WATCH_SECONDS = 5
+SIGN_IN_TROUBLES = {
+    "unreachable": "The sign-in provider did not answer. Try again; the dashboard's log has the details.",
+    "denied": "You are not signed in, because consent was denied at the provider.",
+    "failed": "The provider did not complete the sign-in. Try again; the dashboard's log has the details.",
+}
 SECTIONS = {
     "": "Health",
     "verdicts": "Verdicts",
@@ -68,7 +73,7 @@ def run(site: Site) -> None:
     st.set_page_config(layout="wide", page_icon=_icon())
     visitor = site.access.visitor(st.user.to_dict())
     unseen = st.container(key="unseen")
-    unseen.html(_head(site.access.login, visitor.name is not None), unsafe_allow_javascript=True)
+    unseen.html(_head(site.access.login, visitor.signed_in), unsafe_allow_javascript=True)
     if not visitor.may_view:
         _keep_out(site, visitor)
         return
@@ -83,9 +88,10 @@ def _frame(site: Site, path: str, visitor: Visitor, unseen: DeltaGenerator) -> N
     stored = site.series(suite, variant)
     found = fitting(stored, suite, variant)
     series = min(found or stored, key=lambda series: series.variant != DEFAULT_VARIANT, default=None)
-    view = View(site, series, site.history.token(series), _zone(st.context.timezone)) if series else None
+    narrow = unseen.checkbox("Narrow screen", key="narrow")  # which input.js keeps
+    view = View(site, series, site.history.token(series), _zone(st.context.timezone), narrow) if series else None
     with unseen:
-        _watch(site, stored, view)
+        _watch(site, stored, view, visitor)
     _bar(site, view, path, stored, visitor)
     if not view:
         _welcome(site)
@@ -110,14 +116,16 @@ def _nothing() -> None:
 
 def _page(view: View, path: str, visitor: Visitor) -> None:
     query = {name: value for name, value in st.query_params.items() if name not in ("suite", "variant")}
+    writes.arrive((view.series, path))
     notices = st.container(key="notices")
     with notices:
-        controls.show_problem()
+        writes.show_problem()
     with st.container(key=f"page-{path}"):
         PAGES[path][1](Place(view, path, tuple(sorted(query.items()))), visitor)
     if problems := view.history.problems(view.series):
         with notices:
             message(f"{len(problems)} of the files cannot be read, and are left out here. {problems[0]}", "warn")
+    writes.problem_shown()
 
 
 def _zone(name: str | None) -> tzinfo:
@@ -127,7 +135,9 @@ def _zone(name: str | None) -> tzinfo:
 
 
 @st.fragment(run_every=WATCH_SECONDS)
-def _watch(site: Site, stored: list[Series], view: View | None) -> None:
+def _watch(site: Site, stored: list[Series], view: View | None, visitor: Visitor) -> None:
+    if visitor.has_left():
+        st.rerun()
     with suppress(RegateError):  # the page stays as it is while the warehouse is away
         if site.series() != stored or (view and site.history.token(view.series) != view.token):
             st.rerun()
@@ -145,8 +155,13 @@ def _bar(site: Site, view: View | None, path: str, stored: list[Series], visitor
             st.html(render("small", text=name), width="content")
         if visitor.name:
             st.html(render("small", text=visitor.name), width="content")
-        if visitor.name and site.access.login:
-            st.button("Sign out", type="tertiary", on_click=st.logout)
+        if visitor.signed_in:
+            st.button("Sign out", type="tertiary", on_click=_sign_out, args=(site,))
+
+
+def _sign_out(site: Site) -> None:
+    site.access.sign_outs.end(st.user.to_dict())
+    st.logout()
 
 
 @remembered
@@ -160,8 +175,10 @@ def _keep_out(site: Site, visitor: Visitor) -> None:
     if visitor.name:
         more = f"{visitor.name} is not on its list of viewers, or the provider has not verified that address."
         show("title", question="No access", answer="You may not view this dashboard", more=more)
-    elif site.access.login and not st.user.get("is_logged_in"):
+    elif site.access.login and not visitor.signed_in:
         show("title", question="Welcome", answer="Sign in to see the runs", more="")
+        if trouble := SIGN_IN_TROUBLES.get(st.query_params.get("sign_in", "")):
+            message(trouble, "bad")
         st.button("Sign in", type="primary", on_click=st.login)
     else:
         more = "The provider or the proxy sent no e-mail address."
@@ -170,12 +187,14 @@ def _keep_out(site: Site, visitor: Visitor) -> None:
 
 def _welcome(site: Site) -> None:
     location = site.warehouse.location
-    show("empty", location=location, setting=None if site.is_default else shlex.quote(location))
+    setting = None if site.is_default else shlex.quote(location)
+    show("empty", location=location, setting=setting, run=hints.launcher(), branch=hints.main_branch())
 
 
 @cache
 def _head(login: bool, signed_in: bool) -> str:
-    script = asset("links.js") + (asset("return.js").replace("SIGNED_IN", str(signed_in).lower()) if login else "")
+    script = asset("links.js") + asset("input.js")
+    script += asset("return.js").replace("SIGNED_IN", str(signed_in).lower()) if login else ""
     return f"<div><style>{stylesheet()}</style><script>{script}</script></div>"
 
 

@@ -47,6 +47,7 @@ class View:
     series: Series
     token: str  # changes with the series' runs, verdicts, reviews and policies
     zone: tzinfo = UTC
+    narrow: bool = False  # the screen is a phone's
 
     @property
     def warehouse(self) -> Warehouse:

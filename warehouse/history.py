@@ -50,13 +50,17 @@ class History:
         stamps = [self._storage.stamp(folder) for folder in folders]
         return keys.digest(*stamps, str(len(self.verdict_reviews(series))))
 
+    def main_token(self, series: Series) -> str:
+        """Changes only with main's runs."""
+        return self._storage.stamp(keys.run_folder(series, "baseline"))
+
     def runs(
         self, series: Series, role: Role, offset: int = 0, limit: int | None = 50, search: str = ""
     ) -> Page[RunSummary]:
-        """Newest first. `search` looks in the id, the branch and the commit."""
+        """Newest first. `search` looks in the id, the branch, the commit and the pull request's number."""
         if not (timeline := self.run_timeline(series, role)):
             return Page([], 0)
-        rows = timeline.matching(["key", "size", "info", *_RUN_FIGURES], search, ["run_id", "branch", "commit"])
+        rows = timeline.matching(["key", "size", "info", *_RUN_FIGURES], search, ["run_id", "branch", "commit"], "info")
         summaries = [
             RunSummary(
                 ref=keys.run_ref(row.pop("key"), row.pop("size")),
@@ -76,11 +80,11 @@ class History:
         outcomes: Sequence[Outcome] | None = None,
         run_id: str | None = None,
     ) -> Page[VerdictSummary]:
-        """Newest first. `search` looks in the ids, the branch, the commit and the headline."""
+        """Newest first. `search` looks in the ids, the branch, the commit, the pull request and the headline."""
         if not (timeline := self.verdict_timeline(series)):
             return Page([], 0)
         searched = ["verdict_id", "run_id", "branch", "commit", "headline"]
-        rows = timeline.matching(["summary", "outcome", "run_id"], search, searched)
+        rows = timeline.matching(["summary", "outcome", "run_id"], search, searched, "summary")
         rows = rows if outcomes is None else where(rows, "outcome", outcomes)
         rows = rows if run_id is None else where(rows, "run_id", [run_id])
         texts = rows["summary"].slice(offset, limit).to_pylist()

@@ -154,7 +154,7 @@ def diff(old: int | None, new: int | None, suite: str | None, location: str) -> 
 @options.author_option
 @warehouse_option
 def rollback(version: int, note: str, suite: str | None, author: str | None, location: str) -> None:
-    """Save an earlier version as the newest. Nothing is deleted.
+    """Save an earlier version's thresholds as the newest. Quarantines and pins stay.
 
     \b
     Example:

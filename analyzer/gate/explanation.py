@@ -11,6 +11,7 @@ from regate.warehouse.records import Cause, Score, Trial
 # A wrong tool also spoils its arguments and the answer, so the earliest fault is the cause.
 CAUSES: tuple[Cause, ...] = ("crash", "tool", "order", "argument", "answer")
 MOST_FAILURES = 3
+MOST_REASONS = 3  # of each
 LONGEST_REASON = 240
 
 
@@ -90,19 +91,34 @@ def _grouped(scores: list[Score]) -> list[Failure]:
         # A crash fails every evaluator at once, and is one failure.
         crashed = score.status == "agent_failed"
         groups["agent" if crashed else score.evaluator, score.summary].append(score)
-    failures = [
-        Failure(
-            evaluator=evaluator,
-            trials=max(Counter(score.evaluator for score in group).values()),
-            veto=any(score.veto for score in group),
-            summary=summary,
-            reason=shortened(group[0].reason),
-        )
-        for (evaluator, summary), group in groups.items()
+    most = max(map(_trials, groups.values()), default=0)
+    common = [(key, group) for key, group in groups.items() if _vetoes(group) or 2 * _trials(group) >= most]
+    common.sort(key=lambda each: (not _vetoes(each[1]), -_trials(each[1]), each[0][1] is None))  # the rest is noise
+    return [
+        Failure(evaluator=evaluator, trials=_trials(alike), veto=_vetoes(alike), summary=summary, reason=reason)
+        for (evaluator, summary), group in common[:MOST_FAILURES]
+        for reason, alike in _by_reason(group)
     ]
-    most = max((failure.trials for failure in failures), default=0)
-    common = [failure for failure in failures if failure.veto or 2 * failure.trials >= most]  # the rest is noise
-    return sorted(common, key=lambda f: (not f.veto, -f.trials, f.summary is None))[:MOST_FAILURES]
+
+
+def _by_reason(scores: list[Score]) -> list[tuple[str | None, list[Score]]]:
+    """Each reason with the scores that gave it, the commonest first. Past a few, the rest stand together."""
+    groups = defaultdict(list)
+    for score in scores:
+        groups[shortened(score.reason)].append(score)
+    ordered = sorted(groups.items(), key=lambda each: (not _vetoes(each[1]), -len(each[1])))
+    if len(rest := ordered[MOST_REASONS:]) < 2:
+        return ordered
+    others = [score for _, group in rest for score in group]
+    return [*ordered[:MOST_REASONS], (f"{len(rest)} other reasons.", others)]
+
+
+def _trials(scores: list[Score]) -> int:
+    return max(Counter(score.evaluator for score in scores).values())
+
+
+def _vetoes(scores: list[Score]) -> bool:
+    return any(score.veto for score in scores)
 
 
 def shortened(reason: str | None) -> str | None:

@@ -19,13 +19,13 @@ class ToolPath(Record):
 
 
 class Failure(Record):
-    """Failed scores of one scenario that share an evaluator and a summary."""
+    """Failed scores of one scenario that share an evaluator, a summary and a reason."""
 
     evaluator: str
     trials: int
     veto: bool
     summary: str | None  # fit to publish
-    reason: str | None  # one example, which may quote the prompt or the response
+    reason: str | None  # which may quote the prompt or the response
 
 
 class Explanation(Record):

@@ -74,7 +74,7 @@ def describe_project(
     root = Path(git_output("rev-parse", "--show-toplevel") or here).resolve()
     config = load_config("regate.toml") if Path("regate.toml").is_file() else None
     agent = agent or (config and config.agent) or ("agentcore" if releases_into else f"{ADAPTER}:agent")
-    default_branch = (not releases_into and config and config.main_branch) or _default_branch()
+    default_branch = (not releases_into and config and config.main_branch) or default_branch_of_checkout()
     project = Repository(
         name=here.name,
         root=root,
@@ -100,7 +100,7 @@ def describe_project(
     return project
 
 
-def _default_branch() -> str:
+def default_branch_of_checkout() -> str:
     if remote := git_output("symbolic-ref", "--short", "refs/remotes/origin/HEAD"):
         return remote.removeprefix("origin/")
     branches = (git_output("branch", "--format=%(refname:short)") or "").split()

@@ -106,6 +106,16 @@ class MainModel:
                 changes[change.scenario_id].append(change)
         return tell_stories(self.grids[evaluator], self.run_ids, changes) if evaluator in self.grids else []
 
+    def flakiness(self, evaluator: str | None = None) -> dict[str, float]:
+        """By scenario, the chance that two trials of one run disagree, as in SQL. None: on its flakiest evaluator."""
+        found: dict[str, float] = {}
+        for grid in (self.grids[name] for name in self.evaluators if evaluator in (None, name)):
+            pairs = (grid.scored * (grid.scored - 1)).sum(axis=0)
+            chances = ratio((2 * grid.passed * (grid.scored - grid.passed)).sum(axis=0), pairs)
+            for column in np.flatnonzero(pairs).tolist():
+                found[grid.scenarios[column]] = max(found.get(grid.scenarios[column], 0), float(chances[column]))
+        return found
+
     @cached_property
     def _levels(self) -> dict[str, Levels]:
         grids = {name: self.grids[name] for name in self.evaluators if self.grids[name].scored.any()}

@@ -30,19 +30,24 @@ class Doubt:
 
 
 def review_queue(
-    warehouse: Warehouse, series: Series, last: int = USUAL_RUNS, limit: int = 50, pass_mark: float | None = None
+    warehouse: Warehouse,
+    series: Series,
+    last: int = USUAL_RUNS,
+    limit: int = 50,
+    pass_mark: float | None = None,
+    judge: str | None = None,
 ) -> list[Doubt]:
-    """Unreviewed scores, the likeliest to be wrong first, and a veto sooner.
+    """Unreviewed scores of the judges as they are today, the likeliest to be wrong first, and a veto sooner.
 
     Every fifth is a spot check. Reviews of doubtful scores alone would make any judge look weak.
     """
     judges, reviews = load_judges(warehouse, series, last, pass_mark)
-    if not judges:
+    if not (judges := [judged for judged in judges if judge in (None, judged.name)]):
         return []
     found = [doubts(judged) for judged in judges]
     owner = np.repeat(np.arange(len(judges)), [len(judged.score) for judged in judges])
     item = np.concatenate([np.arange(len(judged.score)) for judged in judges])
-    waiting = np.flatnonzero(np.concatenate([np.isnan(j.right_score) & j.recent[j.run] for j in judges]))
+    waiting = np.flatnonzero(np.concatenate([np.isnan(j.right_score) & j.recent[j.run] & j.current for j in judges]))
     worth = np.concatenate([d.chance * np.where(j.veto, VETO_STAKE, 1) for j, d in zip(judges, found, strict=True)])
     lots = np.concatenate([_lots(judged) for judged in judges])
     by_worth, by_lot = (waiting[key[waiting].argsort(kind="stable")[:limit]].tolist() for key in (-worth, lots))

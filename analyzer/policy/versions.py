@@ -75,9 +75,19 @@ def change_policy(
     raise ConflictError(f"The policy for {suite} keeps changing. Try again.")
 
 
-def roll_back(warehouse: Warehouse, suite: str, version: int, author: str, note: str = "") -> PolicyRecord:
-    policy, _ = stored_policy(warehouse, suite, version)
-    return save_policy(warehouse, suite, policy, author, f"Back to version {version}. {note}")
+def roll_back(
+    warehouse: Warehouse, suite: str, version: int, author: str, note: str = "", *, based_on: int | None = None
+) -> PolicyRecord:
+    """The thresholds of that version. Quarantines and pins are decisions of their own, and stay as they are."""
+    current, newest = stored_policy(warehouse, suite)
+    kept = {"quarantines": current.quarantines, "pinned_runs": current.pinned_runs}
+    policy = stored_policy(warehouse, suite, version)[0].model_copy(update=kept)
+    if policy == current and based_on in (None, newest):
+        raise RegateError(
+            f"Nothing to save: the thresholds of version {version} are in force. Quarantines and pins stay."
+        )
+    note = f"Back to version {version}. {note}"
+    return save_policy(warehouse, suite, policy, author, note, based_on=newest if based_on is None else based_on)
 
 
 def pin(warehouse: Warehouse, run_id: str, author: str, note: str = "") -> PolicyRecord:

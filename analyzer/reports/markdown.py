@@ -100,7 +100,7 @@ def _scenario_row(
             f"{name}<br>{text(change.evaluator)}" if len(report.evaluators) > 1 else name,
             phrases.record(change.main, change.main_trials),
             phrases.record(change.candidate, change.candidate_trials),
-            phrases.points(change.change),
+            phrases.scenario_points(change),
             "<br>".join(lines),
         ]
     )
@@ -131,6 +131,7 @@ def _evaluators(report: Report) -> list[str]:
     header = phrases.evaluator_header(report)
     rows = [_row([code(c.evaluator), *phrases.evaluator_cells(report, c)]) for c in moving[:MOST_EVALUATORS]]
     table = [*_table(header, "|:--|" + "--:|" * (len(header) - 1)), *rows, ""] if rows else []
+    table += [text(key), ""] if rows and (key := phrases.reliability_key(report)) else []
     return table + ([text(steady), ""] if steady else [])
 
 

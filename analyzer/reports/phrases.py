@@ -32,6 +32,13 @@ def title(report: Report) -> str:
     return "accepted by a maintainer" if report.accepted else TITLES[report.outcome]
 
 
+def names(report: Report) -> set[str]:
+    """Whatever of the user's own naming its sentences may hold."""
+    subjects = (subject.name for finding in report.findings for subject in finding.subjects)
+    blamed = (name for finding in report.findings for name in finding.scenarios)
+    return {*report.scenario_ids, *(change.evaluator for change in report.evaluators), *subjects, *blamed}
+
+
 def score(value: float | None) -> str:
     return NOTHING if value is None else f"{value:.0%}"
 
@@ -44,7 +51,13 @@ def records(change: ScenarioChange) -> str:
     if change.change is None:
         return f"no history, now {record(change.candidate, change.candidate_trials)}"
     now = f"{change.candidate:.0%} of {change.candidate_trials:,}"
-    return f"main {record(change.main, change.main_trials)}, now {now}: {points(change.change)}"
+    return f"main {record(change.main, change.main_trials)}, now {now}: {scenario_points(change)}"
+
+
+def scenario_points(change: ScenarioChange) -> str:
+    """One trial's interval spans nearly every score, and tells nothing."""
+    text = points(change.change)
+    return text if change.candidate_trials > 1 else text.partition(" ")[0]
 
 
 def points(change: Interval | None) -> str:
@@ -82,12 +95,15 @@ def failure_text(failure: Failure, *, quote: bool) -> str | None:
 
 
 def failure_lines(change: ScenarioChange, explanation: Explanation, *, quote: bool) -> list[tuple[Failure, str]]:
-    """The failures that say more than the scenario's scores do."""
-    return [
-        (failure, text or "scored lower")
-        for failure in explanation.failures
-        if (text := failure_text(failure, quote=quote)) or failure.veto or failure.evaluator != change.evaluator
-    ]
+    """The failures that say more than the scenario's scores do. Those that read alike are one line."""
+    lines: dict[tuple[str, str], Failure] = {}
+    for failure in explanation.failures:
+        if (text := failure_text(failure, quote=quote)) or failure.veto or failure.evaluator != change.evaluator:
+            if same := lines.get(key := (failure.evaluator, text or "scored lower")):
+                lines[key] = same.model_copy(update={"trials": same.trials + failure.trials})
+            else:
+                lines[key] = failure
+    return [(failure, text) for (_, text), failure in lines.items()]
 
 
 def worst_scenarios(report: Report) -> list[tuple[ScenarioChange, Explanation | None]]:
@@ -110,20 +126,33 @@ def evaluators(report: Report) -> tuple[list[EvaluatorChange], str | None]:
     return [change for change in ordered if change.evaluator not in perfect], line
 
 
+def reliability_k(report: Report) -> int | None:
+    """The k of pass^k, if it was measured. From fewer trials it is mostly main's figure, and is left out."""
+    return report.reliability_k if any(change.reliability_measured for change in report.evaluators) else None
+
+
+def reliability(change: EvaluatorChange) -> str:
+    measured = change.reliability_measured
+    return f"{score(change.main_reliability)} to {score(change.candidate_reliability)}" if measured else NOTHING
+
+
+def reliability_key(report: Report) -> str | None:
+    k = reliability_k(report)
+    return f"pass^{k} is the chance that a scenario passes {k} trials of {k}: on main, then now." if k else None
+
+
 def evaluator_header(report: Report) -> list[str]:
-    reliability = [f"pass^{report.reliability_k}"] if report.reliability_k else []
-    return ["Evaluator", "Main", "Now", "Change, points (95%)", *reliability, "Scored"]
+    reliable = [f"pass^{k}"] if (k := reliability_k(report)) else []
+    return ["Evaluator", "Main", "Now", "Change, points (95%)", *reliable, "Scored"]
 
 
 def evaluator_cells(report: Report, change: EvaluatorChange) -> list[str]:
     """The cells after the evaluator's name."""
-    before, after = change.main_reliability, change.candidate_reliability
-    reliability = NOTHING if before is None and after is None else f"{score(before)} to {score(after)}"
     return [
         score(change.main),
         score(change.mean if change.candidate is None else change.candidate),
         points(change.change),
-        *([reliability] if report.reliability_k else []),
+        *([reliability(change)] if reliability_k(report) else []),
         f"{change.scored:,} of {change.planned:,}",
     ]
 

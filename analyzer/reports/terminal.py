@@ -56,6 +56,7 @@ def _blocks(report: Report, quote: bool, dashboard_url: str | None) -> Iterator[
     if moving or steady:
         yield ""
         yield from [_evaluators(report, moving)] if moving else []
+        yield from [_plain(key, "dim")] if moving and (key := phrases.reliability_key(report)) else []
         yield from [_plain(steady, "dim")] if steady else []
     if remarks := phrases.remarks(report):
         yield ""

@@ -58,7 +58,7 @@ def evaluator_changes(evidence: Evidence, k: int) -> list[EvaluatorChange]:
     for e, (name, overall) in enumerate(zip(evidence.evaluators, evidence.statistics.overall, strict=True)):
         if not planned[e]:
             continue
-        reliable = reliabilities(evidence, e, k)
+        reliable, tried = reliabilities(evidence, e, k), evidence.statistics.changes.candidate_trials[:, e]
         found.append(
             EvaluatorChange(
                 evaluator=name,
@@ -73,6 +73,7 @@ def evaluator_changes(evidence: Evidence, k: int) -> list[EvaluatorChange]:
                 detectable=overall.detectable if overall else None,
                 main_reliability=reliable[0] if reliable else None,
                 candidate_reliability=reliable[1] if reliable else None,
+                reliability_measured=bool(reliable and (tried[tried > 0] >= k).all()),
             )
         )
     return found

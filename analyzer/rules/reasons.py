@@ -83,13 +83,15 @@ def why_it_passes(evidence: Evidence, thresholds: Thresholds) -> list[str]:
 
     changes = evidence.statistics.changes
     working = ((changes.main >= 0.5) & (changes.candidate_trials > 0)).any(axis=1)
-    caught = int((working & would_notice(evidence.statistics, thresholds)).sum())
+    missed = named(evidence.scenarios, working & ~would_notice(evidence.statistics, thresholds))
+    caught = int(working.sum()) - len(missed)
     if (total := int(working.sum())) and not thresholds.churn and max(thresholds.min_drop) <= SMALL_DROP:
         where = f"{caught:,} of" if caught < total else "any of"
         scenarios = f"the {total:,} {'touched ' * played}scenarios that work"
         scenarios = scenarios if total > 1 else f"the {'touched ' * played}scenario that works"
         if caught:
-            sentence += f" A complete break would have been caught in {where if total > 1 else ''} {scenarios} on main."
+            sentence += f" A complete break would have been caught in {where if total > 1 else ''} {scenarios} on main"
+            sentence += f", but not in {listed(missed, 3)}." if missed else "."
         else:
             sentence += " So could the complete break of one scenario: that takes more trials, or more runs of main."
     return [*reasons, " ".join(sentence.split())]

@@ -45,6 +45,7 @@ class EvaluatorChange(Record):
     detectable: float | None = None  # the drop in this mean that four in five such runs would catch
     main_reliability: float | None = None  # pass^k: the chance that a scenario passes k trials out of k
     candidate_reliability: float | None = None
+    reliability_measured: bool = False  # each scenario had k trials, so that none took main's chance for the rest
 
 
 class ScenarioChange(Record):

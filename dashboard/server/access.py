@@ -2,14 +2,15 @@
 
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from regate.analyzer.policy.signatures import local_author
+from regate.dashboard.server.sign_ins import SignOuts
 from regate.datasets.support.errors import RegateError
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
@@ -24,9 +25,13 @@ class Visitor:
     name: str | None  # None on one's own machine, where nobody signs in
     may_view: bool
     may_review: bool
+    signed_in: bool = False  # with the provider, so that they can sign out
+    has_left: Callable[[], bool] = bool  # since the page was drawn
 
     def author(self) -> str:
-        """The name that their reviews and policies carry."""
+        """The name that their reviews and policies carry. Every write asks for it."""
+        if self.has_left():
+            raise RegateError("You have signed out, so nothing was stored.")
         return self.name or local_author()
 
 
@@ -39,6 +44,7 @@ class Access:
     header: str | None = None  # in which the proxy names the person
     viewers: tuple[str, ...] = ()
     reviewers: tuple[str, ...] = ()
+    sign_outs: SignOuts = field(default_factory=SignOuts, compare=False)
 
     @property
     def origin(self) -> str | None:
@@ -48,12 +54,20 @@ class Access:
         """`claims` is what the provider or the proxy says of the person."""
         if not self.url:
             return Visitor(None, may_view=True, may_review=True)
+        signed_in = self.login and bool(claims.get("is_logged_in"))
+
+        def has_left() -> bool:
+            return signed_in and self.sign_outs.has_ended(claims)
+
+        if has_left():
+            return Visitor(None, may_view=False, may_review=False)
         email = claims.get("email")
         if not email or not isinstance(email, str):
-            return Visitor(None, may_view=False, may_review=False)
+            return Visitor(None, may_view=False, may_review=False, signed_in=signed_in)
         verified = str(claims.get("email_verified", True)).lower() == "true"  # some providers send it as text
         reviews = verified and _listed(email, self.reviewers)
-        return Visitor(email, may_view=reviews or (verified and _listed(email, self.viewers)), may_review=reviews)
+        views = reviews or (verified and _listed(email, self.viewers))
+        return Visitor(email, may_view=views, may_review=reviews, signed_in=signed_in, has_left=has_left)
 
     def admits(self, peer: str) -> bool:
         return not self.proxies or any(ip_address(peer) in network for network in self.proxies)

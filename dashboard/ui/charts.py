@@ -76,11 +76,11 @@ def figure(traces: list[dict[str, Any]], height: int, **layout: Any) -> go.Figur
 
 
 def trend(view: View, curve: Curve, height: int = 290) -> go.Figure:
-    labels = [_step_label(curve, index, change) for index, change in curve.steps]
+    labels = [_step_label(curve, index, change, short=view.narrow) for index, change in curve.steps]
     return figure(
         _traces(view, curve, "", markers=len(curve.points) <= MOST_MARKERS),
         height,
-        xaxis=_run_axis(view, curve, 7),
+        xaxis=_run_axis(view, curve, 3 if view.narrow else 7),
         yaxis=_value_axis(curve, 7),
         shapes=_step_lines(curve, ""),
         annotations=labels[-8:],
@@ -99,13 +99,14 @@ def without_flat(curves: Sequence[Curve]) -> tuple[list[Curve], str]:
 def panels(view: View, curves: Sequence[Curve]) -> go.Figure:
     """Small charts in a grid, as one figure: a browser draws that far faster than several."""
     columns = len(curves) if len(curves) <= 4 else 3 if len(curves) in (5, 6, 9) else 4
+    columns, gutter = (1, 0.11) if view.narrow else (columns, 0.032)
     height = _PANEL_HEIGHT * -(-len(curves) // columns)
     traces, shapes, titles, axes = [], [], [], {}
     for number, curve in enumerate(curves):
         row, column = divmod(number, columns)
         name = str(number + 1) if number else ""
         left, top = column / columns, 1 - (row * _PANEL_HEIGHT + _PANEL_TOP) / height
-        across = [left + 0.032, left + 1 / columns - (0.02 if column < columns - 1 else 0)]
+        across = [left + gutter, left + 1 / columns - (0.02 if column < columns - 1 else 0)]
         up = [max(1 - ((row + 1) * _PANEL_HEIGHT - _PANEL_FOOT) / height, 0), top]
         traces += _traces(view, curve, name, markers=len(curve.points) < 3)
         shapes += _step_lines(curve, name)
@@ -189,10 +190,10 @@ def _step_lines(curve: Curve, axis: str) -> list[dict[str, Any]]:
     ]
 
 
-def _step_label(curve: Curve, index: int, change: float) -> dict[str, Any]:
+def _step_label(curve: Curve, index: int, change: float, *, short: bool) -> dict[str, Any]:
     commit = curve.points[index].commit
     crowded = sum(abs(other - index) < len(curve.points) / 6 for other, _ in curve.steps) > 1
-    where = f" points at {plain(commit[:7])}" if commit and not crowded else ""
+    where = f" points at {plain(commit[:7])}" if commit and not (crowded or short) else ""
     return {
         "text": f"{'▼' if change < 0 else '▲'} {abs(change) * 100:.0f}{where}",
         "font": {"size": 12, "color": theme.BAD if change < 0 else theme.QUIET},

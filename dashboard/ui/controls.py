@@ -8,15 +8,13 @@ from typing import Any, TypeVar
 import streamlit as st
 
 from regate.dashboard.site import View
-from regate.dashboard.ui.markup import message, render
-from regate.datasets.support.errors import RegateError
+from regate.dashboard.ui.markup import render
 from regate.warehouse.sql.formats import csv_text
 
 Item = TypeVar("Item")
 Columns = dict[str, Callable[[Item], Any]]  # of a download: each heading, and how to get its cell
 
 FEW_ROWS = 5  # which need no filter
-_PROBLEM = "problem"
 
 
 @dataclass(frozen=True)
@@ -29,6 +27,10 @@ class Place:
 
     def get(self, name: str, default: str = "") -> str:
         return dict(self.query).get(name, default)
+
+    def sought(self, name: str = "q") -> str:
+        """What was typed in a filter, as it is compared."""
+        return self.get(name).strip().casefold()
 
     def number(self, name: str, default: int) -> int:
         given = self.get(name)
@@ -137,7 +139,7 @@ def fields(*names: str) -> Columns[Any]:
 
 def sifted(place: Place, name: str, items: Sequence[Item], columns: Columns[Item]) -> list[Item]:
     """A table's filter and download, both called `name`. Gives the items whose text holds what was typed."""
-    wanted = place.get(name).casefold()
+    wanted = place.sought(name)
 
     def cells(item: Item) -> list[Any]:
         return [column(item) for column in columns.values()]
@@ -148,26 +150,6 @@ def sifted(place: Place, name: str, items: Sequence[Item], columns: Columns[Item
     if items:
         download(name, list(columns), lambda: map(cells, found))
     return found
-
-
-def attempt(action: Callable[[], object], done: str | None = None) -> Callable[[], None]:
-    """A button's callback. It runs before the page does, so the page shows its result."""
-
-    def callback() -> None:
-        try:
-            action()
-        except RegateError as error:
-            st.session_state[_PROBLEM] = str(error)
-        else:
-            if done:
-                st.toast(done, icon=":material/check:")
-
-    return callback
-
-
-def show_problem() -> None:
-    if problem := st.session_state.pop(_PROBLEM, None):
-        message(problem, "bad")
 
 
 def go(place: Place, **changes: object) -> None:

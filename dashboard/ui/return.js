@@ -2,7 +2,7 @@
 (() => {
   const wanted = sessionStorage.getItem("regate-wanted");
   if (!SIGNED_IN) {
-    sessionStorage.setItem("regate-wanted", location.href);
+    if (!new URLSearchParams(location.search).has("sign_in")) sessionStorage.setItem("regate-wanted", location.href);
   } else if (wanted) {
     sessionStorage.removeItem("regate-wanted");
     if (wanted !== location.href) location.replace(wanted);

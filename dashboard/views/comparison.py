@@ -25,7 +25,8 @@ CAUSE_COLUMNS: Columns["Cause"] = {
     "scenarios": lambda cause: ", ".join(cause.scenarios),
 }
 EVALUATOR_COLUMNS: Columns[EvaluatorChange] = {
-    **fields("evaluator", "main", "candidate"),
+    **fields("evaluator", "main"),
+    "candidate": lambda row: row.mean if row.candidate is None else row.candidate,
     "change": lambda row: row.change and row.change.estimate,
     "low": lambda row: row.change and row.change.low,
     "high": lambda row: row.change and row.change.high,
@@ -185,12 +186,13 @@ def _causes(comparison: Comparison) -> list[Cause]:
             cause = causes.setdefault((failure.evaluator, text), Cause(failure.evaluator, text))
             cause.veto |= failure.veto
             cause.trials += failure.trials
-            cause.scenarios.append(explanation.scenario_id)
+            if explanation.scenario_id not in cause.scenarios:
+                cause.scenarios.append(explanation.scenario_id)
     return sorted(causes.values(), key=lambda cause: (not cause.veto, -cause.trials))
 
 
 def _matching(place: Place, comparison: Comparison) -> list[str]:
-    wanted = place.get("q").casefold()
+    wanted = place.sought()
     return [name for name in comparison.changes if wanted in name.casefold()]
 
 

@@ -43,7 +43,8 @@ NO_JUDGE = (
 
 def page(place: Place, visitor: Visitor) -> None:
     if place.one_of("tab", TABS) == "queue":
-        show("title", question=QUESTION, answer="Is this score right?", more="")
+        only = f"Only the scores of {place.get('judge')}." if place.get("judge") else ""
+        show("title", question=QUESTION, answer="Is this score right?", more=only)
         controls.chips(Place(place.view, place.path, (("tab", "queue"),)), "tab", TABS, tabs=True)
         queue.page(place, visitor)
         return

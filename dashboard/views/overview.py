@@ -12,12 +12,11 @@ from regate.analyzer.history.stories import STATES
 from regate.dashboard import lookups
 from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import View, remembered
-from regate.dashboard.ui import charts, controls
+from regate.dashboard.ui import charts, controls, hints
 from regate.dashboard.ui.charts import Curve
 from regate.dashboard.ui.controls import Paging, Place
 from regate.dashboard.ui.markup import day, heading, message, render, show
 from regate.dashboard.views import trends, verdicts
-from regate.dashboard.views.scenarios import NO_BASELINE
 from regate.datasets.support.wording import counted, listed
 
 QUESTION = "Is main healthy?"
@@ -43,7 +42,8 @@ class Health:
 def page(place: Place, _: Visitor) -> None:
     view = place.view
     if not lookups.main(view).evaluators:
-        show("title", question=QUESTION, answer="Main has no runs yet", more=f"{_left_out(view)} {NO_BASELINE}".strip())
+        more = f"{lookups.left_out(view)} {hints.no_baseline()}".strip()
+        show("title", question=QUESTION, answer="Main has no runs yet", more=more)
         st.html(_recent(view))
         return
     health = _health(place)
@@ -139,8 +139,8 @@ def _attention(view: View) -> str:
     lasting = [decline for decline in main.declines if decline.current]
     past = [change for change in main.changes if not (change.current or change.scenario_id or change.tag)]
     past.sort(key=lambda change: change.first_bad.started_at, reverse=True)
-    steps = trends.together([*lasting[:MOST_CHANGES], *past[:MOST_CHANGES]])[:3]
-    room = ROOM - 2 * min(len(waiting), 4) - 2 * max(len(steps), 1)
+    steps = trends.together([*lasting[:MOST_CHANGES], *past[:MOST_CHANGES]])
+    room = ROOM - 2 * min(len(waiting), 4) - 2 * min(max(len(steps), 1), 3)
     stories = [story for story in lookups.stories(view)[:room] if story.rate != 1] if room > 1 else []
     return render("attention", view, waiting=waiting, most=3, steps=steps, stories=stories)
 
@@ -162,11 +162,6 @@ def _head(view: View, whole: Curve) -> str:
     )
 
 
-def _left_out(view: View) -> str:
-    left_out = lookups.main(view).left_out
-    return f"Run {left_out[0].run_id} is no baseline: {left_out[1]}." if left_out else ""
-
-
 def _answer(view: View, whole: Curve) -> tuple[str, str]:
     main, stories = lookups.main(view), lookups.stories(view)
     lasting = [decline for decline in main.declines if decline.current]
@@ -178,19 +173,21 @@ def _answer(view: View, whole: Curve) -> tuple[str, str]:
     which = f"{listed(broken, 3)} {'is' if len(broken) == 1 else 'are'} broken. " if broken else ""
     which += f"{listed(worse, 3)} got worse. " if worse else ""
     if vetoed := [story.scenario_id for story in stories if story.vetoed]:
-        return "Main trips a veto", f"Its newest run has one in {listed(vetoed, 3)}. {which}{_left_out(view)}"
+        return "Main trips a veto", f"Its newest run has one in {listed(vetoed, 3)}. {which}{lookups.left_out(view)}"
     if lasting and (fall := lasting[0]).scenario_id is None:
         where = f" on {fall.evaluator}" if len(main.evaluators) > 1 else ""
         where += f" in the tag {fall.tag}" if fall.tag else ""
         points = counted(round(fall.before * 100) - round(fall.after * 100), "point")
-        return f"Main is down {points}{where} since {day(fall.first_bad.started_at, view)}", which + _left_out(view)
+        return f"Main is down {points}{where} since {day(fall.first_bad.started_at, view)}", which + lookups.left_out(
+            view
+        )
     if lasting:
         what = (
             f"{counted(len(broken), 'scenario')} broke" if broken else f"{counted(len(fallen), 'scenario')} got worse"
         )
-        return f"{what} on main", f"{which}The mean hides that. {_left_out(view)}"
+        return f"{what} on main", f"{which}The mean hides that. {lookups.left_out(view)}"
     if main.left_out:
-        return "Main's newest run is left out", _left_out(view)
+        return "Main's newest run is left out", lookups.left_out(view)
     if len(main.runs) < LEAST_RUNS:
         return "Too early to tell", f"Main has {counted(len(main.runs), 'run')}. A trend takes {LEAST_RUNS}."
     calm = f"No lasting drop in the suite, a tag or a scenario, in its {counted(len(main.runs), 'run')}."

@@ -1,6 +1,7 @@
 """Every run, and one run against main or against any other."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import cast
 
 import streamlit as st
@@ -16,6 +17,7 @@ from regate.dashboard.ui.markup import change_name, render
 from regate.dashboard.views import comparison
 from regate.dashboard.views.comparison import Comparison
 from regate.datasets.support.errors import RegateError
+from regate.datasets.support.wording import listed
 from regate.warehouse.records import Role
 
 PAGE_SIZE = 20
@@ -27,7 +29,7 @@ def list_page(place: Place, _: Visitor) -> None:
     st.html(_title(place))
     with controls.row():
         controls.chips(place, "role", *_roles(place.view))
-        controls.search(place, "Run, branch or commit")
+        controls.search(place, "Run, #PR, branch or commit")
         controls.download("runs", ("run", "started_at", "branch", "commit", *FIGURES), lambda: _rows(place))
     st.html(_listing(place))
 
@@ -45,13 +47,21 @@ def _judged(view: View, run_id: str, baseline: str) -> tuple[str, Comparison]:
     """By today's policy. Nothing is stored."""
     run = view.warehouse.find_run(run_id)
     case = load_case(view.warehouse, run, _with_its_shards(view, baseline) if baseline else [])
+    if baseline:  # two runs were asked for, so others of the same code stay out
+        own = _with_its_shards(view, run_id)
+        pool = replace(case.pool, runs=[each for each in case.pool.runs if each.info.run_id in own])
+        case = replace(case, pool=pool, earlier_stop=None)
     report = judge_case(view.warehouse, case)
     links = [("Compare with another run", view.link("runs", candidate=run_id))]
     if baseline:
         links += [("Swap sides", view.link("run", run=baseline, baseline=run_id))]
     for stored in view.history.verdicts(view.series, limit=1, run_id=run_id).items:
         links += [(f"Its stored verdict: {stored.outcome}", view.link("verdict", verdict=stored.verdict_id))]
-    caption = " · ".join(filter(None, [change_name(report.code, ""), "compared just now, which decides nothing"]))
+    others = [] if baseline else [name for name in report.candidate_runs if name != run_id]
+    pooled = f"pooled with {listed(others, 3)}, as in the gate" if others else ""
+    caption = " · ".join(
+        filter(None, [change_name(report.code, ""), pooled, "compared just now, which decides nothing"])
+    )
     head = render("verdict_head", view, report=report, name=run_id, moment=run.started_at, caption=caption, links=links)
     return head, comparison.compared(report, case, stored=False)
 
@@ -84,7 +94,7 @@ def _role(place: Place) -> Role:
 
 @remembered
 def _listing(place: Place) -> str:
-    view, role, search = place.view, _role(place), place.get("q")
+    view, role, search = place.view, _role(place), place.sought()
     paging = place.paged(view.history.runs(view.series, role, limit=0, search=search).total, PAGE_SIZE)
     rows = view.history.runs(view.series, role, paging.start, PAGE_SIZE, search).items
     names = [row.info.run_id for row in rows if role == "candidate"]
@@ -93,6 +103,6 @@ def _listing(place: Place) -> str:
 
 
 def _rows(place: Place) -> Iterable[list[object]]:
-    for run in place.view.history.runs(place.view.series, _role(place), limit=None, search=place.get("q")).items:
+    for run in place.view.history.runs(place.view.series, _role(place), limit=None, search=place.sought()).items:
         info = run.info
         yield [info.run_id, info.started_at, info.code.branch, info.code.commit, *(getattr(run, f) for f in FIGURES)]

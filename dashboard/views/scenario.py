@@ -2,21 +2,22 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 import plotly.graph_objects as go
 import streamlit as st
 
 from regate.analyzer.history.stories import RECENT_RUNS, Story
-from regate.analyzer.policy.checks import LONGEST_QUARANTINE
 from regate.analyzer.policy.quarantine import lift, quarantine
+from regate.analyzer.policy.versions import stored_policy
+from regate.analyzer.rules.policy import Policy, Quarantine
 from regate.dashboard import lookups
 from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import View, remembered
-from regate.dashboard.ui import charts, controls
+from regate.dashboard.ui import charts, controls, writes
 from regate.dashboard.ui.controls import Columns, Place, fields
-from regate.dashboard.ui.markup import day, heading, render, show
+from regate.dashboard.ui.markup import day, heading, message, render, show
 from regate.dashboard.views.scenarios import Strips
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.validation import did_you_mean
@@ -34,6 +35,7 @@ USUAL_QUARANTINE = timedelta(days=14)
 ADVICE = {
     "flaky": "It would still run and show, but only a veto in it could stop a change.",
     "got worse": "It got worse at one point and stayed so, which needs a fix. A quarantine would only hide that.",
+    "fell with others": "It may have fallen with the rest of its tag or suite: see Health before you hide it.",
     "broken": "It is broken rather than flaky, so it needs a fix. A quarantine would only hide that.",
 }
 
@@ -50,11 +52,16 @@ class Told:
 
 def page(place: Place, visitor: Visitor) -> None:
     view, name = place.view, place.get("scenario")
+    if name in lookups.main(view).quarantined and name not in lookups.main(view).scenarios:
+        message(f"Main's newest run has no scenario {name!r}, but it is still in quarantine.")
+        with st.container(key="card-quarantine"):
+            _quarantine(view, name, None, visitor)
+        return
     told = _tell(view, name)
     head, side = st.columns([1.75, 1], gap="large")
     head.html(told.head)
     with side, st.container(key="card-quarantine"):
-        _quarantine(view, told.story, visitor)
+        _quarantine(view, name, _state(view, told.story), visitor)
     st.html(told.strip)
     _paths(place, told.paths)
     with st.container(key="card-evaluators"):
@@ -139,32 +146,59 @@ def _curves(name: str, rows: list[dict[str, Any]]) -> list[charts.Curve]:
     ]
 
 
-def _quarantine(view: View, story: Story, visitor: Visitor) -> None:
-    name, suite, today = story.scenario_id, view.series.suite, datetime.now(UTC).date()
-    entries = [entry for entry in lookups.policy(view)[0].quarantines if entry.scenario_id == name]
-    held = entries[-1] if name in lookups.main(view).quarantined else None
+def _state(view: View, story: Story) -> str:
+    """One scenario's few trials may not show a fall that its tag's do."""
+    planned = lookups.main(view).scenarios.get(story.scenario_id)
+    groups = (None, *(planned.tags if planned else ()))
+    fell = any(fall.current and not fall.scenario_id and fall.tag in groups for fall in lookups.main(view).declines)
+    return "fell with others" if fell and story.state == "flaky" else story.state
+
+
+def _entry(policy: Policy, name: str) -> Quarantine | None:
+    today = datetime.now(UTC).date()
+    return next((entry for entry in policy.quarantines if entry.scenario_id == name and entry.until >= today), None)
+
+
+def _quarantine(view: View, name: str, state: str | None, visitor: Visitor) -> None:
+    suite, held = view.series.suite, _entry(lookups.policy(view)[0], name)
     planned = lookups.main(view).scenarios.get(name)
     critical = planned is not None and planned.severity == "critical"
-    advice = "A critical scenario cannot be quarantined." if critical else ADVICE.get(story.state)
+    advice = "A critical scenario cannot be quarantined." if critical else ADVICE.get(state or "")
     show("quarantine", view, held=held, advice=advice or "It is not flaky, so it needs none.")
+    if not visitor.may_review:
+        show("small", text=writes.VIEW_ONLY)
     if critical or not visitor.may_review:
         return
-    if held:
-        release = controls.attempt(
-            lambda: lift(view.warehouse, suite, name, visitor.author()), "The quarantine is lifted."
-        )
-        st.button("Lift the quarantine", on_click=release)
+    seen, offered = writes.as_first_seen(f"quarantine-{name}", (held, state == "flaky"))
+    usual, visit = datetime.now(UTC).date() + USUAL_QUARANTINE, writes.visit()
+
+    def author() -> str:
+        if _entry(stored_policy(view.warehouse, suite)[0], name) != seen:
+            visit.seen = {}
+            raise RegateError(f"Nothing was stored: someone has just changed the quarantine of {name}.")
+        return visitor.author()
+
+    if seen:
+        release = writes.attempt(lambda: lift(view.warehouse, suite, name, author()), "The quarantine is lifted.")
+        st.button("Lift the quarantine", f"lift-{name}", on_click=release)
         return
 
     def confine() -> None:
-        until, reason = st.session_state[f"until-{name}"], st.session_state[f"why-{name}"]
-        quarantine(view.warehouse, suite, name, until, visitor.author(), reason)
+        typed, reason = st.session_state[f"until-{name}"].strip(), st.session_state[f"why-{name}"]
+        quarantine(view.warehouse, suite, name, _date(typed, usual), author(), reason)
 
-    fold = st.container() if story.state == "flaky" else st.expander("Quarantine it anyway", type="compact")
+    fold = st.container() if offered else st.expander("Quarantine it anyway", type="compact")
     with fold, st.form(f"quarantine-{name}", border=False):
         hidden: Any = {"label_visibility": "collapsed"}
         st.text_input("Reason", key=f"why-{name}", placeholder="Why? It is kept with your name.", **hidden)
         with controls.row():
-            last = today + LONGEST_QUARANTINE
-            st.date_input("Last day", today + USUAL_QUARANTINE, today, last, f"until-{name}", width=130, **hidden)
-            st.form_submit_button("Quarantine until then", on_click=controls.attempt(confine, "It is in quarantine."))
+            # Streamlit's date field would send its default in place of a date that it rejects.
+            st.text_input("Last day", str(usual), key=f"until-{name}", placeholder=str(usual), width=130, **hidden)
+            st.form_submit_button("Quarantine until then", on_click=writes.attempt(confine, "It is in quarantine."))
+
+
+def _date(typed: str, usual: date) -> date:
+    try:
+        return date.fromisoformat(typed.replace("/", "-")) if typed else usual
+    except ValueError:
+        raise RegateError(f"Nothing was stored: {typed!r} is no date. Write the last day like {usual}.") from None

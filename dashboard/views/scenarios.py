@@ -13,16 +13,26 @@ from regate.analyzer.history.stories import RECENT_RUNS, STATES, Story
 from regate.dashboard import lookups
 from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import View, remembered
-from regate.dashboard.ui import controls
+from regate.dashboard.ui import controls, hints
 from regate.dashboard.ui.controls import Place
 from regate.dashboard.ui.markup import day, render, show
-from regate.datasets.support.wording import counted
+from regate.datasets.support.wording import counted, listed
 from regate.warehouse.records import RunInfo
 
 PAGE_SIZE = 25
 QUESTION = "What is each scenario's story?"
-COLUMNS = ("scenario", "state", "since_run", "since_commit", "passed", "scored", "rate_before", "quarantined")
-NO_BASELINE = "Record one with `collector run --branch main` or `collector import FILE --branch main`."
+COLUMNS = (
+    "scenario",
+    "state",
+    "since_run",
+    "since_commit",
+    "passed",
+    "scored",
+    "rate_before",
+    "quarantined",
+    "flakiness",
+)
+ORDERS = {"urgent": "Most urgent first", "flaky": "Flakiest first"}
 
 
 @dataclass(frozen=True)
@@ -55,15 +65,18 @@ class Strips:
 def page(place: Place, _: Visitor) -> None:
     view = place.view
     if not lookups.main(view).evaluators:
-        show("title", question=QUESTION, answer="Main has no runs yet", more=NO_BASELINE)
+        show("title", question=QUESTION, answer="Main has no runs yet", more=hints.no_baseline())
         return
     counts: Counter[str] = Counter(story.state for story in _stories(place))
-    show("title", question=QUESTION, answer=summary(counts), more="")
+    show("title", question=QUESTION, answer=summary(counts), more=_beyond_scenarios(place))
     with controls.row():
         states = {"all": "All"} | {state: state.capitalize() for state in STATES if counts[state]}
         controls.chips(place, "state", states, {"all": counts.total(), **counts})
         if len(lookups.main(view).evaluators) > 1:
             controls.select(place, "evaluator", "Evaluator", _evaluators(view), 190)
+        if tags := lookups.main(view).tags:
+            controls.select(place, "tag", "Tag", {"": "All tags"} | {tag: f"#{tag}" for tag in tags}, 150)
+        controls.select(place, "order", "Order", _orders(place), 175)
         controls.search(place, "Scenario or tag", 190)
         controls.download("scenarios", COLUMNS, lambda: _rows(place))
     st.html(_heat_map(place))
@@ -74,6 +87,22 @@ def summary(counts: Counter[str]) -> str:
     if not parts:
         return f"{'All ' if counts.total() > 1 else ''}{counted(counts.total(), 'scenario')} steady"
     return f"{', '.join(parts)}, of {counted(counts.total(), 'scenario')}"
+
+
+def _beyond_scenarios(place: Place) -> str:
+    """What no single row shows."""
+    main = lookups.main(place.view)
+    falls = [f"{f.what} from {f.before:.0%} to {f.after:.0%}" for f in main.declines if f.current and not f.scenario_id]
+    said = f"Taken together they have fallen: {listed(falls, 3)}. See Health. " if falls else ""
+    return said + lookups.left_out(place.view)
+
+
+def _orders(place: Place) -> dict[str, str]:
+    return dict(reversed(ORDERS.items())) if place.get("state") == "flaky" else ORDERS
+
+
+def _flakiness(place: Place) -> dict[str, float]:
+    return lookups.main(place.view).flakiness(_evaluator(place))
 
 
 def _evaluators(view: View) -> dict[str, str]:
@@ -93,15 +122,20 @@ def _offset(place: Place) -> int:
 
 
 def _matching(place: Place) -> list[Story]:
-    stories, wanted = _stories(place), place.get("q").casefold()
-    tags = {name: scenario.tags for name, scenario in lookups.main(place.view).scenarios.items()}
+    main, stories, wanted = lookups.main(place.view), _stories(place), place.sought()
     state = place.one_of("state", ["all", *(story.state for story in stories)])
-    return [
-        story
-        for story in stories
-        if state in ("all", story.state)
-        and (wanted in story.scenario_id.casefold() or wanted in map(str.casefold, tags.get(story.scenario_id, ())))
-    ]
+    tag = place.one_of("tag", ["", *main.tags])
+
+    def fits(name: str) -> bool:
+        tags = main.scenarios[name].tags if name in main.scenarios else ()
+        named = wanted in name.casefold() or any(wanted in f"#{each}".casefold() for each in tags)
+        return named and tag in ("", *tags)
+
+    found = [story for story in stories if state in ("all", story.state) and fits(story.scenario_id)]
+    if place.one_of("order", _orders(place)) == "flaky":
+        flakiness = _flakiness(place)
+        found.sort(key=lambda story: -flakiness.get(story.scenario_id, -1))
+    return found
 
 
 @remembered
@@ -114,6 +148,7 @@ def _heat_map(place: Place) -> str:
         paging=place.paged(len(stories), PAGE_SIZE),
         stories=stories,
         strips=Strips.of(view, _evaluator(place), offset),
+        flakiness=_flakiness(place),
         quarantined=lookups.main(view).quarantined,
         older=older < len(lookups.main(view).runs) and place.link(back=older),
         newer=offset and place.link(back=max(offset - RECENT_RUNS, 0) or None),
@@ -121,7 +156,7 @@ def _heat_map(place: Place) -> str:
 
 
 def _rows(place: Place) -> Iterable[list[object]]:
-    held = lookups.main(place.view).quarantined
+    held, flakiness = lookups.main(place.view).quarantined, _flakiness(place)
     for story in _matching(place):
         since = [story.change.first_bad.run_id, story.change.first_bad.commit] if story.change else [None, None]
         yield [
@@ -132,4 +167,5 @@ def _rows(place: Place) -> Iterable[list[object]]:
             story.scored,
             story.before,
             story.scenario_id in held,
+            flakiness.get(story.scenario_id),
         ]

@@ -38,7 +38,7 @@ def together(changes: Iterable[LevelChange]) -> list[list[LevelChange]]:
     """Changes that may have come with one commit, in the order of the first of each."""
     groups: list[list[LevelChange]] = []
     for change in changes:
-        same = next((g for g in groups if g[0].overlaps(change) and g[0].current == change.current), None)
+        same = next((g for g in groups if _may_share_commit(g[0], change)), None)
         if same is None:
             groups.append(same := [])
         same.append(change)
@@ -58,6 +58,12 @@ def costs(view: View, last: int | None) -> list[Curve]:
         Curve("Tokens a trial", charts.points(runs), tokens, ",.0f"),
     ]
     return [curve for curve in curves if any(value is not None for value in curve.values)]
+
+
+def _may_share_commit(named: LevelChange, other: LevelChange) -> bool:
+    """Only the first of a group has its commit named, so that must be possible for each of the rest."""
+    alike = (named.fell, named.current) == (other.fell, other.current)
+    return alike and other.earliest.started_at <= named.first_bad.started_at <= other.latest.started_at
 
 
 def _changes(main: MainModel, evaluator: str | None, tag: str | None) -> list[LevelChange]:

@@ -9,16 +9,17 @@ from regate.analyzer.gate.report import Report, report_of
 from regate.analyzer.policy.versions import stored_policy
 from regate.analyzer.reviews.recording import allowed_labels, approve, review_verdict, why_not
 from regate.analyzer.reviews.reproduction import in_order, recorded_case
-from regate.analyzer.rules.approvals import ACCEPTING, LABELS
+from regate.analyzer.rules.approvals import ACCEPTING, LABELS, standing
 from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import Site, View, remembered
-from regate.dashboard.ui import controls
+from regate.dashboard.ui import hints, writes
 from regate.dashboard.ui.controls import Place
 from regate.dashboard.ui.markup import change_name, message, render
 from regate.dashboard.views import comparison
 from regate.dashboard.views.comparison import Comparison
 from regate.datasets.support.errors import RegateError
-from regate.warehouse.decisions.records import VerdictLabel, VerdictRecord, VerdictRef
+from regate.datasets.support.wording import listed
+from regate.warehouse.decisions.records import VerdictLabel, VerdictRecord, VerdictRef, VerdictReview
 
 BUTTONS: dict[VerdictLabel, tuple[str, str]] = {
     "false_alarm": ("Accept", "Nothing really got worse, or the edit of the suite is meant. The gate then passes."),
@@ -32,16 +33,17 @@ BUTTONS: dict[VerdictLabel, tuple[str, str]] = {
 def page(place: Place, visitor: Visitor) -> None:
     view = place.view
     ref = _find(view, place.get("verdict"))
-    record = _record(view.site, ref)
+    if not place.get("verdict"):  # a newer one must not take its place under a reason half typed
+        ref = writes.as_first_seen("verdict", ref)
     try:
-        shown, problem = _comparison(view.site, ref), None
+        shown, problem = _comparison(view.site, ref)
     except RegateError as error:
         shown, problem = _report_alone(view.site, ref), f"The verdict's trials cannot be shown. {error}"
 
     head, side = st.columns([1.75, 1], gap="large")
     head.html(_head(view, ref, shown))
     with side, st.container(key="card-decision"):
-        _decision(view, record, shown.report, visitor)
+        _decision(view, ref, shown.report, visitor)
     if problem:
         message(problem, "warn")
     comparison.body(place, shown)
@@ -65,15 +67,18 @@ def _record(site: Site, ref: VerdictRef) -> VerdictRecord:
 
 
 @remembered
-def _comparison(site: Site, ref: VerdictRef) -> Comparison:
+def _comparison(site: Site, ref: VerdictRef) -> tuple[Comparison, str | None]:
+    """With a word on those of main's runs that have been deleted since."""
     record, warehouse = _record(site, ref), site.warehouse
     report, (policy, _) = report_of(record), stored_policy(warehouse, record.series.suite, record.policy_version)
     columns = columns_for(policy)
-    pool, baseline = (
-        warehouse.read_runs(map(warehouse.find_run, run_ids), columns, dictionary=True)
-        for run_ids in (record.candidate_runs, record.baseline_runs)
-    )
-    return comparison.compared(report, recorded_case(report, pool, in_order(baseline), policy, columns), stored=True)
+    of_main = {run_id: warehouse.stored_run(run_id) for run_id in record.baseline_runs}
+    pool = warehouse.read_runs(map(warehouse.find_run, record.candidate_runs), columns, dictionary=True)
+    baseline = warehouse.read_runs(filter(None, of_main.values()), columns, dictionary=True)
+    shown = comparison.compared(report, recorded_case(report, pool, in_order(baseline), policy, columns), stored=True)
+    if gone := [run_id for run_id, stored in of_main.items() if stored is None]:
+        return shown, f"Deleted since: {listed(gone, 3)}. Figures that the verdict did not record come from the rest."
+    return shown, None
 
 
 @remembered
@@ -94,14 +99,31 @@ def _head(view: View, ref: VerdictRef, shown: Comparison) -> str:
     return render("verdict_head", view, report=report, name=name, moment=ref.created_at, caption=policy, links=links)
 
 
-def _decision(view: View, record: VerdictRecord, report: Report, visitor: Visitor) -> None:
+@remembered
+def _reviews_of_code(view: View, ref: VerdictRef) -> list[VerdictReview]:
+    record = _record(view.site, ref)
+    return view.warehouse.reviews_of(record.series, record.code, record.run_id)
+
+
+def _what_acceptance_does(record: VerdictRecord, review: VerdictReview, of_code: list[VerdictReview]) -> str:
+    gate = f"{hints.launcher()}analyzer gate"
+    if review not in standing(of_code):
+        return "This no longer counts: a later verdict on the same code was rejected."
+    if record.code.dirty or not record.code.commit:
+        why = "had uncommitted changes" if record.code.dirty else "names no commit"
+        return f"The run {why}, so this covers it alone: `{gate} --run {record.run_id}` passes, and a new run does not."
+    return f"Run the check again, and `{gate}` passes on this code."
+
+
+def _decision(view: View, ref: VerdictRef, report: Report, visitor: Visitor) -> None:
+    record = _record(view.site, ref)
     reviews = [r for r in view.history.verdict_reviews(view.series) if r.verdict_id == record.verdict_id]
     labels = [label for label in BUTTONS if label in allowed_labels(report)]
-    hint = None
+    of_code, hint = _reviews_of_code(view, ref), None
     if reviews and reviews[0].label in ACCEPTING and report.outcome != "pass":
-        hint = "Run the check again, and `analyzer gate` passes on this code."
+        hint = _what_acceptance_does(record, reviews[0], of_code)
     elif not visitor.may_review:
-        hint = "You may view, but not review."
+        hint = writes.VIEW_ONLY
     elif report.findings and not reviews and (refusal := why_not(report, "false_alarm")):
         hint = refusal.replace(f"Verdict {report.verdict_id}", "It")
     invitation = "Your decision on this change" if report.findings else "Was this pass wrong?"
@@ -110,16 +132,23 @@ def _decision(view: View, record: VerdictRecord, report: Report, visitor: Visito
     if not visitor.may_review:
         return
 
-    key = f"reason-{record.verdict_id}-{len(reviews)}"
+    key = f"reason-{record.verdict_id}-{writes.visit().writes}"
 
     def decide(label: VerdictLabel) -> None:
         author, reason = visitor.author(), st.session_state[key]
+        for new in view.warehouse.reviews_of(record.series, record.code, record.run_id):
+            if new not in of_code:
+                raise RegateError(
+                    f"Your review was not stored: {new.author} has just marked this code as {LABELS[new.label]} "
+                    f"({new.reason}). To overrule that, decide again."
+                )
         if label == "false_alarm":
             approve(view.warehouse, record, author, reason)
         else:
             review_verdict(view.warehouse, record, label, author, reason)
 
-    fold = st.expander("Review again", type="compact") if reviews else st.container()
+    reviewed = writes.as_first_seen(f"reviewed-{record.verdict_id}", bool(reviews))
+    fold = st.expander("Review again", type="compact") if reviewed else st.container()
     with fold, st.form(f"form-{key}", border=False, enter_to_submit=False):
         st.text_input("Reason", key=key, placeholder="Why? It is kept with your name.", label_visibility="collapsed")
         with st.container(horizontal=True, gap="xsmall"):
@@ -129,5 +158,5 @@ def _decision(view: View, record: VerdictRecord, report: Report, visitor: Visito
                     text,
                     help=explanation,
                     type="primary" if label == "false_alarm" and report.outcome == "review" else "secondary",
-                    on_click=controls.attempt(partial(decide, label), "Your review is stored."),
+                    on_click=writes.attempt(partial(decide, label), "Your review is stored."),
                 )

@@ -9,7 +9,7 @@ from regate.analyzer.rules.approvals import LABELS
 from regate.dashboard import lookups
 from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import View, remembered
-from regate.dashboard.ui import controls
+from regate.dashboard.ui import controls, hints
 from regate.dashboard.ui.controls import Paging, Place
 from regate.dashboard.ui.markup import render, show
 from regate.datasets.support.wording import counted
@@ -38,7 +38,7 @@ COLUMNS = (
     "review",
     "author",
 )
-NONE_YET = "No verdict yet. `analyzer gate` gives one."
+NONE_YET = f"No verdict yet. `{hints.launcher()}analyzer gate` gives one."
 
 
 def page(place: Place, _: Visitor) -> None:
@@ -47,7 +47,7 @@ def page(place: Place, _: Visitor) -> None:
     show("title", question="Why was my change stopped?", answer=answer if waiting else "Nothing awaits review", more="")
     with controls.row():
         controls.chips(place, "show", FILTERS)
-        controls.search(place, "Branch, commit, run or reason")
+        controls.search(place, "#PR, branch, commit, run or reason")
         controls.download("verdicts", COLUMNS, lambda: _rows(place))
     st.html(_listing(place))
 
@@ -76,7 +76,7 @@ def _listing(place: Place) -> str:
 
 
 def _matching(place: Place, offset: int, limit: int | None) -> Page[VerdictSummary]:
-    view, chosen, search = place.view, place.one_of("show", FILTERS), place.get("q")
+    view, chosen, search = place.view, place.one_of("show", FILTERS), place.sought()
     if chosen != "waiting":
         outcomes = None if chosen == "all" else [cast(Outcome, chosen)]
         return view.history.verdicts(view.series, offset, limit, search, outcomes)

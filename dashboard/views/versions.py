@@ -9,9 +9,9 @@ from regate.analyzer.rules.policy import Policy
 from regate.dashboard import lookups
 from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import View, remembered
-from regate.dashboard.ui import controls
+from regate.dashboard.ui import controls, writes
 from regate.dashboard.ui.controls import Columns, Place
-from regate.dashboard.ui.markup import heading, show
+from regate.dashboard.ui.markup import heading, message, show
 from regate.warehouse.decisions.records import PolicyRecord
 
 PAGE_SIZE = 10
@@ -32,18 +32,33 @@ COLUMNS: Columns[Version] = {
 }
 
 
+def seen(view: View) -> int:
+    """The version that the visitor has been looking at, on which whatever they save is based."""
+    return writes.as_first_seen("policy", lookups.policy(view)[1])
+
+
+def news(view: View) -> None:
+    """What others have saved since. Nothing can be saved over it until the visitor has said that they saw it."""
+    for each in reversed(_versions(view)):
+        if each.record.version > seen(view):
+            changes = "; ".join(map(str, each.changes))
+            message(f"{each.record.author} has meanwhile saved version {each.record.version}: {changes}.", "warn")
+    if (version := lookups.policy(view)[1]) != seen(view):
+        st.button(f"Go on from version {version}", on_click=writes.visit().seen.update, args=({"policy": version},))
+
+
 def section(place: Place, visitor: Visitor) -> None:
-    view, version = place.view, lookups.policy(place.view)[1]
-    if not version:
+    view, version = place.view, seen(place.view)
+    if not lookups.policy(view)[1]:
         return
 
     def go_back() -> None:
-        roll_back(view.warehouse, view.series.suite, st.session_state[f"back-{version}"], visitor.author())
-        st.query_params.from_dict(view.address)
+        wanted = st.session_state.get(f"back-{version}", version - 1)
+        roll_back(view.warehouse, view.series.suite, wanted, visitor.author(), based_on=version)
 
     with controls.row(align="center"):
-        heading("Versions", "Rolling back saves a new version, so nothing is lost.")
-        if visitor.may_review:
+        heading("Versions", "Rolling back saves a new version with the earlier thresholds. Quarantines and pins stay.")
+        if visitor.may_review and version:
             st.selectbox(
                 "Version to roll back to",
                 range(version - 1, -1, -1),
@@ -52,9 +67,11 @@ def section(place: Place, visitor: Visitor) -> None:
                 label_visibility="collapsed",
                 width=160,
             )
-            st.button("Roll back", on_click=controls.attempt(go_back, "Rolled back."))
+            back = writes.attempt(go_back, "Rolled back.", lambda: st.query_params.from_dict(view.address))
+            st.button("Roll back", f"roll-back-{version}", on_click=back)
         found = controls.sifted(place, "versions", _versions(view), COLUMNS)
-    show("versions", view, versions=found, in_force=version, paging=place.paged(len(found), PAGE_SIZE, "versions_page"))
+    paging = place.paged(len(found), PAGE_SIZE, "versions_page")
+    show("versions", view, versions=found, in_force=lookups.policy(view)[1], paging=paging)
 
 
 @remembered

@@ -1,7 +1,7 @@
 import pytest
 
 from regate.warehouse.store import Warehouse
-from tests.dashboard.serving import dashboard, session
+from tests.dashboard.serving import browser, dashboard, session
 
 # What a user's own Streamlit configuration might say. None of it may take effect.
 LAX_SETTINGS = """
@@ -35,6 +35,12 @@ def server(home):
     """One dashboard, started on an empty warehouse, which the tests then fill."""
     with dashboard(home) as url:
         yield url
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with browser() as started:
+        yield started
 
 
 @pytest.fixture

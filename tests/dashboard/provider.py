@@ -1,71 +1,72 @@
-"""An OpenID Connect provider on loopback, which signs in whoever the test names."""
+"""What stands in front of a team's dashboard, on loopback: the oidc-provider-mock package, and nginx."""
 
-import json
-import threading
+import shutil
+import socket
+import subprocess
 import time
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from joserfc import jwt
-from joserfc.jwk import RSAKey
+from oidc_provider_mock import User, run_server_in_thread
 
-CLIENT = "regate"
+NGINX = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
+PEOPLE = {
+    "lead": {"email": "lead@example.com", "email_verified": True},
+    "nameless": {},
+}
+NGINX_SETTINGS = """
+daemon off; master_process off; pid nginx.pid; events {}
+http {
+  access_log off;
+  client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
+  server {
+    listen 127.0.0.1:%d;
+    location /regate/ {
+      auth_basic regate;
+      auth_basic_user_file people;
+      proxy_pass http://127.0.0.1:%d;
+      proxy_http_version 1.1;
+      proxy_set_header Host $http_host;
+      proxy_set_header Upgrade $http_upgrade;
+      proxy_set_header Connection upgrade;
+      proxy_set_header X-Forwarded-Email $remote_user;
+    }
+  }
+}
+"""
 
 
-class Provider(ThreadingHTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        self.key = RSAKey.generate_key(parameters={"kid": "only"})
-        self.person, self.nonce = {}, None
-
-    def secrets(self, dashboard_url):
-        settings = {
-            "redirect_uri": f"{dashboard_url}/oauth2callback",
-            "cookie_secret": "for tests only " * 3,
-            "client_id": CLIENT,
-            "client_secret": "testing",
-            "server_metadata_url": f"{self.url}/metadata",
-        }
-        return "[auth]\n" + "".join(f'{name} = "{value}"\n' for name, value in settings.items())
+def write_secrets(folder, dashboard_port, provider_port):
+    settings = {
+        "redirect_uri": f"http://127.0.0.1:{dashboard_port}/oauth2callback",
+        "cookie_secret": "for tests only " * 3,
+        "client_id": "regate",
+        "client_secret": "testing",
+        "server_metadata_url": f"http://127.0.0.1:{provider_port}/.well-known/openid-configuration",
+    }
+    (folder / ".streamlit").mkdir()
+    lines = "".join(f'{name} = "{value}"\n' for name, value in settings.items())
+    (folder / ".streamlit" / "secrets.toml").write_text(f"[auth]\n{lines}")
 
 
-class _Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        provider, address = self.server, urlsplit(self.path)
-        if address.path == "/authorize":
-            query = dict(parse_qsl(address.query))
-            provider.nonce = query["nonce"]
-            self.send_response(302)
-            self.send_header("Location", f"{query['redirect_uri']}?{urlencode({'code': 1, 'state': query['state']})}")
-            self.end_headers()
-        elif address.path == "/keys":
-            self._answer({"keys": [provider.key.as_dict(private=False)]})
-        else:
-            paths = {"issuer": "", "authorization_endpoint": "/authorize", "token_endpoint": "/token"}
-            self._answer({name: provider.url + path for name, path in (paths | {"jwks_uri": "/keys"}).items()})
-
-    def do_POST(self):
-        self.rfile.read(int(self.headers["Content-Length"]))
-        provider, now = self.server, int(time.time())
-        claims = {"iss": provider.url, "sub": "1", "aud": CLIENT, "iat": now, "exp": now + 600, "nonce": provider.nonce}
-        token = jwt.encode({"alg": "RS256", "kid": "only"}, claims | provider.person, provider.key)
-        self._answer({"access_token": "unused", "token_type": "Bearer", "id_token": token})
-
-    def _answer(self, content):
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.end_headers()
-        self.wfile.write(json.dumps(content).encode())
-
-    def log_message(self, *_):
-        pass
+def provider(port):
+    return run_server_in_thread(port, user_claims=[User(sub=name, claims=claims) for name, claims in PEOPLE.items()])
 
 
 @contextmanager
-def provider():
-    with Provider() as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield server
-        server.shutdown()
+def nginx(folder, port, dashboard_port):
+    """It signs in lead@example.com, whose password is `testing`."""
+    (folder / "people").write_text("lead@example.com:{PLAIN}testing\n")
+    (folder / "nginx.conf").write_text(NGINX_SETTINGS % (port, dashboard_port))
+    with subprocess.Popen([NGINX, "-p", folder, "-c", folder / "nginx.conf", "-e", folder / "nginx.log"]) as server:
+        try:
+            while not _listens(port):
+                assert server.poll() is None, (folder / "nginx.log").read_text()
+                time.sleep(0.05)
+            yield
+        finally:
+            server.terminate()
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -90,8 +90,7 @@ class Session:
         """`typed` gives text fields their values, by label."""
         [button] = [button for button in self.elements("button") if button.label == label]
         texts = [{"id": f.id, "string_value": (typed or {}).get(f.label, "")} for f in self.elements("text_input")]
-        dates = [{"id": date.id, "string_array_value": {"data": date.default}} for date in self.elements("date_input")]
-        return self.open(self._link, [{"id": button.id, "trigger_value": True}, *texts, *dates])
+        return self.open(self._link, [{"id": button.id, "trigger_value": True}, *texts])
 
     def download(self, name):
         """The rows of the CSV file of that name."""

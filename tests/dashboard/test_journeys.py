@@ -17,11 +17,10 @@ expect.set_options(timeout=120_000)
 
 
 @pytest.fixture(scope="module")
-def tab():
-    with serving.browser() as browser:
-        page = browser.new_page(viewport={"width": 1280, "height": 1000})
-        page.set_default_timeout(120_000)
-        yield page
+def tab(chromium):
+    page = chromium.new_page(viewport={"width": 1280, "height": 1000})
+    page.set_default_timeout(120_000)
+    return page
 
 
 def drawn(tab):
@@ -75,6 +74,7 @@ def test_a_saved_threshold_is_what_the_gate_uses(tab, server, warehouse):
     report = gate(warehouse, run_id)
     assert (report.outcome, report.policy_version, report.findings[0].rule) == ("fail", 1, "floor")
 
+    tab.wait_for_timeout(500)  # sooner, it is the second half of a double click
     tab.get_by_role("button", name="Roll back").click()
     expect(tab.get_by_role("heading", level=1)).to_have_text("Version 2 is in force")
     assert gate(warehouse, run_id).outcome == "pass"
@@ -86,6 +86,7 @@ def test_the_queue_takes_one_key_a_score(tab, server, warehouse):
     for done, key in enumerate("ys2"):
         expect(tab.locator('a.item[href*="trial="]').nth(done)).to_have_attribute("aria-current", "true")
         drawn(tab)
+        tab.wait_for_timeout(200)  # sooner, a key is taken for a slip
         tab.keyboard.press(key)
     expect(tab.get_by_text("2 of 12 reviewed")).to_be_visible()
     reviews = warehouse.score_reviews(Series(suite="keys"))

@@ -3,7 +3,6 @@
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import httpx
@@ -17,7 +16,6 @@ from regate.dashboard.server.access import Access
 from regate.dashboard.server.launcher import main
 from regate.warehouse.store import Warehouse
 from tests.dashboard import histories
-from tests.dashboard.provider import provider
 from tests.dashboard.serving import dashboard, free_port, session
 
 PEOPLE = ["--viewer", "*@example.com", "--reviewer", "lead@example.com"]
@@ -127,6 +125,7 @@ def test_a_proxy_names_the_reviewer(tmp_path):
             assert "price" in page.open(link).text
             for other in (link, "thresholds?churn=0.1", "scenario?scenario=price", "judges?tab=queue"):
                 assert set(page.open(other).buttons) <= {"Skip"}
+                assert "You may view, but not change" in page.text
         with pytest.raises(InvalidStatus), as_person("lead@example.com", "reader@example.com"):
             pass
         with as_person("lead@example.com") as page:
@@ -134,34 +133,4 @@ def test_a_proxy_names_the_reviewer(tmp_path):
         if sys.platform == "linux":
             with httpx.Client(transport=httpx.HTTPTransport(local_address="127.0.0.2")) as past_the_proxy:
                 assert past_the_proxy.get(url, headers={"X-Forwarded-For": "127.0.0.1"}).status_code == 403
-    assert histories.gate(warehouse, "shop-50").accepted[0].author == "lead@example.com"
-
-
-def test_a_review_carries_the_name_that_the_provider_signed_in(tmp_path):
-    warehouse, port = Warehouse(tmp_path / ".regate"), free_port()
-    link = histories.grey(warehouse, "shop").link("")
-    (tmp_path / ".streamlit").mkdir()
-
-    @contextmanager
-    def signed_in(**person):
-        oidc.person = person
-        with session(url, {"X-Forwarded-Email": "lead@example.com"}) as page:
-            assert "Sign in to see the runs" in page.open(link).text
-            [start] = [m.auth_redirect.url for m in page.press("Sign in").messages if m.HasField("auth_redirect")]
-        with httpx.Client(base_url=url, follow_redirects=True, trust_env=False) as client:
-            client.get(start)
-            client.get("/_stcore/health")
-        cookies = "; ".join(f"{name}={value}" for name, value in client.cookies.items())
-        with session(url, {"Cookie": cookies}, url, ["streamlit", client.cookies["_streamlit_xsrf"]]) as page:
-            yield page.open(link)
-
-    with provider() as oidc:
-        (tmp_path / ".streamlit" / "secrets.toml").write_text(oidc.secrets(f"http://127.0.0.1:{port}"))
-        with dashboard(tmp_path, "--login", "--port", port, *PEOPLE, NO_PROXY="127.0.0.1") as url:
-            with signed_in(email="lead@example.com", email_verified=False) as page:
-                assert "You may not view" in page.text
-            with signed_in(email="reader@example.com") as page:
-                assert ("price" in page.text, page.buttons) == (True, ["Sign out"])
-            with signed_in(email="lead@example.com", email_verified=True) as page:
-                page.press("Accept", {"Reason": "Noise."})
     assert histories.gate(warehouse, "shop-50").accepted[0].author == "lead@example.com"

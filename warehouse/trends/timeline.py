@@ -1,5 +1,6 @@
 """The packed runs of one series and role, as they were at one moment."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property, lru_cache, reduce
 from typing import Any, NamedTuple
@@ -65,10 +66,13 @@ class Timeline:
             self._columns.update(zip(table.column_names, table.columns, strict=True))
         return pa.Table.from_arrays([self._columns[name] for name in names], list(names))
 
-    def matching(self, names: Sequence[str], search: str, searched: Sequence[str]) -> pa.Table:
+    def matching(self, names: Sequence[str], search: str, searched: Sequence[str], record: str) -> pa.Table:
+        """`record` is the column of JSON that holds a row's pull request."""
         if not search:
             return self.table(names)
         found = [pc.match_substring(texts, search, ignore_case=True) for texts in self.table(searched).columns]
+        if number := re.fullmatch(r"#?([0-9]+)", search):
+            found.append(pc.match_substring_regex(self.table([record])[0], rf'"pull_request": ?{number[1]}\b'))
         return self.table(names).filter(reduce(pc.or_kleene, found))
 
     @cached_property

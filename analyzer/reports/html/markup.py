@@ -75,10 +75,17 @@ def clipped(text: str, longest: int = LONGEST_TEXT) -> str:
     return text if len(text) <= longest else text[:longest] + "…"
 
 
-def headline_parts(headline: str) -> tuple[str, str, str]:
-    """What is set large, the names or figures that a long first sentence ends with, and the other sentences."""
-    first, _, rest = headline.partition(". ")
-    if len(first) > LONGEST_HEADLINE and (colon := first.find(": ", len("Veto: "))) > 0:
+def headline_parts(headline: str, names: Iterable[str] = ()) -> tuple[str, str, str]:
+    """What is set large, the names or figures that a long first sentence ends with, and the other sentences.
+
+    It is never cut inside one of the `names`.
+    """
+    masked = headline
+    for name in sorted((name for name in names if ". " in name or ": " in name), key=len, reverse=True):
+        masked = masked.replace(name, "_" * len(name))
+    end = len(masked.partition(". ")[0])
+    first, rest = headline[:end], headline[end + 2 :]
+    if len(first) > LONGEST_HEADLINE and (colon := masked.find(": ", len("Veto: "), end)) > 0:
         return first[:colon], first[colon + 2 :], rest
     return first.removesuffix("."), "", rest
 
