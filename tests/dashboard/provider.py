@@ -5,9 +5,11 @@ import socket
 import subprocess
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
-from oidc_provider_mock import User, run_server_in_thread
+import httpx
 
+OIDC = shutil.which("oidc-provider-mock", path=Path(__file__).parents[1] / "oidc" / ".venv" / "bin")
 NGINX = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
 PEOPLE = {
     "lead": {"email": "lead@example.com", "email_verified": True},
@@ -48,19 +50,27 @@ def write_secrets(folder, dashboard_port, provider_port):
     (folder / ".streamlit" / "secrets.toml").write_text(f"[auth]\n{lines}")
 
 
-def provider(port):
-    return run_server_in_thread(port, user_claims=[User(sub=name, claims=claims) for name, claims in PEOPLE.items()])
-
-
 @contextmanager
+def provider(port):
+    with _serving([OIDC, "--port", str(port)], port):
+        for name, claims in PEOPLE.items():
+            httpx.put(f"http://127.0.0.1:{port}/users/{name}", json=claims, trust_env=False).raise_for_status()
+        yield
+
+
 def nginx(folder, port, dashboard_port):
     """It signs in lead@example.com, whose password is `testing`."""
     (folder / "people").write_text("lead@example.com:{PLAIN}testing\n")
     (folder / "nginx.conf").write_text(NGINX_SETTINGS % (port, dashboard_port))
-    with subprocess.Popen([NGINX, "-p", folder, "-c", folder / "nginx.conf", "-e", folder / "nginx.log"]) as server:
+    return _serving([NGINX, "-p", folder, "-c", folder / "nginx.conf", "-e", "stderr"], port)
+
+
+@contextmanager
+def _serving(command, port):
+    with subprocess.Popen(command) as server:
         try:
             while not _listens(port):
-                assert server.poll() is None, (folder / "nginx.log").read_text()
+                assert server.poll() is None
                 time.sleep(0.05)
             yield
         finally:

@@ -121,21 +121,23 @@ def test_a_phone_shows_what_was_tapped_and_downloads_what_was_typed(person, serv
     assert [row["scenario"] for row in rows] == ["price"]
 
 
+@pytest.mark.skipif(not provider.OIDC, reason="this needs `uv sync --project tests/oidc`")
 def test_signing_in_and_out_with_a_provider(person, tmp_path):
     warehouse, port, provider_port = Warehouse(tmp_path / ".regate"), free_port(), free_port()
     report = histories.grey(warehouse, "shop")
     provider.write_secrets(tmp_path, port, provider_port)
 
-    def sign_in(name):
+    def sign_in(name, answer="Authorize"):
         press(tab, "Sign in")
-        tab.get_by_role("button", name=name, exact=True).first.click()
+        tab.get_by_placeholder("sub").fill(name)
+        tab.get_by_role("button", name=answer, exact=True).click()
 
     with dashboard(tmp_path, "--login", "--port", port, *PEOPLE, NO_PROXY="127.0.0.1") as url:
         tab = go(person(), report.link(url))
         press(tab, "Sign in")
         expect(tab.get_by_role("alert")).to_contain_text("provider did not answer")
         with provider.provider(provider_port):
-            sign_in("Deny")
+            sign_in("lead", "Deny")
             expect(tab.get_by_role("alert")).to_contain_text("consent was denied")
             sign_in("lead")
             expect(tab.get_by_role("heading", level=1)).to_contain_text(report.headline[:20])
