@@ -56,6 +56,7 @@ class Columns:
 
     names: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     sheet: str | None = None
+    to_judge: bool = False  # a response will do in place of a score
 
     def fit(self, headings: Sequence[str]) -> int:
         """How many of the required fields these headings give."""
@@ -84,7 +85,8 @@ class Columns:
                 raise RegateError(f"{file} has two columns for {name}: {headings[positions[name]]!r} and {heading!r}.")
         found = set(map(field_of, positions))
         others = [h for position, h in enumerate(headings) if h.strip() and position not in positions.values()]
-        if lacking := [name for name in REQUIRED if name not in found]:
+        excused = {"score"} if self.to_judge and "response" in found else set()
+        if lacking := [name for name in REQUIRED if name not in found | excused]:
             from regate.collector.importers.suggestions import likely_columns
 
             flags = likely_columns(headings, sample(), found) or [(name, "NAME") for name in lacking]

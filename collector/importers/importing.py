@@ -29,14 +29,17 @@ from regate.collector.redaction.redactor import Redactor
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.wording import counted, listed
 from regate.warehouse.records import DEFAULT_SUITE, DEFAULT_VARIANT, Outline, RunInfo, Series
+from regate.warehouse.runs.tables import constant
 from regate.warehouse.scales import rescaled_since
 from regate.warehouse.storage.errors import ConflictError
 from regate.warehouse.store import Warehouse
 
 if TYPE_CHECKING:
+    from regate.collector.importers.judged_rows import RowJudge
     from regate.datasets.suite import Suite
 
 MOST_LISTED = 10
+STAND_IN = "(not yet scored)"
 
 
 @dataclass(frozen=True)
@@ -79,14 +82,25 @@ def import_file(
         with open_source(file) as source:
             branch = options.branch and cells.branch(options.branch)
             naming = Naming(series, options.run_id, branch, options.commit, config.main_branch, lambda: source.digest)
-            content = read_file(source, options.columns)
+            judging = _with_judges(suite, options, config)
+            content = read_file(source, replace(options.columns, to_judge=judging is not None))
             if isinstance(content, FileRows):
-                found = _from_rows(content, naming, options, suite, redactor)
+                has_scores = "score" in content
+                found = _from_rows(content if has_scores else _with_stand_in(content), naming, options, suite, redactor)
                 _refuse_other_scale(found.runs, warehouse, options.scales, suite)
+                if judging and folder and "response" in content:
+                    from regate.collector.importers.judged_rows import RowJudge
+
+                    judge = RowJudge(judging, config, folder, redactor, None if has_scores else STAND_IN)
+                    found = replace(found, runs=[_judged(run, judge, warehouse) for run in found.runs])
+                elif options.judge:
+                    raise RegateError(
+                        f"{source.name} has no column response, so there is nothing for --judge to judge."
+                    )
             elif suite and folder:
                 from regate.collector.importers.trace_scoring import score_traces
 
-                suite = suite.with_judge(options.judge or config.judge)
+                suite = judging or suite
                 table, outline, notices = score_traces(content, suite, options.scenario, config, [folder], redactor)
                 info = naming.info(content.source, datetime.now(UTC), None, None, None)
                 found = Imported([ImportedRun(info, table, outline)], notices)
@@ -103,6 +117,36 @@ def import_file(
     except (MemoryError, OverflowError, pa.ArrowCapacityError):
         raise RegateError(f"{file} holds more text than can be imported at once. Split it.") from None
     return Imported(_store(warehouse, runs), [redactor.text(notice) for notice in found.notices])
+
+
+def _with_judges(suite: "Suite | None", options: ImportOptions, config: Config) -> "Suite | None":
+    """The suite with its model judges, if it has any."""
+    if suite:
+        suite = suite.with_evaluators(each for each in config.evaluators if each.asks_a_model)
+        suite = suite.with_judge(options.judge or config.judge)
+        if any(each.model for each in suite.evaluators):
+            return suite
+    if options.judge:
+        raise RegateError("--judge needs a suite with assertions or a model judge. Give its file with --suite.")
+    return None
+
+
+def _with_stand_in(rows: FileRows) -> FileRows:
+    """Rows without scores are read like any others, and keep what their `error` and `status` say of each trial."""
+    table = rows.table.drop_columns([name for name in ("evaluator", "reason", "judge") if name in rows])
+    errors = rows.parsed("error", cells.error)
+    if "status" not in rows:
+        table = table.append_column("status", errors.map(lambda error: "error" if error else "").arrow(pa.string()))
+    scores = errors.map(lambda error: "" if error else "1").arrow(pa.string())
+    table = table.append_column("score", scores).append_column("evaluator", constant(STAND_IN, pa.string(), len(rows)))
+    return replace(rows, table=table)
+
+
+def _judged(run: ImportedRun, judge: "RowJudge", warehouse: Warehouse) -> ImportedRun:
+    earlier = warehouse.stored_run(run.info.run_id)
+    table, outline = judge.judged(run.scores, run.outline, warehouse.read_trials(earlier) if earlier else [])
+    scales = {name: scale for name, scale in (run.info.scales or {}).items() if name != STAND_IN}
+    return ImportedRun(run.info.model_copy(update={"scales": scales}), table, outline)
 
 
 def _from_rows(
