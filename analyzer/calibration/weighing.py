@@ -15,6 +15,7 @@ from regate.analyzer.reviews.reproduction import recorded_case
 from regate.analyzer.rules.decide import outcome_under
 from regate.analyzer.rules.evidence import Evidence
 from regate.analyzer.rules.policy import Policy
+from regate.analyzer.stats.evidence import LastFit
 from regate.warehouse.decisions.records import Outcome
 from regate.warehouse.records import RunInfo, RunRef
 from regate.warehouse.runs.columns import labels
@@ -61,6 +62,7 @@ def past_cases(
     main = [ref for ref in refs.values() if ref.role == "baseline"]
     pinned = [refs[run_id] for run_id in policy.pinned_runs if run_id in refs]
     columns = list(dict.fromkeys([*columns_for(policy), "tags"]))  # so that a tag's floor can be tried at once
+    last_fit, previous = LastFit(), None
     for batch in _batches(candidates):
         reader = _Reader(warehouse, refs, columns)
         releases = list(whole_runs(reader.read(pinned)))
@@ -74,7 +76,18 @@ def past_cases(
         by_id = {run.info.run_id: shards for shards in whole_runs(reader.runs.values()) for run in shards}
         for candidate in batch:
             if case := _case(candidate, reader, usable, by_id, policy):
-                yield candidate, case, releases
+                history = case.history.with_rescored(warehouse, case.pool.outline)
+                if _is_same(history, previous):  # whose table is joined already
+                    history = previous or history
+                previous = history
+                yield candidate, replace(case, history=history, last_fit=last_fit), releases
+
+
+def _is_same(history: Baseline, other: Baseline | None) -> bool:
+    def described(each: Baseline) -> object:
+        return [run.ref for run in (*each.stored, *each.rescored)], each.chosen_by, each.first_on_main, each.problem
+
+    return other is not None and described(history) == described(other)
 
 
 class _Reader:
@@ -139,7 +152,7 @@ def _before(main: list[MainRun], run: StoredRun) -> list[MainRun]:
 def weigh_case(case: Case, releases: list[MainRun]) -> Weighed:
     info = case.pool.info
     against = [
-        replace(case, history=Baseline([release], case.pool.columns, "name")).evidence()
+        replace(case, history=Baseline([release], case.pool.columns, "name"), last_fit=None).evidence()
         for release in releases
         if release[0].info.started_at < info.started_at and case.history.chosen_by != "name"
     ]

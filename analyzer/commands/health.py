@@ -124,7 +124,7 @@ def _print_detections(report: "PowerReport") -> None:
             ["The whole suite loses 5 points", *(f"{each.all_five_points:.0%}" for each in found)],
         ],
     )
-    options.say(f"Each share is of {report.attempts} simulated runs, so it may be off by up to 10 points.", "")
+    options.say(f"Each share is of up to {report.attempts} simulated runs, and may be off by 10 points.", "")
     options.print_table(
         ["Drop in the mean caught 4 times in 5, in points", *(counted(each.trials, "trial") for each in found)],
         [[name, *(f"{each.detectable[name] * 100:.1f}" for each in found)] for name in found[0].detectable],

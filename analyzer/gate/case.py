@@ -22,6 +22,7 @@ from regate.analyzer.rules.metrics import metric_columns
 from regate.analyzer.rules.policy import Policy
 from regate.analyzer.rules.rows import OPTIONAL_COLUMNS, REQUIRED_COLUMNS
 from regate.analyzer.rules.verdict import Finding, Verdict
+from regate.analyzer.stats.evidence import LastFit
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.wording import listed
 from regate.warehouse.decisions.records import VerdictReview
@@ -43,6 +44,7 @@ class Case:
     line: MainLine | None = None
     approvals: Callable[[], list[VerdictReview]] = list  # of this code; a pass never asks for them
     earlier_stop: EarlierStop | None = None
+    last_fit: LastFit | None = field(default=None, repr=False, compare=False)  # shared by cases with one history
     _weighed: dict[int, Evidence] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @cached_property
@@ -100,6 +102,7 @@ class Case:
                 *self.release_findings,
             ),
             suspects=self.earlier_stop.trials if self.earlier_stop else {},
+            last_fit=self.last_fit,
         )
 
     def _repriced(self) -> Iterator[Finding]:

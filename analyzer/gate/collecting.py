@@ -10,6 +10,7 @@ from regate.analyzer.gate.merging import as_a_change, keeps_baseline
 from regate.analyzer.gate.playback import LATENCY, play_back, why_not_played
 from regate.analyzer.gate.preview import Preview, preview_of
 from regate.analyzer.policy.versions import stored_policy
+from regate.analyzer.stats.evidence import LastFit
 from regate.collector.config import Config
 from regate.collector.running.collection import Collection, Options, open_collection
 from regate.collector.uses import as_they_are_now, changed_between
@@ -167,4 +168,4 @@ def _run_rounds(
 
 def _with_main_rescored(warehouse: Warehouse, case: Case, collection: Collection) -> Case:
     collection.rescore(case.history.runs)
-    return replace(case, history=case.history.with_rescored(warehouse, collection.outline))
+    return replace(case, history=case.history.with_rescored(warehouse, collection.outline), last_fit=LastFit())

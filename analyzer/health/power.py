@@ -65,7 +65,7 @@ class PowerReport(Record):
     runs: int
     scenarios: int
     full_trials: int
-    attempts: int  # behind each share
+    attempts: int  # at most, behind each share
     detections: list[Detection]
     vetoes: list[VetoRisk]  # critical scenarios, and others that tripped a guard on main; the likeliest first
     any_veto: float  # the chance that at least one of them vetoes a run of unchanged code

@@ -35,6 +35,7 @@ class Circumstances:
     suspects: Mapping[str, int] = field(default_factory=dict)  # blamed by an earlier verdict -> trials that clear it
     findings: tuple[Finding, ...] = ()  # from outside the tables: an unfinished run, a shallow clone
     untouched: frozenset[str] = frozenset()  # as playback found; each has rows that say what was planned
+    last_fit: statistics.LastFit | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ def weigh_coded(
         to_scores(coded.candidate, quarantined),
         *coded.shape,
         _pass_marks(whole, candidate),
+        context.last_fit,
     )
 
     if context.rounds_done == 1:  # however uneven its trials, nothing has had a second look
@@ -110,7 +112,7 @@ def weigh_coded(
         evaluators=coded.evaluators,
         history_runs=coded.history_runs,
         crashed_runs=named(coded.history_runs, crashed),
-        context=context,
+        context=replace(context, last_fit=None),
         findings=findings,
         coverage=coverage,
         covered=not gaps,

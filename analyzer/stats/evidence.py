@@ -6,7 +6,7 @@ one evaluator's gain cannot hide another's loss.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
@@ -69,13 +69,38 @@ class StatisticalEvidence:
         return any(self.overall)
 
 
+@dataclass
+class LastFit:
+    """Rounds of one collection, and changes gated between two merges, have the same history. It is fitted once."""
+
+    _key: tuple[bytes, ...] = ()
+    _baselines: list[BaselineModel | None] = field(default_factory=list)
+
+    def of(
+        self, history: Scores, scenarios: int, evaluators: int, pass_marks: Floats | float
+    ) -> list[BaselineModel | None]:
+        key = tuple(np.asarray(part).tobytes() for part in (*history, scenarios, evaluators, pass_marks))
+        if key != self._key:
+            self._key, self._baselines = key, _fitted(history, scenarios, evaluators, pass_marks)
+        return self._baselines
+
+
 def weigh(
-    history: Scores, candidate: Scores, scenarios: int, evaluators: int, pass_marks: Floats | float = CHECKS_PASS_MARK
+    history: Scores,
+    candidate: Scores,
+    scenarios: int,
+    evaluators: int,
+    pass_marks: Floats | float = CHECKS_PASS_MARK,
+    last_fit: LastFit | None = None,
 ) -> StatisticalEvidence:
     """The `pass_marks`, one for each evaluator, only count passes for the report."""
-    simulations = SIMULATIONS if scenarios * evaluators <= LARGE else FEWER_SIMULATIONS
-    baselines = fit_baselines(history, scenarios, evaluators, simulations, pass_marks)
+    baselines = (last_fit.of if last_fit else _fitted)(history, scenarios, evaluators, pass_marks)
     return weigh_against(baselines, candidate, scenarios, pass_marks)
+
+
+def _fitted(history: Scores, scenarios: int, evaluators: int, pass_marks: Floats | float) -> list[BaselineModel | None]:
+    simulations = SIMULATIONS if scenarios * evaluators <= LARGE else FEWER_SIMULATIONS
+    return fit_baselines(history, scenarios, evaluators, simulations, pass_marks)
 
 
 @one_thread()

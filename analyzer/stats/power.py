@@ -3,7 +3,9 @@
 It is a bootstrap. A regression is planted in one evaluator at a time, which is the hardest case.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +13,14 @@ import numpy as np
 from regate.analyzer.stats.baseline import BaselineModel
 from regate.analyzer.stats.decision import Thresholds, weigh_up, would_notice
 from regate.analyzer.stats.evidence import StatisticalEvidence, fit_baselines, prior_shares, weigh_against
+from regate.analyzer.stats.intervals import wilson
 from regate.analyzer.stats.scores import Scores
 from regate.warehouse.runs.columns import Bools, Floats
 
 FEW_SIMULATIONS = 20  # each attempt is held against the full simulations of one unchanged run instead
 STEADY = 0.9  # the mean from which a scenario is one that a regression is planted in
 BROAD_DROP = 0.05
+MOST_ERROR = 0.1  # of a share, 19 times in 20
 
 
 class Power(NamedTuple):
@@ -78,13 +82,24 @@ def estimate_power(
         drawn = [stock.rows(stock.draw(rng, trials), e) for e, stock in stocks.items()]
         unchanged = weigh_against(baselines, Scores._make(map(np.concatenate, zip(*drawn, strict=True))), scenarios)
         broken, halved, broad = (
-            float(np.mean([stopped(unchanged, trials, lost, everywhere) for _ in range(attempts)]))
+            _share(partial(stopped, unchanged, trials, lost, everywhere), attempts)
             for lost, everywhere in ((1, False), (0.5, False), (BROAD_DROP, True))
         )
         detectable = tuple(overall.detectable if overall else None for overall in unchanged.overall)
         unguarded = (unchanged.changes.main >= 0.5).any(axis=1) & ~would_notice(unchanged, thresholds)
         powers.append(Power(trials, broken, halved, broad, detectable, unguarded))
     return powers
+
+
+def _share(happens: Callable[[], bool], most: int) -> float:
+    """A share near 0 or 1 is known well after few attempts."""
+    count = 0
+    for attempts in range(1, most + 1):
+        count += happens()
+        low, high = wilson(np.array(count / attempts), np.array(float(attempts)))
+        if max(high - count / attempts, count / attempts - low) <= MOST_ERROR:
+            break
+    return count / attempts
 
 
 def _pick(rng: np.random.Generator, weights: Floats | Bools) -> int:
