@@ -12,7 +12,7 @@ from regate.analyzer.stats.decision import Thresholds, weigh_up
 from regate.analyzer.stats.evidence import StatisticalEvidence
 from regate.analyzer.stats.kinds import ONE
 from regate.analyzer.stats.scores import ratio
-from regate.analyzer.stats.tuning import EVEN_ODDS, LAST_ROUNDS, OPENING, ROUND_PRICE, SCALE, TRIAL_PRICE
+from regate.analyzer.stats.tuning import EVEN_ODDS, LAST_ROUNDS, OPENING, ROUND_PRICE, SCALE, SPARED, TRIAL_PRICE
 from regate.warehouse.runs.columns import Bools, Floats, Ints
 
 RETRIES = 2  # of a trial that is needed and gave no score
@@ -37,7 +37,7 @@ def plan(
 ) -> Ints:
     """Further trials per scenario, after the `spent` ones. Scenarios `in_full` get at least the full number.
 
-    The `idle` get none, which leaves their share of the suite's trials to the rest.
+    The `idle` get none, which leaves more for each of the rest.
     """
     standing = weigh_up(evidence, thresholds)
     if limits.rounds_left <= 0 or standing.clear:
@@ -53,7 +53,9 @@ def plan(
         return owed
 
     doubt = np.exp(standing.factors - np.logaddexp(0, standing.total - np.log(EVEN_ODDS)))
-    price = TRIAL_PRICE / len(spent) ** SCALE * LAST_ROUNDS.get(limits.rounds_left, 1 if scored.any() else OPENING)
+    active = len(spent) if idle is None else max(int((~idle).sum()), 1)
+    size = active * (len(spent) / active) ** SPARED
+    price = TRIAL_PRICE / size**SCALE * LAST_ROUNDS.get(limits.rounds_left, 1 if scored.any() else OPENING)
     budget = int(limits.mean_trials * len(spent)) - int(spent.sum())
     share = 2 / 3 if limits.rounds_left > 1 else 1  # some are kept for the suspects that this round turns up
     trials, settled = _allocate(evidence, doubt, owed, room, int(budget * share), price)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 SERVICES = ("shop", "desk")
+CALLS_A_MODEL = SERVICES[0]  # over HTTP, so that its trials are recorded and played back
 STEADY = [f"steady{number}" for number in range(5)]
 FLAKY = ["flaky0", "flaky1"]
 CRITICAL = "pay"

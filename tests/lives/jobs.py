@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 
 from tests.lives import commands
-from tests.lives.checkout import ENVIRONMENT
+from tests.lives.checkout import CALLS_A_MODEL, ENVIRONMENT
 
 GATE = ["analyzer", "gate", "--json"]
 
@@ -13,6 +13,7 @@ GATE = ["analyzer", "gate", "--json"]
 class Weather:
     outage: float = 0  # the share of calls that the model's provider refuses
     key: bool = True
+    key_is_valid: bool = True
     backend_down: tuple = ()  # the scenarios that crash because the agent's own backend is down
     unlucky: bool = False  # an agent that sometimes slips does so
 
@@ -24,10 +25,10 @@ FAIR = Weather()
 
 
 class Job:
-    def __init__(self, checkout, service, way, seed, weather=FAIR, options=(), trials=None):
+    def __init__(self, checkout, service, way, seed, model_url, weather=FAIR, options=(), trials=None):
         self.checkout, self.service, self.way, self.weather = checkout, service, way, weather
         self.code, self.report, self.crashed = None, {}, False
-        self._outside, self._seed = checkout.root.parent, seed
+        self._outside, self._seed, self._model_url = checkout.root.parent, seed, model_url
         self.steps = self._steps([*options, *(["--trials", str(trials)] if trials else [])], trials or 3)
 
     def _steps(self, options, trials):
@@ -44,13 +45,16 @@ class Job:
 
     def step(self):
         """Runs the next command. As in a shell script, the first that fails ends the job."""
-        (self._outside / "weather.json").write_text(json.dumps(asdict(self.weather) | {"seed": self._seed}))
+        for folder in (self._outside, self._outside.parent):  # the second is the model server's
+            (folder / "weather.json").write_text(json.dumps(asdict(self.weather) | {"seed": self._seed}))
         done = self.command(*self.steps.pop(0))
         self.code, self.crashed = done.code, done.code not in range(5) or "unexpected error" in done.errors
         if done.code:
             self.steps = []
         if done.output.startswith("{"):
             self.report = json.loads(done.output)
+            if untouched := self.report["untouched"]:
+                self.checkout.diary.append(f"      Untouched: {', '.join(untouched)}")
             self.checkout.diary.extend(f"      {reason}" for reason in self.report["reasons"][: 3 if done.code else 1])
 
     def command(self, *words):
@@ -59,6 +63,7 @@ class Job:
             "HOME": str(home),
             "REGATE_WAREHOUSE": str(home / "warehouse"),
             "SIMULATED_MODEL": self.checkout.model_of(self.service),
+            **({"SIMULATED_MODEL_URL": self._model_url} if self.service == CALLS_A_MODEL else {}),
             **({"SIMULATED_MODEL_KEY": "simulated-key"} if self.weather.key else {}),
         }
         done = commands.run(words, self.checkout.root / self.service, environment)

@@ -1,6 +1,6 @@
 """What happens to a team. Each story leaves main's agents sound."""
 
-from tests.lives.checkout import CRITICAL, FLAKY, JUDGE_FILES, SERVICES, STEADY
+from tests.lives.checkout import CALLS_A_MODEL, CRITICAL, FLAKY, JUDGE_FILES, SERVICES, STEADY
 from tests.lives.jobs import FAIR, Weather
 
 # The agent never reads model.txt: the job makes a variable of it.
@@ -133,6 +133,20 @@ def parallel_jobs(team, service):
         team.gate(bad, service, way="gate alone")
 
 
+def quiet_changes(team, _):
+    """Changes that the model never sees. One comes with a key that no longer works, and one hides a break."""
+    service, change = CALLS_A_MODEL, team.open()
+    change.refactor_agent(service)
+    team.gate(change, service, team.random.choice([Weather(key_is_valid=False), Weather(outage=1)]), way="collect")
+    if team.see_through(change, service, team.gate(change, service, way="collect")):
+        team.gate(change, service, way="gate alone")
+        team.merge(change, service, way="collect")
+    change = team.open()
+    change.instruct(service, "agent.py", _fault(team))
+    team.gate(change, service, way="collect")
+    team.gate(change, service, way="gate alone")
+
+
 STORIES = {
     harmless_change: 8,
     edit_of_the_measure: 2,
@@ -145,6 +159,7 @@ STORIES = {
     break_pushed_reverted_and_reapplied: 1,
     trade_off: 1,
     parallel_jobs: 1,
+    quiet_changes: 2,
 }
 
 

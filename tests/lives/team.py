@@ -8,11 +8,13 @@ from tests.lives.jobs import FAIR, Job
 
 WRONG_PASS, STUCK, CRASH = BREACHES = ("wrong passes", "stuck changes", "commands that crashed")
 PULL_REQUESTS, HARMLESS, FALSE_STOP, BROKEN_JOBS = "pull requests", "harmless", "false stops", "jobs on broken changes"
+PLAYED_BACK, BASELINE_KEPT = "jobs with untouched scenarios", "merges without a baseline run"
 MOST_ATTEMPTS = 5
 
 
 class Team:
-    def __init__(self, seed, folder):
+    def __init__(self, seed, folder, model_url):
+        self.model_url = model_url
         self.random, self.folder, self.diary, self.tally = random.Random(seed), folder, [], Counter()
         self.importing = {SERVICES[1]} if self.random.random() < 0.5 else set()
         self.main = Checkout(folder, "main", self.diary)
@@ -26,7 +28,7 @@ class Team:
         self.main.git("worktree", "add", "-b", change.branch, str(change.root))
         return change
 
-    def merge(self, change, service):
+    def merge(self, change, service, way=None):
         style = self.random.choice(["merge", "squash", "rebase"])
         if style == "rebase":
             change.rebase()
@@ -36,11 +38,11 @@ class Team:
             self.main.commit(f"squash {change.branch} (#{self.tally[PULL_REQUESTS]})")
         else:
             self.main.note(f"take in {change.branch} by a {style}")
-        self.gate(self.main, service)
+        self.gate(self.main, service, way=way)
 
     def job(self, checkout, service, weather=FAIR, way=None, **details):
         way = way or ("import" if service in self.importing else self.random.choice(["collect", "collect", "run"]))
-        return Job(checkout, service, way, self.random.getrandbits(32), weather, **details)
+        return Job(checkout, service, way, self.random.getrandbits(32), self.model_url, weather, **details)
 
     def gate(self, *what, **details):
         job = self.job(*what, **details)
@@ -58,9 +60,11 @@ class Team:
         change = job.checkout
         broken = change.broken(job.service) - self.main.broken(job.service) - change.approved
         self.tally[BROKEN_JOBS] += bool(broken)
+        self.tally[PLAYED_BACK] += bool(job.report.get("untouched"))
+        self.tally[BASELINE_KEPT] += bool((job.report.get("playback") or {}).get("baseline_kept"))
         if job.code == 0 and broken:
             self.record(WRONG_PASS, f"{change.branch} breaks {', '.join(sorted(broken))}")
-        elif job.code == 0 and (not job.weather.key or job.weather.outage == 1):
+        elif job.code == 0 and (not (job.weather.key and job.weather.key_is_valid) or job.weather.outage == 1):
             self.record(WRONG_PASS, "the agent gave no answer at all")
         elif job.crashed:
             self.record(CRASH, f"exit {job.code}")

@@ -1,8 +1,8 @@
 import pytest
 
 from tests.lives.life import play, players
-from tests.lives.stories import STORIES
-from tests.lives.team import BROKEN_JOBS, FALSE_STOP, HARMLESS
+from tests.lives.stories import STORIES, quiet_changes
+from tests.lives.team import BASELINE_KEPT, BROKEN_JOBS, FALSE_STOP, HARMLESS, PLAYED_BACK
 
 LIVES = 3
 
@@ -16,8 +16,12 @@ def player():
 @pytest.mark.parametrize("seed", range(LIVES))
 def test_no_broken_change_passes_and_no_harmless_one_is_stuck(player, seed):
     """Between them, the lives have every story."""
-    life = player.submit(play, seed, stories=list(STORIES)[seed::LIVES]).result()
+    stories = list(STORIES)[seed::LIVES]
+    life = player.submit(play, seed, stories=stories).result()
 
     assert not life.breaches, life.diary
     assert life.tally[BROKEN_JOBS], life.diary
     assert life.tally[FALSE_STOP] < life.tally[HARMLESS], life.diary
+    if quiet_changes in stories:
+        assert life.tally[PLAYED_BACK], life.diary
+        assert life.tally[BASELINE_KEPT], life.diary

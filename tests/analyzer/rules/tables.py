@@ -27,6 +27,12 @@ def table(*parts):
     return pa.table({name: [row.get(name) for row in every] for name in {key: 0 for row in every for key in row}})
 
 
+def planned(scores, suite, **columns):
+    """As in a pool, each scenario of the suite that has no trial has one row that says it was planned."""
+    idle = rows({name: [None] for name in suite if name not in scores}, **columns | {"status": "unscored"})
+    return table(rows(scores, **columns), [row | {"trial": -1} for row in idle])
+
+
 def main_rows(scores, runs=8, first=0, **columns):
     return [row for run in range(first, first + runs) for row in rows(scores, run, **columns)]
 

@@ -6,18 +6,16 @@ import pytest
 from regate.analyzer import Policy
 from regate.analyzer.rules.decide import decide
 from regate.analyzer.rules.evidence import Circumstances, weigh
-from tests.analyzer.rules.tables import main_rows, rows, steady, table
+from tests.analyzer.rules.tables import main_rows, planned, rows, steady, table
+from tests.benchmarks.playback import simulated_change
 
 SUITE = steady(20)
 MAIN = main_rows(SUITE, runs=4)
 
 
 def verdict(live, untouched, main=MAIN, policy=Policy(), rounds_done=1, suspects=None, suite=SUITE, **columns):  # noqa: B008
-    """As in a pool, a scenario without trials has one row that says it was planned."""
-    idle = rows({name: [None] for name in suite if name not in live}, **columns | {"status": "unscored"})
-    candidate = table(rows(live, **columns), [row | {"trial": -1} for row in idle])
     context = Circumstances(untouched=frozenset(untouched), rounds_done=rounds_done, suspects=suspects or {})
-    return decide(weigh(table(main), candidate, policy, context), policy)
+    return decide(weigh(table(main), planned(live, suite, **columns), policy, context), policy)
 
 
 def but(*names):
@@ -77,27 +75,8 @@ def test_touching_only_what_fails_on_main_too_is_no_crash():
     assert verdict({"s05": [0] * 6}, but("s05"), main).outcome == "pass"
 
 
-def simulated_change(seed, harm, size=100, touched=10):
-    """Whether a change to a tenth of a suite is stopped, and its trials. `harm` is taken off one scenario's rate."""
-    random = np.random.default_rng(seed)
-    rates = dict(
-        zip(steady(size), np.where(random.random(size) < 0.7, 0.99, random.uniform(0.6, 0.95, size)), strict=True)
-    )
-    rates["s00"] = 0.99
-    main = [row for run in range(8) for row in rows({n: random.random(3) < p for n, p in rates.items()}, run)]
-    rates["s00"] -= harm
-    live, untouched = {}, list(rates)[touched:]
-    for rounds_done in range(Policy().rounds + 1):
-        found = verdict(live, untouched, main, rounds_done=rounds_done, suite=rates)
-        if not found.next_trials:
-            break
-        for name, trials in found.next_trials.items():
-            live[name] = [*live.get(name, []), *(random.random(trials) < rates[name])]
-    return found.outcome != "pass", sum(map(len, live.values()))
-
-
 def test_error_rates_where_a_tenth_is_touched():
-    harmless, harmful = (np.array([simulated_change(seed, harm) for seed in range(12)]) for harm in (0, 0.49))
+    harmless, harmful = (np.array([simulated_change(seed, 10, harm) for seed in range(12)]) for harm in (False, True))
     assert harmless[:, 0].sum() <= 2
-    assert harmless[:, 1].mean() < 100
-    assert harmful[:, 0].sum() >= 10
+    assert harmless[:, 1].mean() < 85
+    assert harmful[:, 0].sum() >= 9

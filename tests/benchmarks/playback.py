@@ -1,0 +1,193 @@
+"""What playback saves beside `--live`, counted at a loopback server, and what it does to the error rates.
+
+python -m tests.benchmarks.playback [--frameworks NAME ...] [--scenarios 100] [--changes 200]
+
+The agents are real frameworks' (the environment of tests/frameworks), and their model and judge are simulated.
+"""
+
+import argparse
+import json
+import os
+import random
+import shutil
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from regate.analyzer import Policy
+from regate.analyzer.rules.decide import decide
+from regate.analyzer.rules.evidence import Circumstances, weigh
+from tests.analyzer.rules.tables import planned, rows, table
+from tests.benchmarks.processes import program, show
+from tests.frameworks.conftest import PYTHON
+from tests.standin.models.server import ModelServer
+from tests.standin.models.simulated import Answer, obedient
+
+STREAM = {"nothing": 60, "a tenth": 25, "everything": 15}  # of 100 pull requests; an assumption, not a measurement
+SLOW_CALL = 2.0  # seconds
+AGENTS = {
+    "langgraph": "from langchain.agents import create_agent\nfrom langchain_openai import ChatOpenAI\n"
+    "agent = create_agent(ChatOpenAI(model='gpt-4.1'), [fee], system_prompt=SYSTEM)",
+    "openai_agents": "from agents import Agent, function_tool\n"
+    "agent = Agent('shop', instructions=SYSTEM, model='gpt-4.1', tools=[function_tool(fee)])",
+    "pydantic_ai": "from pydantic_ai import Agent\nagent = Agent('openai-chat:gpt-4.1', instructions=SYSTEM, tools=[fee])",
+}
+TOOL = '''SYSTEM = "Be brief."
+CURRENCY = ""
+UNSURE = ""
+
+def fee(zone: int) -> str:
+    """The fee for shipping to a zone."""
+    return f"fee-{zone}" + CURRENCY * (zone % 10 == 0) + UNSURE * (zone == 0)
+
+'''
+JUDGE = """import json, os, urllib.request
+
+def polite(attempt):
+    body = json.dumps({"model": "judge", "messages": [{"role": "user", "content": attempt.response}]}).encode()
+    request = urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body)
+    return int(json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"])
+"""
+IN_POUNDS = {'CURRENCY = ""': 'CURRENCY = " pounds"'}
+EDITS = {
+    "nothing": {"def fee": "# A remark\ndef fee"},
+    "a tenth": IN_POUNDS,
+    "a tenth, one halved": IN_POUNDS | {'UNSURE = ""': 'UNSURE = " or so"'},
+    "everything": {"Be brief.": "Be brief and kind."},
+}
+
+
+def pass_rates(seed, size):
+    """Seven scenarios in ten nearly always pass, the first among them. The rest are flaky."""
+    draws = np.random.default_rng(seed)
+    return [0.99, *np.where(draws.random(size) < 0.7, 0.99, draws.uniform(0.6, 0.95, size))[1:].tolist()]
+
+
+def simulated_change(seed, touched, halved, size=100):
+    """Through the gate's rules alone: whether a change to so many scenarios is stopped, and the trials that it takes."""
+    draws, policy = np.random.default_rng([seed, 1]), Policy()
+    rates = {f"s{number:03}": rate for number, rate in enumerate(pass_rates(seed, size))}
+    main = table(*(rows({name: draws.random(3) < rate for name, rate in rates.items()}, run) for run in range(8)))
+    rates["s000"] = 0.5 if halved else rates["s000"]
+    live, untouched = {}, frozenset(list(rates)[touched:])
+    for rounds_done in range(policy.rounds + 1):
+        context = Circumstances(untouched=untouched, rounds_done=rounds_done)
+        verdict = decide(weigh(main, planned(live, rates), policy, context), policy)
+        if not verdict.next_trials:
+            break
+        for name, trials in verdict.next_trials.items():
+            live[name] = [*live.get(name, []), *(draws.random(trials) < rates[name])]
+    return verdict.outcome != "pass", sum(map(len, live.values()))
+
+
+def simulated_model(size):
+    rates, luck = pass_rates(0, size), random.Random(0)
+
+    def answer(request):
+        if request.model == "judge":
+            return "1"
+        if not request.results:
+            return obedient(request)
+        rate = 0.5 if "or so" in request.results[0] else rates[json.loads(request.prompt.partition("fee ")[2])["zone"]]
+        return Answer(f"It is {request.results[0]}." if luck.random() < rate else "I do not know.")
+
+    return answer
+
+
+class Gated(NamedTuple):
+    calls: int
+    seconds: float
+    report: dict
+
+
+class Project:
+    def __init__(self, folder, framework, size, server):
+        self.folder, self.server, self.source = folder, server, TOOL + AGENTS[framework]
+        scenarios = [
+            {"id": f"zone-{zone}", "prompt": f'call fee {{"zone": {zone}}}', "required_concepts": [f"fee-{zone}"]}
+            for zone in range(size)
+        ]
+        suite = {"name": "fees", "evaluators": [{"function": "checks:polite", "judge": True}], "scenarios": scenarios}
+        (folder / "suite.json").write_text(json.dumps(suite))
+        (folder / "checks.py").write_text(JUDGE)
+        (folder / "shop.py").write_text(self.source)
+
+    def run(self, *command):
+        options = ["suite.json", "--agent", "shop:agent", "--python", PYTHON]
+        environment = os.environ | self.server.environment
+        done = subprocess.run(program(*command, *options), cwd=self.folder, env=environment, capture_output=True)
+        assert done.returncode in (0, 1, 3), done.stderr.decode() + done.stdout.decode()
+        return done.stdout
+
+    def gate(self, change, *options):
+        """In a copy of main's warehouse, so that no change is pooled with another."""
+        source = self.source
+        for old, new in EDITS[change].items():
+            source = source.replace(old, new)
+        (self.folder / "shop.py").write_text(source)
+        with tempfile.TemporaryDirectory() as copy:
+            shutil.copytree(self.folder / ".regate", copy, dirs_exist_ok=True)
+            self.server.served.clear()
+            start = time.perf_counter()
+            report = self.run(
+                "analyzer", "gate", "--collect", "--json", "--branch", "pr", "--warehouse", copy, *options
+            )
+            return Gated(self.server.calls, time.perf_counter() - start, json.loads(report))
+
+
+def measure(framework, size, main_runs):
+    with tempfile.TemporaryDirectory() as folder, ModelServer(simulated_model(size)) as server:
+        project, calls = Project(Path(folder), framework, size, server), {}
+        for _ in range(main_runs):
+            project.run("collector", "run", "--branch", "main")
+        print(f"\n{framework}: {size} scenarios, {main_runs} runs on main", flush=True)
+        for change in EDITS:
+            timed = change in ("nothing", "everything")
+            server.delay = SLOW_CALL if timed else 0
+            played, live = calls[change] = project.gate(change), project.gate(change, "--live")
+            for way, gated in (("playback", played), ("--live", live)):
+                trials, outcome = gated.report["trials"], gated.report["outcome"]
+                took = f", {gated.seconds:.0f} s at {SLOW_CALL:g} s a call" if timed else ""
+                print(f"  touches {change}, {way}: {outcome}, {trials} trials, {gated.calls} calls{took}", flush=True)
+            for each in played.report["playback"]["touched"]:
+                if set(each["scenarios"]) & set(played.report["regressed"]):
+                    print(f"    blamed {played.report['regressed'][0]}: {each['detail']}")
+
+    def share(change, what):
+        return getattr(calls[change][0], what) / getattr(calls[change][1], what)
+
+    played, live = (sum(count * calls[change][way].calls for change, count in STREAM.items()) for way in (0, 1))
+    show("Touches nothing: live trials", calls["nothing"][0].report["trials"], 1)
+    show("Touches nothing: share of the time", share("nothing", "seconds"), 0.2)
+    show("Touches a tenth: share of the calls", share("a tenth", "calls"), 0.25)
+    show("Touches everything: share of the calls (both draw their own luck)", share("everything", "calls"), 1)
+    show("Touches everything: share of the time", share("everything", "seconds"), 1.1)
+    show("The assumed stream of pull requests: share of the calls", played / live, 0.25)
+
+
+def error_rates(size, changes):
+    print(f"\nThrough the rules alone, {changes} simulated changes a row, 8 runs on main")
+    for way, touched in (("playback", size // 10), ("--live, or everything touched", size)):
+        for halved in (False, True):
+            stopped, trials = np.mean(
+                [simulated_change(seed, touched, halved, size) for seed in range(changes)], axis=0
+            )
+            what = "one scenario halved" if halved else "harmless"
+            print(f"  {way}, {what}: {stopped:.1%} stopped, {trials:.0f} trials", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--frameworks", nargs="*", choices=AGENTS, default=list(AGENTS))
+    parser.add_argument("--scenarios", type=int, default=100)
+    parser.add_argument("--main-runs", type=int, default=4)
+    parser.add_argument("--changes", type=int, default=200)
+    given = parser.parse_args()
+    for name in given.frameworks:
+        measure(name, given.scenarios, given.main_runs)
+    if given.changes:
+        error_rates(given.scenarios, given.changes)
