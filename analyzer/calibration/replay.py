@@ -64,10 +64,10 @@ class Replay:
             return self._views[key]
 
     def planted(self, run_ids: Collection[str]) -> list[Evidence]:
-        """Those runs, each with one scenario broken on purpose."""
+        """Those runs, each with one scenario broken on purpose. One that touched none has none to break."""
         candidates = [candidate for candidate in self._candidates if candidate.ref.run_id in run_ids]
         cases = past_cases(self.warehouse, candidates, self._refs, self.policy)
-        return [with_broken_scenario(case).evidence() for _, case, _ in cases]
+        return [with_broken_scenario(case).evidence() for _, case, _ in cases if case.evidence().coverage.scored.any()]
 
     def _weigh(self, policy: Policy) -> dict[object, Weighed | None]:
         known = self._weighed.pop(_weighing(policy), {})

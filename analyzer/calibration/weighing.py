@@ -157,6 +157,7 @@ def weigh_case(case: Case, releases: list[MainRun]) -> Weighed:
         if release[0].info.started_at < info.started_at and case.history.chosen_by != "name"
     ]
     unchanged = bool(case.history.runs) and _same_code(info, case.history.runs[0][0].info)
+    unchanged &= not case.evidence().untouched.any()  # what did not run again shows nothing of the noise
     return Weighed(info, case.evidence(), unchanged, tuple(replace(e, findings=[], covered=False) for e in against))
 
 

@@ -15,6 +15,7 @@ from regate.collector.config import Config
 from regate.collector.running.collection import Collection, Options, open_collection
 from regate.collector.uses import as_they_are_now, changed_between
 from regate.datasets.support.commandline import notice
+from regate.datasets.support.wording import counted
 from regate.warehouse.store import Warehouse
 
 
@@ -53,6 +54,8 @@ def collect_case(
             if not case.history.runs and not options.quiet:
                 notice("There is no baseline to compare with, so this run cannot pass.")
             case = _played_back(case, collection) if plays else case
+            if (playback := collection.outline.playback) and not options.quiet:
+                notice(f"Playback found {counted(len(playback.untouched), 'scenario')} untouched.")
             _run_rounds(warehouse, case, collection, _first_round(case, collection, fixed=fixed), 0, fixed=fixed)
         [stored] = warehouse.read_runs([collection.store()], case.pool.columns, dictionary=True)
     # Read again, since the trials have shown what the agent uses, and another job may have added to the pool.

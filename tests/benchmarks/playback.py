@@ -34,7 +34,8 @@ AGENTS = {
     "agent = create_agent(ChatOpenAI(model='gpt-4.1'), [fee], system_prompt=SYSTEM)",
     "openai_agents": "from agents import Agent, function_tool\n"
     "agent = Agent('shop', instructions=SYSTEM, model='gpt-4.1', tools=[function_tool(fee)])",
-    "pydantic_ai": "from pydantic_ai import Agent\nagent = Agent('openai-chat:gpt-4.1', instructions=SYSTEM, tools=[fee])",
+    "pydantic_ai": "from pydantic_ai import Agent\n"
+    "agent = Agent('openai-chat:gpt-4.1', instructions=SYSTEM, tools=[fee])",
 }
 TOOL = '''SYSTEM = "Be brief."
 CURRENCY = ""
@@ -68,7 +69,7 @@ def pass_rates(seed, size):
 
 
 def simulated_change(seed, touched, halved, size=100):
-    """Through the gate's rules alone: whether a change to so many scenarios is stopped, and the trials that it takes."""
+    """Through the rules alone: whether a change to so many scenarios is stopped, and the trials that it takes."""
     draws, policy = np.random.default_rng([seed, 1]), Policy()
     rates = {f"s{number:03}": rate for number, rate in enumerate(pass_rates(seed, size))}
     main = table(*(rows({name: draws.random(3) < rate for name, rate in rates.items()}, run) for run in range(8)))
