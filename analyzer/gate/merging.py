@@ -16,7 +16,7 @@ from regate.warehouse.store import Warehouse
 def keeps_baseline(warehouse: Warehouse, case: Case, collection: Collection, config: Config) -> bool:
     """If so, the collection has become a candidate that holds the live check. If not, it is still main's to fill."""
     as_change = as_a_change(warehouse, case, collection, config)
-    playback = as_change and play_back(as_change, collection)
+    playback = play_back(as_change, collection) if as_change else None
     if as_change is None or playback is None or playback.touched:
         return False
     # The role changes first, so that no interrupted run of one trial can be resumed into a baseline.
