@@ -115,7 +115,9 @@ def _in_tool_calls(new: list[dict[str, Any]], old: list[dict[str, Any]]) -> Firs
     names = [[call["name"] for call in calls] for calls in (new, old)]
     if names[0] != names[1]:
         shown = [", ".join(each) for each in names]
-        return _quoted("tool_calls", "The agent called other tools.", "It called {}, where main called {}.", *shown)
+        return _quoted(
+            "tool_calls", "The agent called other tools.", "It called {}, where main called {}.", shown[0], shown[1]
+        )
     for call, before in zip(new, old, strict=True):
         made = [Call(each["name"], each["arguments"], None, each["result"], each["error"]) for each in (call, before)]
         if found := _in_call(*made):

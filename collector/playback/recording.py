@@ -50,7 +50,7 @@ class TrialRecording:
     def of(cls, attempt: LiveTrial, calls: Sequence[ModelCall], scores: Sequence[Score]) -> Self:
         """`scores` are those of the evaluators that a playback is to run."""
         session_id, names = attempt.session_id, {score.evaluator for score in scores}
-        tool_calls = attempt.tool_calls and [call.model_dump() for call in attempt.tool_calls]
+        tool_calls = None if attempt.tool_calls is None else [call.model_dump() for call in attempt.tool_calls]
         return cls(
             trial=attempt.trial,
             calls=[KeptCall.of(call, session_id) for call in calls],

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 
 from regate.collector.adapters.interface import LiveTrial
 from regate.collector.failures import describe
@@ -27,6 +27,8 @@ _RUNS_SEARCHED = 200  # for the newest whole run of main, shards included
 class Deck:
     def __init__(self, runner: Runner, recorder: Recorder) -> None:
         self._runner, self._recorder = runner, recorder
+        # With one beginning, as a round's have: the worker looks for each beginning in all that the agent holds.
+        self._sessions = map(f"{os.urandom(16).hex()}-{{}}".format, count())
         self._made: dict[tuple[str, int], bytes] = {}
         self._carried: dict[str, list[bytes]] = defaultdict(list)
 
@@ -71,8 +73,8 @@ class Deck:
                 for each in map(TrialRecording.unpacked, earlier.get(scenario.id, ()))
                 if not self._bars(scenario, each)
             ]
-            for number, recording in enumerate(_most_varied(usable, made)[: MOST_RECORDINGS - len(made)]):
-                (attempt, _, scores), difference = await self._play(scenario, number, recording)
+            for recording in _most_varied(usable, made)[: max(0, MOST_RECORDINGS - len(made))]:
+                (attempt, _, scores), difference = await self._play(scenario, recording)
                 if difference is None:  # recorded anew, so that today's secrets and marks apply
                     again = self._recorder.recording(attempt, scores, self._sensitive(attempt))
                     self._carried[scenario.id] += [] if again.problem else [again.packed()]
@@ -100,7 +102,7 @@ class Deck:
         if bar := next(filter(None, (self._bars(scenario, each) for each in recordings)), None):
             return Played(0, bar)
         for number, recording in enumerate(recordings):
-            _, difference = await self._play(scenario, number, recording)
+            _, difference = await self._play(scenario, recording)
             if difference:
                 return Played(number, difference)
         return Played(len(recordings))
@@ -115,14 +117,10 @@ class Deck:
             return plainly("scenario", "The agent's name or timeout, or the scenario's severity, changed.")
         return None
 
-    async def _play(
-        self, scenario: Scenario, number: int, main: TrialRecording
-    ) -> tuple[Scored, FirstDifference | None]:
+    async def _play(self, scenario: Scenario, main: TrialRecording) -> tuple[Scored, FirstDifference | None]:
         volatile, runner = main.marks(self._recorder.volatile), self._runner
         # With its own trial number, since an agent or a hook may draw a seed from it.
-        cued = LiveTrial(
-            scenario, main.trial, f"{os.urandom(16).hex()}-{number}", runner.timeout, playback=main.cue(volatile)
-        )
+        cued = LiveTrial(scenario, main.trial, next(self._sessions), runner.timeout, playback=main.cue(volatile))
         scored = attempt, failure, scores = await runner.play_back(cued)
         now = TrialRecording.of(attempt, attempt.model_calls, scores)
         hide = partial(runner.redactor.value, also=self._sensitive(attempt))

@@ -117,8 +117,8 @@ class Errand:
 
     def cancel_soon(self) -> None:
         """From any thread. An error that should end it may be swallowed, or die in a thread for which it then waits."""
-        if self.task:
-            self.loop.call_soon_threadsafe(self.loop.call_later, _SECONDS_TO_UNWIND, self.task.cancel)
+        if task := self.task:
+            self.loop.call_soon_threadsafe(lambda: self.loop.call_later(_SECONDS_TO_UNWIND, task.cancel))
 
     def _lost(self) -> float:
         owner, since = self.loop.holder or (None, 0.0)

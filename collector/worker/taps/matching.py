@@ -93,7 +93,7 @@ class Matcher:
             return [self._structure(item, made_up) for item in value]
         if not isinstance(value, dict):
             return self.steady(value)
-        found = {}
+        found: dict[str, Any] = {}
         for name, item in sorted(value.items()):
             if name == "properties" and isinstance(item, dict):
                 found[name] = {key: self._structure(each, None) for key, each in item.items()}
