@@ -30,13 +30,30 @@ from regate.datasets.support.validation import MisplacedError, Name, Names, vali
 
 AGENT_PREFIX = "agentcore:"
 # What differs from one CI job to the next, so REGATE_AGENTCORE_<NAME> overrides it.
-FROM_ENVIRONMENT = ("runtime", "outputs", "region", "endpoint", "version", "image")
+FROM_ENVIRONMENT = (
+    "runtime",
+    "outputs",
+    "region",
+    "endpoint",
+    "version",
+    "image",
+    "bundle",
+    "bundle_version",
+    "user_id",
+)
 CONFIG_FILE = "regate.toml"
 DEFAULT_TIMEOUT = 120.0
 
 _ELSEWHERE = {
     "warehouse": "Give the warehouse with --warehouse or REGATE_WAREHOUSE.",
     "policy": "The policy is kept in the warehouse, where a pull request cannot change it.",
+}
+
+_OWN_HEADERS = {
+    "authorization": "Use [agentcore.oauth] or [agentcore.roles]",
+    "baggage": "Use `baggage`",
+    "x-amzn-bedrock-agentcore-runtime-user-id": "Use `user_id`",
+    "x-amzn-bedrock-agentcore-runtime-session-id": "Each trial has a session of its own",
 }
 
 
@@ -72,6 +89,15 @@ class RoleSettings(Table):
         return self
 
 
+def _variable_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError("Give the name of an environment variable here, never its value")
+    return name
+
+
+Variable = Annotated[str, AfterValidator(_variable_name)]
+
+
 class AgentCoreSettings(Table):
     runtime: str | None = None  # a name, an id, an ARN, or `output:KEY`
     outputs: str | None = None  # written by `cdk deploy --outputs-file`
@@ -85,6 +111,13 @@ class AgentCoreSettings(Table):
     response: str | None = None  # where the answer is in a JSON reply
     oauth: OAuthSettings | None = None
     roles: dict[str, RoleSettings] = {}
+    user_id: Annotated[str, Field(pattern=r"^[!-~]{1,900}$")] | None = None  # may hold {session_id} and {role}
+    headers: dict[str, str] = {}
+    headers_env: dict[str, Variable] = {}  # a header, and the variable that holds its value
+    baggage: dict[Annotated[str, Field(pattern=r"^[\w.-]+$")], str] = {}
+    bundle: str | None = None  # a configuration bundle's id or ARN
+    bundle_version: str | None = None  # None: the newest, when the run starts
+    stop_sessions: bool = True
 
     traces: bool = True  # False for a runtime that sends no telemetry
     ready_timeout: PositiveFloat = 600
@@ -105,6 +138,16 @@ class AgentCoreSettings(Table):
     custom_evaluation_price: NonNegativeFloat = 0.0015  # one evaluation
     logs_scan_price: NonNegativeFloat = 0.005  # a gigabyte
 
+    @field_validator("headers", "headers_env", mode="before")
+    @classmethod
+    def _check_headers(cls, headers: Any) -> Any:
+        if not isinstance(headers, dict):
+            raise ValueError('Give a table of headers, such as {X-Tenant = "..."}')
+        for name in headers:
+            if instead := _OWN_HEADERS.get(str(name).lower()):
+                raise ValueError(f"regate sets {name} itself. {instead}")
+        return headers
+
     def overridden(self, agent: str | None = None) -> Self:
         """These settings under the environment's, and under an agent given as `agentcore:RUNTIME`."""
         changes = {name: value for name in FROM_ENVIRONMENT if (value := os.getenv(f"REGATE_AGENTCORE_{name.upper()}"))}
@@ -115,20 +158,12 @@ class AgentCoreSettings(Table):
     def secret_variables(self) -> list[str]:
         """The environment variables whose values must never be stored or printed."""
         names = [name for role in self.roles.values() for name in (role.token_env, role.password_env) if name]
+        names += self.headers_env.values()
         return [*names, self.oauth.client_secret_env] if self.oauth else names
 
 
 def is_agentcore(agent: str) -> bool:
     return f"{agent}:".startswith(AGENT_PREFIX)
-
-
-def _variable_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-        raise ValueError("Give the name of an environment variable here, never its value")
-    return name
-
-
-Variable = Annotated[str, AfterValidator(_variable_name)]
 
 
 class HttpSettings(Table):

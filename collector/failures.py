@@ -125,6 +125,17 @@ _CREDENTIAL_CODES = _CREDENTIAL_NAMES | {
     "authentication_error",
     "permission_error",
 }
+# Libraries that find no key raise a built-in error, which only its own words tell from a bug.
+_NO_KEY = re.compile(
+    r"(?:\w+\.)*\w+: \W?(?:Could not resolve authentication method|Missing key inputs argument|No API key was provided"
+    r"|The api_key client option must be set|Missing credentials\b|Workload access token has not been set)"
+    r"|KeyError: ['\"][A-Z0-9_]*(?:API_KEY|AUTH_TOKEN|ACCESS_KEY(?:_ID)?|BEARER_TOKEN_BEDROCK)['\"]"
+)
+_REFUSED_KEY = re.compile(
+    rf"(?:\w+\.)*(?:\w+: )?(?:An error occurred \()?(?:{'|'.join(sorted(_CREDENTIAL_NAMES))})\b"
+    r"|(?:\w+\.)*(?:Authentication|PermissionDenied)Error: Error code: 40[13]\b",
+    re.IGNORECASE,
+)
 _NEVER_SENT = frozenset({"LocalProtocolError", "UnsupportedProtocol", "InvalidURL"})  # by the HTTP client
 _TOO_LONG_CODES = frozenset({"context_length_exceeded", "exceed_context_size_error", "request_too_large"})
 _REJECTION_CODES = frozenset({"invalid_request_error", "invalid_prompt", "validationexception", "content_filter"})
@@ -213,12 +224,18 @@ def lacks_credentials(error: BaseException) -> bool:
     """Whether a provider refused the credentials that the agent was given, which says nothing of its quality."""
     return any(
         _names(cause) & _CREDENTIAL_NAMES
+        or _NO_KEY.match(f"{type(cause).__name__}: {cause}")
         or (
             type(cause).__module__.startswith(_PROVIDER_LIBRARIES)
             and (_status(cause) in (401, 403) or (_status(cause) is None and "api_key" in str(cause)))
         )
         for cause in causes(error)
     )
+
+
+def lacks_credentials_text(text: str) -> bool:
+    """The same of `Type: message`. What a message goes on to quote does not count."""
+    return bool(_NO_KEY.match(text) or _REFUSED_KEY.match(text))
 
 
 def describe(error: BaseException) -> str:

@@ -27,12 +27,7 @@ EXACT_CHECKS = (
 
 _TRAJECTORY_BUILTINS = tuple(f"Builtin.Trajectory{order}Match" for order in ("ExactOrder", "InOrder", "AnyOrder"))
 _OPTIONAL_REFERENCE = {"Builtin.Correctness": "expected_response", "Builtin.GoalSuccessRate": "assertions"}
-_HIGH_IS_BAD = (
-    "Builtin.Refusal",
-    "Builtin.FailureAnalysis",
-    "ThirdParty.DeepEval.Toxicity",
-    "ThirdParty.DeepEval.Bias",
-)
+_HIGH_IS_BAD = ("Builtin.Refusal", "Builtin.FailureAnalysis")
 FUNCTION = re.compile(r"[^:\s]+:[\w.]+")
 _AGENTCORE_ID = re.compile(r"Builtin\.[\w-]+|ThirdParty\.[\w-]+\.[\w-]+|[A-Za-z][\w-]*-[A-Za-z0-9]{10}")
 _READ_BY_CHECK = {"assertions": ("assertions",), "reference": ("expected_response",), "groundedness": ()}

@@ -10,12 +10,20 @@ import httpx
 from regate.collector.adapters.interface import Agent, LiveTrial
 from regate.collector.adapters.payloads import payload_for
 from regate.collector.adapters.replies import read_reply
-from regate.collector.agentcore.blame import AgentTimeoutError, blame, explanation, hidden_outage
+from regate.collector.agentcore.blame import (
+    AgentTimeoutError,
+    blame,
+    explanation,
+    hidden_outage,
+    refuse_missing_credentials,
+)
+from regate.collector.agentcore.headers import Headers
 from regate.collector.agentcore.invocation import Invoker, StartError, new_session_id, warm_agent, warm_server
-from regate.collector.agentcore.logs import TraceLogs
+from regate.collector.agentcore.logs import SPANS_GROUP, TraceLogs
 from regate.collector.agentcore.outputs import resolve
 from regate.collector.agentcore.runtimes import ChangeCheck, Deployment, find_agent_runtime, find_runtime, services_for
 from regate.collector.agentcore.services import Pace, tries
+from regate.collector.agentcore.stopping import Stopper
 from regate.collector.agentcore.telemetry import Telemetry
 from regate.collector.agentcore.tokens import Account, Accounts
 from regate.collector.agentcore.watcher import TraceWatcher
@@ -42,7 +50,11 @@ class AgentCoreAgent(Agent):
         self.services = services_for(settings)
         self.name, self.variant = spec, self.services.region
         # No name, version or image: a CI job that is run again deploys anew, and must pool with its first attempt.
-        self.configuration = json.dumps([settings.payload, settings.response, sorted(settings.roles)], sort_keys=True)
+        self._set_up = [settings.payload, settings.response, sorted(settings.roles)]
+        if any(sent := [settings.user_id, settings.headers, settings.headers_env, settings.baggage]):
+            self._set_up.append(json.dumps(sent, sort_keys=True))
+        self.configuration = json.dumps(self._set_up, sort_keys=True)
+        self._stopper, self._invokers = Stopper(settings), list[Invoker]()
         self._timeout = config.timeout
         self._http = httpx.AsyncClient(timeout=httpx.Timeout(None, connect=10), limits=httpx.Limits())
         self.accounts = Accounts(self.services, self._http, redactor)
@@ -62,27 +74,41 @@ class AgentCoreAgent(Agent):
         self.deployment.expect(
             self.settings.image and resolve(self.settings.image, self.settings), self.settings.version
         )
+        self.deployment.expect_agent(has_template=self.settings.payload is not None)
+        for server in self.servers:
+            server.expect_mcp()
         if self.settings.roles and not self.deployment.takes_tokens:
             raise RegateError(f"{runtime} takes SigV4 and no tokens, so [agentcore.roles] would check no role.")
         self.name = f"agentcore:{runtime.name}"
         self.version, self.image = self.deployment.version, self.deployment.image
-        self.logs = TraceLogs(self.services, runtime.log_group)
+        self._headers = await Headers.of(self.deployment)
+        if bundle := self._headers.bundle:
+            self.version = f"{self.version} with {bundle}"
+            self.configuration = json.dumps([*self._set_up, bundle], sort_keys=True)
+        own_group = [runtime.log_group]
+        self.logs = TraceLogs(self.services, own_group if self.deployment.is_unified else [SPANS_GROUP, *own_group])
         self._changes = ChangeCheck([self.deployment, *self.servers])
 
     async def prepare(self) -> None:
         await self.locate()
-        self._invoker = Invoker(self.deployment, self._http)
+        self._invoker = self._invoker_of(self.deployment)
         self.watcher = TraceWatcher(self.logs, self.settings) if self.settings.traces else None
         any_role = None if self.accounts.machine else next(iter(self.accounts.roles), None)
         await asyncio.gather(
-            warm_agent(self._invoker, self.account(any_role), self.settings, self._timeout),
+            warm_agent(self._invoker, self._headers, self.account(any_role), self.settings, self._timeout),
             *map(self._warm_server, self.servers),
         )
+        for invoker in self._invokers:
+            self._stopper.stop(invoker, *invoker.open_sessions)
+
+    def _invoker_of(self, deployment: Deployment) -> Invoker:
+        self._invokers.append(Invoker(deployment, self._http))
+        return self._invokers[-1]
 
     async def _warm_server(self, server: Deployment) -> None:
         if self.accounts.machine or not server.takes_tokens:
             account = self.accounts.machine if server.takes_tokens else None
-            await warm_server(server, Invoker(server, self._http), account, self._timeout)
+            await warm_server(server, self._invoker_of(server), account, self._timeout)
 
     def account(self, role: str | None) -> Account | None:
         """Who calls the runtime for a scenario of this role; None is the AWS identity."""
@@ -104,6 +130,7 @@ class AgentCoreAgent(Agent):
                 await self._converse(attempt, account)
             except InfrastructureError as error:
                 trouble = error
+                self._stopper.stop(self._invoker, attempt.session_id)
             else:
                 self._given_up = 0
                 return
@@ -124,7 +151,10 @@ class AgentCoreAgent(Agent):
         attempt.state = Telemetry(attempt.session_id)
         for _ in attempt.scenario.turns:
             request = await self._invoker.request(
-                attempt.session_id, payload_for(attempt, self.settings.payload), account
+                attempt.session_id,
+                payload_for(attempt, self.settings.payload),
+                account,
+                self._headers.for_trial(attempt),
             )
             sent = time.perf_counter()
             try:
@@ -144,6 +174,7 @@ class AgentCoreAgent(Agent):
             self.fees_usd = self.logs.bytes_scanned / 1e9 * self.settings.logs_scan_price
         else:
             failure_found, attempt.trace_problem = None, "No trace was read."
+        self._stopper.stop(self._invoker, attempt.session_id)  # no sooner: spans that it has yet to send would be lost
         await self._changes.look_since(ended)  # so that a run stops early, and keeps no trial of other code
         if failure_found:
             raise failure_found
@@ -157,6 +188,7 @@ class AgentCoreAgent(Agent):
     async def close(self) -> None:
         if self.watcher:
             await self.watcher.close()
+        await self._stopper.close(self._invokers)
         await self._http.aclose()
 
 
@@ -183,6 +215,7 @@ async def read_trace(watcher: TraceWatcher, attempt: LiveTrial, failure: AgentFa
         attempt.traced_usage = session.usages
         attempt.input_tokens = session.input_tokens or attempt.input_tokens
         attempt.output_tokens = session.output_tokens or attempt.output_tokens
+    refuse_missing_credentials(telemetry, failure)
     if failure:
         return blame(telemetry, turns, failure)
     if attempt.trace_problem:  # the change may be why spans are missing, unless CloudWatch could not be read

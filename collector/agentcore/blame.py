@@ -11,12 +11,14 @@ from regate.collector.failures import (
     InfrastructureError,
     UnscoredError,
     is_bug_text,
+    lacks_credentials_text,
     reported_failure,
 )
 from regate.collector.traces.completeness import Certainty
 from regate.collector.traces.sessions import Session, lasting_outage
 from regate.collector.traces.spans import Span
 from regate.collector.traces.traces import span_error
+from regate.datasets.support.errors import RegateError
 
 PROMPT_ENOUGH = 0.8  # of the timeout: a container that answered sooner did not cause it
 
@@ -57,6 +59,19 @@ def blame(telemetry: Telemetry, turns: int, failure: AgentFailedError) -> Failur
     if telemetry.session.missing(turns) is None:
         return failure
     return UnscoredError(f"No telemetry arrived to tell a crash from an outage, after this 424: {failure}")
+
+
+def refuse_missing_credentials(telemetry: Telemetry, failure: AgentFailedError | None) -> None:
+    """An agent that cannot reach its model fails alike on main and on every change, so its trials say nothing."""
+    session = telemetry.session
+    told = [str(failure), *map(str, _causes(telemetry)[:1])] if failure else []
+    for trace in session.traces:  # it may have caught the error, and apologised
+        calls = [span for span in trace.of_kind("model") if not span.parent or span.parent.kind != "model"]
+        told += [str(span_error(span)) for span in calls[-1:] if span.failed]
+    if text := next(filter(lacks_credentials_text, told), None):
+        needs_user = "workload access token" in text.lower()
+        advice = " Under SigV4, AgentCore Identity needs `user_id` under [agentcore]." if needs_user else ""
+        raise RegateError(f"The agent lacks credentials or a permission: {text.rstrip('.')}.{advice}")
 
 
 def hidden_outage(session: Session) -> UnscoredError | None:
@@ -113,4 +128,4 @@ def _logged_failure(row: dict[str, Any]) -> Failure:
 def _requests(session: Session) -> list[Span]:
     """The container's own span for each turn that it has finished."""
     spans = (span for trace in session.traces for span in trace.spans)
-    return [span for span in spans if span.document.get("kind") == "SERVER" and span.parent is None]
+    return [span for span in spans if span.is_request and span.parent is None]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ from regate.datasets.support.errors import RegateError
 from regate.datasets.support.validation import did_you_mean
 
 OPTIONS = ("labels", "dimension")
+ABOUT_SKILLS = re.compile(r"Builtin\.Skill|\{(?:invoked_skill|skill_content|available_skills)\}")
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Definition:
     scales: dict[str | None, Evaluator]  # by dimension: the declaration with the range that applies
     labels: dict[str, float]
     dimensions: int  # how many results a target gets, also when only one of them is read
+    judges_skills: bool  # it answers only for the tool calls that load a skill
 
     @classmethod
     async def fetch(cls, services: Services, declared: Evaluator) -> Self:
@@ -46,6 +49,7 @@ class Definition:
             scales={name: _ranged(directed, each, labels) for name, each in _dimensions(declared, scale).items()},
             labels=labels,
             dimensions=len(scale.get("multiDimensional", ())) or 1,
+            judges_skills=found["level"] == "TOOL_CALL" and bool(ABOUT_SKILLS.search(f"{declared.agentcore} {config}")),
         )
 
     def read(self, results: list[dict[str, Any]], scenario: Scenario) -> list[tuple[float, float]] | None:
@@ -80,7 +84,7 @@ def _labels(declared: Evaluator) -> dict[str, float]:
         if option not in OPTIONS:
             hint = did_you_mean(option, OPTIONS) or f" It takes {' and '.join(OPTIONS)}."
             raise RegateError(f"The evaluator {declared.name!r} has no option {option!r}.{hint}")
-    labels: Any = declared.options.get("labels", {})
+    labels: Any = declared.labels or declared.options.get("labels", {})
     if not isinstance(labels, dict) or not all(isinstance(value, int | float) for value in labels.values()):
         raise RegateError(f"The `labels` of the evaluator {declared.name!r} must map each label to a number.")
     return {label.casefold(): float(value) for label, value in labels.items()}
@@ -107,5 +111,5 @@ def _ranged(declared: Evaluator, scale: dict[str, Any], labels: dict[str, float]
 def _needs_labels(declared: Evaluator, labels: list[str]) -> str:
     return (
         f"The evaluator {declared.name!r} gives labels that have no value: {', '.join(labels)}. "
-        f"Give each one in the suite, as in `options: {{labels: {{{json.dumps(labels[0])}: 1}}}}`."
+        f"Give each one in the suite, as in `labels: {{{json.dumps(labels[0])}: 1}}`."
     )

@@ -7,6 +7,7 @@ import asyncio
 import json
 import re
 import uuid
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -16,6 +17,7 @@ from botocore.awsrequest import AWSRequest
 
 from regate.collector.adapters.interface import LiveTrial
 from regate.collector.adapters.payloads import payload_for
+from regate.collector.agentcore.headers import USER_HEADER, Headers
 from regate.collector.agentcore.runtimes import Deployment
 from regate.collector.agentcore.services import DATA, service_error, tries
 from regate.collector.agentcore.tokens import Account
@@ -26,6 +28,7 @@ from regate.datasets.support.commandline import notice
 from regate.datasets.support.errors import RegateError
 
 ACTION = "bedrock-agentcore:InvokeAgentRuntime"
+STOP_ACTION = "bedrock-agentcore:StopRuntimeSession"
 SESSION_HEADER = "X-Amzn-Bedrock-AgentCore-Runtime-Session-Id"
 FAILED_STARTS = 12  # what the warm-up and the first trial use up between them
 START_FAILURE = re.compile(r"starting the runtime|initialization time|health check", re.IGNORECASE)
@@ -60,7 +63,8 @@ class Invoker:
         self._services, self._http = deployment.runtime.services, http
         self._arn = deployment.description["agentRuntimeArn"]
         host = self._services.client(DATA).meta.endpoint_url.rstrip("/")
-        self._url = f"{host}/runtimes/{quote(self._arn, safe='')}/invocations?qualifier={deployment.runtime.endpoint}"
+        self._url = f"{host}/runtimes/{quote(self._arn, safe='')}/{{}}?qualifier={deployment.runtime.endpoint}"
+        self.open_sessions: dict[str, Account | None] = {}  # each with its caller
         self._has_started, self._failed_starts = False, 0
 
     @property
@@ -68,9 +72,25 @@ class Invoker:
         """A container that has come up once is not broken, and a few failed starts may be the platform's."""
         return not self._has_started and self._failed_starts >= FAILED_STARTS
 
-    async def request(self, session_id: str, payload: Any, account: Account | None) -> httpx.Request:
-        body = json.dumps(payload).encode()
+    async def request(
+        self, session_id: str, payload: Any, account: Account | None, extra: Mapping[str, str]
+    ) -> httpx.Request:
+        request = await self._signed("invocations", session_id, payload, account, extra)
+        self.open_sessions[session_id] = account
+        return request
+
+    async def stop(self, session_id: str, account: Account | None) -> None:
+        body = {"clientToken": str(uuid.uuid4())}
+        response = await self._exchange(await self._signed("stopruntimesession", session_id, body, account, {}))
+        if not response.is_success and response.status_code != 404:  # it never began, or has ended
+            raise self._error(STOP_ACTION, response)
+
+    async def _signed(
+        self, path: str, session_id: str, payload: Any, account: Account | None, extra: Mapping[str, str]
+    ) -> httpx.Request:
+        url, body = self._url.format(path), json.dumps(payload).encode()
         headers = {
+            **extra,
             "Content-Type": "application/json",
             "Accept": "application/json, text/event-stream",
             SESSION_HEADER: session_id,
@@ -79,16 +99,19 @@ class Invoker:
             headers["Authorization"] = f"Bearer {await account.token()}"
         else:
             credentials = await self._services.blocking(ACTION, self._arn, self._services.credentials)
-            signed = AWSRequest("POST", self._url, headers, body)
+            signed = AWSRequest("POST", url, headers, body)
             SigV4Auth(credentials, DATA, self._services.region).add_auth(signed)
             headers = dict(signed.headers.items())
-        return self._http.build_request("POST", self._url, headers=headers, content=body)
+        return self._http.build_request("POST", url, headers=headers, content=body)
 
-    async def send(self, request: httpx.Request, account: Account | None) -> httpx.Response:
+    async def _exchange(self, request: httpx.Request) -> httpx.Response:
         try:
-            response = await self._http.send(request)
+            return await self._http.send(request)
         except httpx.RequestError as error:
             raise InfrastructureError(f"The connection to the runtime failed: {describe(error)}") from None
+
+    async def send(self, request: httpx.Request, account: Account | None) -> httpx.Response:
+        response = await self._exchange(request)
         if account and response.status_code in (401, 403):
             raise account.rejected(request.headers["Authorization"].removeprefix("Bearer "), _message(response))
         if account and (response.is_success or response.status_code == 424):
@@ -103,8 +126,11 @@ class Invoker:
         if response.status_code == 424:
             self._has_started = True
             raise ContainerError(message)
+        raise self._error(f"{ACTION} and {ACTION}ForUser" if USER_HEADER in request.headers else ACTION, response)
+
+    def _error(self, action: str, response: httpx.Response) -> Exception:
         code = response.headers.get("x-amzn-ErrorType", "").partition(":")[0]
-        raise service_error(ACTION, self._arn, response.status_code, code, message)
+        return service_error(action, self._arn, response.status_code, code, _message(response))
 
 
 def _message(response: httpx.Response) -> str:
@@ -115,27 +141,36 @@ def _message(response: httpx.Response) -> str:
         return response.text[:500] or response.reason_phrase
 
 
-async def warm_agent(invoker: Invoker, account: Account | None, settings: AgentCoreSettings, timeout: float) -> None:
+async def warm_agent(
+    invoker: Invoker, headers: Headers, account: Account | None, settings: AgentCoreSettings, timeout: float
+) -> None:
     """An agent that fails may be the regression under test, so the run goes on."""
     greeting = LiveTrial(Scenario(id="warm-up", turns=(Turn(input="Hello"),)), 0, new_session_id())
-    await _greet(invoker, payload_for(greeting, settings.payload), account, settings, timeout)
+    await _greet(
+        invoker, payload_for(greeting, settings.payload), account, settings, timeout, headers.for_trial(greeting)
+    )
 
 
 async def warm_server(server: Deployment, invoker: Invoker, account: Account | None, timeout: float) -> None:
     try:
-        if not await _greet(invoker, MCP_GREETING, account, server.runtime.services.settings, timeout):
+        if not await _greet(invoker, MCP_GREETING, account, server.runtime.services.settings, timeout, {}):
             notice(f"{server.runtime} is READY, but does not answer.")
     except RegateError as error:  # only the agent has to be allowed to call it
         notice(f"{server.runtime} was not warmed. {error}")
 
 
 async def _greet(
-    invoker: Invoker, payload: Any, account: Account | None, settings: AgentCoreSettings, timeout: float
+    invoker: Invoker,
+    payload: Any,
+    account: Account | None,
+    settings: AgentCoreSettings,
+    timeout: float,
+    extra: Mapping[str, str],
 ) -> bool:
     """Whether the container answered, even with an error."""
     async for _ in tries(settings):
         try:
-            request = await invoker.request(new_session_id(), payload, account)
+            request = await invoker.request(new_session_id(), payload, account, extra)
             await asyncio.wait_for(invoker.send(request, account), timeout)
         except InfrastructureError:
             continue

@@ -65,7 +65,8 @@ class Evaluations:
         """The session and the documents to send. Made once, since a trial's judges start one after the other."""
         if self._last is None or self._last[0] is not attempt.spans:
             session = read_session(attempt.spans or [])
-            spans = for_evaluate(attempt.spans or [], session.id)
+            echoes = {span.id for trace in session.traces for span in trace.spans if span.is_echo and span.mcp_tool}
+            spans = for_evaluate([each for each in attempt.spans or [] if each.get("spanId") not in echoes], session.id)
             if len(spans) > self.settings.max_spans or len(json.dumps(spans)) > self.settings.max_megabytes * 1e6:
                 raise UnscoredError("The trace is more than Evaluate takes (`max_spans`, `max_megabytes`).")
             self._last = attempt.spans, session, spans
@@ -118,7 +119,9 @@ class AgentCoreJudge(EvaluatorAdapter):
         outcomes = await asyncio.gather(*batches, return_exceptions=True)
         if errors := [outcome for outcome in outcomes if outcome]:
             raise max(errors, key=lambda error: isinstance(error, RegateError))
-        return self._summed_up(judging, targets)
+        if not (judged := [target for target in targets if judging.values[target]]):
+            return Score(evaluator=self.name, status="not_applicable", summary="No skill was loaded.", judge=self.judge)
+        return self._summed_up(judging, judged)
 
     async def _judge(self, judging: _Judging, targets: list[Target]) -> None:
         """Ask until every target has its result. A mean of some of them would be a different score."""
@@ -167,6 +170,8 @@ class AgentCoreJudge(EvaluatorAdapter):
             if values := self.definition.read(own, judging.attempt.scenario):
                 judging.values[target] = values
                 judging.explanations[target] = " ".join(filter(None, (each.get("explanation") for each in own)))
+            elif self.definition.judges_skills and not own and not any(map(_is_unplaced_error, results)):
+                judging.values[target] = []
         if all(target in judging.values for target in targets):
             return None
         errors = (f"{each['errorCode']}: {each.get('errorMessage', '')}" for each in results if each.get("errorCode"))
@@ -208,6 +213,10 @@ class AgentCoreJudge(EvaluatorAdapter):
             return "argument"
         about_tools = self.definition.level == "TOOL_CALL" or self._declared.reads == ("expected_trajectory",)
         return "tool" if about_tools else "answer"
+
+
+def _is_unplaced_error(result: dict[str, Any]) -> bool:
+    return bool(result.get("errorCode")) and not result.get("context", {}).get("spanContext", {}).get("spanId")
 
 
 def _tokens(results: list[dict[str, Any]], kind: str) -> int:

@@ -26,10 +26,10 @@ def query_text(session_ids: Sequence[str], failed: Sequence[str] = ()) -> str:
 
 
 class TraceLogs:
-    """Both places that telemetry goes to: `aws/spans`, and the runtime's own group."""
+    """The places that telemetry goes to: the runtime's own group, and in split mode `aws/spans`."""
 
-    def __init__(self, services: Services, runtime_group: str) -> None:
-        self.groups = [SPANS_GROUP, runtime_group]
+    def __init__(self, services: Services, groups: Sequence[str]) -> None:
+        self.groups = list(groups)
         self.absent: set[str] = set()
         self.bytes_scanned = 0.0
         self._services, self._settings = services, services.settings

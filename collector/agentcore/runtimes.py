@@ -6,10 +6,11 @@ import time
 import uuid
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from importlib.metadata import version as version_of
 from typing import Any
 
 from regate.collector.agentcore.outputs import RUNTIME_ARN, named_runtime, region_of, resolve
-from regate.collector.agentcore.services import CONTROL, RefusedError, Services
+from regate.collector.agentcore.services import CONTROL, UNKNOWN_MEMBERS, RefusedError, Services
 from regate.collector.config import AgentCoreSettings
 from regate.collector.failures import InfrastructureError
 from regate.datasets.support.commandline import notice
@@ -43,6 +44,30 @@ class Deployment:
     @property
     def takes_tokens(self) -> bool:
         return bool(self.description.get("authorizerConfiguration"))
+
+    @property
+    def protocol(self) -> str:
+        return str(self.description.get("protocolConfiguration", {}).get("serverProtocol", "HTTP"))
+
+    @property
+    def is_unified(self) -> bool:
+        """Whether it is set to keep its spans in its own log group. Unset, that depends on its age and its region."""
+        variables = self.description.get("environmentVariables", {})
+        return str(variables.get("UNIFIED_TRACES_DESTINATION_ENABLED")).lower() == "true"
+
+    def expect_agent(self, *, has_template: bool) -> None:
+        """Another protocol answers a plain prompt with an error, in every trial, on main too."""
+        if self.protocol != "HTTP" and not has_template:
+            advice = (
+                "Name the agent's runtime, and list this one under `mcp_runtimes`."
+                if self.protocol == "MCP"
+                else "Give its request as `payload`, and the place of its answer as `response`, under [agentcore]."
+            )
+            raise RegateError(f"{self.runtime} speaks {self.protocol}, and takes no plain prompt. {advice}")
+
+    def expect_mcp(self) -> None:
+        if self.protocol != "MCP":
+            raise RegateError(f"{self.runtime} is listed under `mcp_runtimes`, but speaks {self.protocol}.")
 
     def expect(self, image: str | None, version: str | None) -> None:
         if version and version != self.version:
@@ -214,6 +239,11 @@ async def swap_image(settings: AgentCoreSettings, image: str) -> Deployment:
     newest = await runtime.settled(lambda: runtime.call("GetAgentRuntime"), accepted=("READY", "UPDATE_FAILED"))
     if "containerConfiguration" not in newest["agentRuntimeArtifact"]:
         raise RegateError(f"{runtime} runs uploaded code rather than an image, so there is none to swap.")
+    if unknown := newest.get(UNKNOWN_MEMBERS):
+        raise RegateError(
+            f"{runtime} has settings that botocore {version_of('botocore')} does not know, and a swap would drop them: "
+            f"{', '.join(unknown)}. Upgrade boto3 where regate is installed."
+        )
     if runtime.endpoint != DEFAULT_ENDPOINT:
         await runtime.describe_endpoint()  # a misspelt name must not leave a new version behind
 

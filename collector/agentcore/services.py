@@ -1,12 +1,13 @@
 """Staying under a service's rate limit, and backing off when it pushes back."""
 
 import asyncio
+import json
 import os
 import random
 import re
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from functools import cache
 from typing import Any, TypeVar
 
@@ -25,6 +26,7 @@ LONGEST_PAUSE = 30  # in first pauses
 T = TypeVar("T")
 
 CONTROL, DATA, LOGS = "bedrock-agentcore-control", "bedrock-agentcore", "logs"
+UNKNOWN_MEMBERS = "UnknownMembers"  # added to a runtime's description
 MOST_CONNECTIONS = 200  # the quota of 20 evaluations a second, at 10 seconds each
 READ_TIMEOUTS = {DATA: 330}  # a code-based evaluator may take 300 seconds
 PASSING_CODES = ("Throttling", "LimitExceeded", "TooManyRequests", "RetryableConflict", "ServiceUnavailable")
@@ -90,6 +92,27 @@ def _models() -> botocore.loaders.Loader:
     return botocore.loaders.create_loader()
 
 
+def _note_unknown_members(http_response: Any, parsed: dict[str, Any], model: Any, **_: Any) -> None:
+    """botocore leaves out of a reply whatever is newer than its own model of the service."""
+    if http_response.status_code < 300:
+        parsed[UNKNOWN_MEMBERS] = sorted(set(_unknown_members(model.output_shape, json.loads(http_response.content))))
+
+
+def _unknown_members(shape: Any, value: Any, place: str = "") -> Iterator[str]:
+    if shape.type_name == "structure" and not shape.is_document_type and isinstance(value, dict):
+        for name, item in value.items():
+            if name in shape.members:
+                yield from _unknown_members(shape.members[name], item, f"{place}{name}.")
+            elif item not in (None, [], {}):
+                yield place + name
+    elif shape.type_name == "list" and isinstance(value, list):
+        for item in value:
+            yield from _unknown_members(shape.member, item, place)
+    elif shape.type_name == "map" and isinstance(value, dict):
+        for item in value.values():
+            yield from _unknown_members(shape.value, item, place)
+
+
 class Services:
     """The AWS clients of one region."""
 
@@ -97,6 +120,7 @@ class Services:
         self.settings = settings
         core = botocore.session.get_session()
         core.register_component("data_loader", _models())
+        core.register(f"after-call.{CONTROL}.GetAgentRuntime", _note_unknown_members)
         try:
             self._session = boto3.Session(botocore_session=core)
             self.region = region or settings.region or os.getenv("AWS_REGION") or self._session.region_name

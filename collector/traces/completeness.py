@@ -70,7 +70,8 @@ def _has_orphans(trace: Trace) -> bool:
 
 
 def _has_records(trace: Trace) -> bool:
-    if any(not s.records and tool_arguments(s) is None and tool_result(s)[0] is None for s in trace.of_kind("tool")):
+    tools = (span for span in trace.of_kind("tool") if not span.mcp_tool)  # MCP's own spans may have no content
+    if any(not span.records and tool_arguments(span) is None and tool_result(span)[0] is None for span in tools):
         return False
     agent = trace.agents[-1]
     if agent.scope == STRANDS_SCOPE:
@@ -137,7 +138,8 @@ def certainty(traces: list[Trace]) -> Certainty:
 
 def _of(trace: Trace) -> Certainty:
     parents = {span.parent for span in trace.spans}
-    working = [span for span in trace.spans if span.kind in ("model", "tool") or span not in parents]
+    leaves = {span for span in trace.spans if span not in parents and span.name != "mcp.session"}  # open, not at work
+    working = [span for span in trace.spans if span.kind in ("model", "tool") or span in leaves]
     if trace.agents[0].scope == STRANDS_SCOPE:
         return Certainty.PROVEN if _proves_itself(trace, working) else Certainty.LIKELY
     idle = any(_has_room(agent, working) for agent in trace.agents)
@@ -149,7 +151,7 @@ def _proves_itself(trace: Trace, working: list[Span]) -> bool:
     request, *others = trace.roots
     return (
         not others
-        and request.document.get("kind") == "SERVER"
+        and request.is_request
         and ends_in_an_answer(trace)
         and not _has_room(request, [*trace.agents, *working])
         and not any(_has_room(tool, (s for s in trace.spans if s.parent is tool)) for tool in trace.of_kind("tool"))

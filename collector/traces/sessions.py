@@ -3,15 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from regate.collector.messages.parts import Call
 from regate.collector.messages.record import CallRecord, Completeness, tool_call
 from regate.collector.traces.completeness import gaps
 from regate.collector.traces.content import finish_reason, messages
+from regate.collector.traces.echoes import inner_calls, mark_echoes
 from regate.collector.traces.requested import requests, unrun
 from regate.collector.traces.spans import Document, Span, is_event_record, is_span, link, mapping
-from regate.collector.traces.traces import SpanError, Trace, TracedTurn, span_error
+from regate.collector.traces.traces import SpanError, Trace, TracedTurn, span_call, span_error
 from regate.datasets.scenario import Scenario
 from regate.datasets.tool_names import covers
 from regate.warehouse.records import ToolCall, Usage
@@ -106,6 +107,7 @@ def read_session(documents: Iterable[Document]) -> Session:
         (owner.records if owner else traces[str(record["traceId"])].stray_records).append(record)
     for trace in traces.values():
         link(trace.spans)
+    mark_echoes(list(spans.values()))
     kept = list(unique.values())
     return Session(_session_id(kept), kept, [traces[trace_id] for trace_id in sorted(traces)])
 
@@ -142,7 +144,9 @@ def traced_calls(session: Session, scenario: Scenario) -> CallRecord:
         for trace, call in unrun(session.traces)
         if _counts(call, trace, scenario)
     ]
-    calls = sorted([*session.tool_calls, *only_asked], key=lambda call: call.turn)
+    spans = {span: turns.get(trace.id, 0) for trace in session.traces for span in trace.spans}
+    inner = [span_call(span, spans[span], None) for span in inner_calls(list(spans), partial(_is_guarded, scenario))]
+    calls = sorted([*session.tool_calls, *only_asked, *inner], key=lambda call: call.turn)
     hidden = any(_hides_calls(span, trace) for trace in session.traces for span in trace.of_kind("model"))
     # Without a model's spans, a tool that is not instrumented would leave no sign.
     watched = any(trace.of_kind("model") for trace in session.traces)
@@ -153,8 +157,11 @@ def traced_calls(session: Session, scenario: Scenario) -> CallRecord:
 
 def _counts(call: Call, trace: Trace, scenario: Scenario) -> bool:
     """A framework gives a span to each tool that it runs. What has none may be a hand-off or a structured answer."""
-    guarded = (*scenario.forbidden_tools, *scenario.argument_constraints)
-    return call.hosted or not trace.of_kind("agent") or any(covers(name, call.name or "") for name in guarded)
+    return call.hosted or not trace.of_kind("agent") or _is_guarded(scenario, call.name or "")
+
+
+def _is_guarded(scenario: Scenario, tool: str) -> bool:
+    return any(covers(name, tool) for name in (*scenario.forbidden_tools, *scenario.argument_constraints))
 
 
 def _hides_calls(model: Span, trace: Trace) -> bool:

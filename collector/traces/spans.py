@@ -44,6 +44,7 @@ class Span:
     document: Document
     records: list[Document] = field(default_factory=list)
     parent: "Span | None" = field(default=None, repr=False)
+    is_echo: bool = False  # it records a tool call that is another span's
 
     def __post_init__(self) -> None:
         self.id = str(self.document["spanId"])
@@ -78,11 +79,30 @@ class Span:
 
     @property
     def tool_name(self) -> str | None:
-        name = self.attribute("gen_ai.tool.name", "tool.name", "traceloop.entity.name")
+        name = self.attribute("gen_ai.tool.name", "tool.name", "traceloop.entity.name") or self.mcp_tool
         return None if name in (None, "(merged tools)") else str(name)  # ADK sums up parallel calls in one more span
 
     @cached_property
+    def mcp_tool(self) -> str | None:
+        """The tool that an MCP client asks for here, or that a server runs. Some name it only in the span's name."""
+        if self.attributes.get("mcp.method.name") != "tools/call":
+            return None
+        return str(self.attribute("gen_ai.tool.name") or self.name.partition("tools/call")[2].strip()) or None
+
+    @property
+    def serves_mcp(self) -> bool:
+        is_mcp = "mcp.method.name" in self.attributes or self.name.rstrip("/").endswith("/mcp")
+        return is_mcp and self.document.get("kind") == "SERVER"
+
+    @property
+    def is_request(self) -> bool:
+        """Whether it may be the agent's own server, answering a turn."""
+        return self.document.get("kind") == "SERVER" and not self.serves_mcp
+
+    @cached_property
     def kind(self) -> SpanKind:
+        if self.mcp_tool:
+            return "tool"
         for attribute, kinds in KIND_BY_ATTRIBUTE.items():
             if kind := kinds.get(str(self.attributes.get(attribute))):
                 # OpenInference marks a hand-off between agents as a tool without a name.

@@ -83,7 +83,7 @@ class Trace:
     def agents(self) -> list[Span]:
         """The outermost agent spans. Without a framework, the request's own span stands for the agent."""
         outermost = [span for span in self.of_kind("agent") if all(up.kind != "agent" for up in span.ancestors())]
-        return outermost or [root for root in self.roots if not root.parent_id or root.document.get("kind") == "SERVER"]
+        return outermost or [root for root in self.roots if root.is_request or not (root.parent_id or root.serves_mcp)]
 
     def turn(self, number: int) -> TracedTurn:
         tools, counted = self.of_kind("tool"), self._model_calls() or self.agents
@@ -97,7 +97,7 @@ class Trace:
             started_at=datetime.fromtimestamp(first.start / 1e9, UTC),
             prompt=next(filter(None, prompts), None),
             response=None if last.failed else next(filter(None, responses), None),
-            tool_calls=tuple(_tool_call(span, number, step) for span, step in zip(tools, _steps(tools), strict=True)),
+            tool_calls=tuple(span_call(span, number, step) for span, step in zip(tools, _steps(tools), strict=True)),
             tool_span_ids=tuple(span.id for span in tools),
             latency_ms=(last.end - first.start) / 1e6,
             input_tokens=token_count(counted, INPUT_TOKENS),
@@ -184,7 +184,7 @@ def _steps(tools: list[Span]) -> list[int]:
     return steps
 
 
-def _tool_call(span: Span, turn: int, step: int) -> ToolCall:
+def span_call(span: Span, turn: int, step: int | None) -> ToolCall:
     result, marked_failed = tool_result(span)
     error = None
     if span.failed or marked_failed:
@@ -201,5 +201,9 @@ def span_error(span: Span) -> SpanError:
     message = span.status.get("message") or raised.get("exception.message") or span.attribute("exception.message")
     status = str(span.attribute("http.response.status_code", "http.status_code"))
     return SpanError(
-        span.name, span.kind, kind and str(kind), message and str(message), int(status) if status.isdecimal() else None
+        span.name,
+        "tool" if span.is_echo else span.kind,
+        kind and str(kind),
+        message and str(message),
+        int(status) if status.isdecimal() else None,
     )

@@ -6,6 +6,7 @@ from collections import defaultdict
 from typing import Any
 from urllib.parse import quote
 
+import boto3
 from bedrock_agentcore.runtime import BedrockAgentCoreApp, RequestContext
 from strands import Agent
 from strands.hooks import BeforeToolCallEvent, HookProvider, HookRegistry
@@ -78,8 +79,9 @@ def assistant(model: Model, tools_url: str, *, accept_fixtures: bool) -> Bedrock
 
 if __name__ == "__main__":
     region, runtime = os.environ["REGION"], quote(os.environ["TOOLS_RUNTIME"], safe="")
+    agentcore = boto3.client("bedrock-agentcore", region).meta.endpoint_url
     assistant(
         BedrockModel(model_id=os.environ["MODEL"], region_name=region),
-        f"https://bedrock-agentcore.{region}.amazonaws.com/runtimes/{runtime}/invocations?qualifier=DEFAULT",
+        f"{agentcore}/runtimes/{runtime}/invocations?qualifier=DEFAULT",
         accept_fixtures=os.environ.get("ACCEPT_FIXTURES") == "true",
-    ).run(host="0.0.0.0")
+    ).run(host=os.getenv("HOST", "0.0.0.0"), port=int(os.getenv("PORT", "8080")))

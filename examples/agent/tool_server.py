@@ -85,4 +85,5 @@ def tool_server(issuer: str, client_ids: list[str]) -> MCPServer:
 
 if __name__ == "__main__":
     server = tool_server(os.environ["ISSUER"], os.environ["CLIENT_IDS"].split(","))
-    server.run("streamable-http", host="0.0.0.0", port=8000, stateless_http=True)  # where AgentCore expects it
+    host, port = os.getenv("HOST", "0.0.0.0"), int(os.getenv("PORT", "8000"))  # where AgentCore expects it
+    server.run("streamable-http", host=host, port=port, stateless_http=True)

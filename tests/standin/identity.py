@@ -5,6 +5,8 @@ import secrets
 import time
 from urllib.parse import parse_qs
 
+import jwt
+from cryptography.hazmat.primitives.asymmetric import rsa
 from starlette.responses import JSONResponse
 
 from tests.standin.faults import Faults
@@ -20,9 +22,22 @@ class Identity:
         self.secrets = {}
         self.lifetime = 3600
         self.tokens = {}
+        self.key = None
+
+    def sign_tokens(self, issuer, scope):
+        """From now on tokens are JWTs with Cognito's claims, for a container that verifies them itself."""
+        self.key = rsa.generate_private_key(65537, 2048)
+        self.claims = {"iss": issuer, "scope": scope, "client_id": CLIENT_ID, "token_use": "access"}
+
+    def public_keys(self):
+        key = jwt.algorithms.RSAAlgorithm.to_jwk(self.key.public_key(), as_dict=True)
+        return JSONResponse({"keys": [key | {"kid": "1", "alg": "RS256"}]})
 
     def issue(self, holder):
         token = f"token-{secrets.token_hex(12)}"
+        if self.key:
+            claims = self.claims | {"jti": token, "exp": time.time() + self.lifetime}
+            token = jwt.encode(claims, self.key, "RS256", headers={"kid": "1"})
         self.tokens[token] = (holder, time.monotonic() + self.lifetime)
         return token
 

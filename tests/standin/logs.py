@@ -50,7 +50,7 @@ class Logs:
         now = time.time()
         for document, delay in zip(documents, runtime.faults.arrivals(documents), strict=True):
             session_id = document.get("sessionId") or document["attributes"]["session.id"]
-            self.runtimes[session_id] = runtime
+            self.runtimes.setdefault(session_id, runtime)
             group = SPANS_GROUP if "name" in document and not runtime.unified else runtime.log_group(endpoint)
             if delay is not None:
                 self.sessions[session_id].append((now + delay, now, group, document, json.dumps(document)))

@@ -13,7 +13,7 @@ from starlette.responses import JSONResponse
 
 CREDENTIALS = Credentials("testing", "testing")
 OPERATIONS = {
-    "bedrock-agentcore": ["InvokeAgentRuntime", "Evaluate"],
+    "bedrock-agentcore": ["InvokeAgentRuntime", "StopRuntimeSession", "Evaluate"],
     "bedrock-agentcore-control": [
         "ListAgentRuntimes",
         "GetAgentRuntime",

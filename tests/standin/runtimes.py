@@ -23,6 +23,8 @@ class Runtime:
     predates_vpc_isolation: bool = False
     endpoints: dict[str, dict] = field(default_factory=dict)
     turns: dict[str, list] = field(default_factory=lambda: defaultdict(list))  # each session's payloads
+    headers: list = field(default_factory=list)  # of each request
+    stopped: set = field(default_factory=set)  # session ids
     agents: dict = field(default_factory=dict)
     callers: Counter = field(default_factory=Counter)
 

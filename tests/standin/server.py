@@ -1,5 +1,6 @@
 """A loopback stand-in for AgentCore, CloudWatch Logs and Cognito, which real clients reach over HTTP."""
 
+import gzip
 import os
 import socket
 import threading
@@ -11,6 +12,7 @@ from botocore import xform_name
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
+from tests.standin import otlp
 from tests.standin.evaluations import Evaluations
 from tests.standin.faults import Faults
 from tests.standin.identity import Identity
@@ -95,6 +97,8 @@ class StandIn:
             "environmentVariables": {"MODEL": "scripted"},
             "requestHeaderConfiguration": {"requestHeaderAllowlist": ["Authorization"]},
         }
+        if unified:
+            settings["environmentVariables"]["UNIFIED_TRACES_DESTINATION_ENABLED"] = "true"
         if oauth:
             authorizer = {"discoveryUrl": f"{self.url}/.well-known/openid-configuration"}
             settings["authorizerConfiguration"] = {"customJWTAuthorizer": authorizer}
@@ -122,6 +126,11 @@ class StandIn:
         if request.url.path == "/oauth2/token":
             self.calls["Token"] += 1
             return self.identity.grant(request, body)
+        if request.url.path == "/.well-known/jwks.json":
+            return self.identity.public_keys()
+        if read := {"/v1/traces": otlp.spans, "/v1/logs": otlp.records}.get(request.url.path):
+            self._export(read(gzip.decompress(body) if request.headers.get("content-encoding") == "gzip" else body))
+            return Response(media_type="application/x-protobuf")
         model, parameters = parse(request, body)
         self.calls[model.name] += 1
         validate(model.input_shape, parameters, model.name)
@@ -129,8 +138,8 @@ class StandIn:
             action = f"{model.service_model.signing_name}:{model.name}"
             message = f"User: {CALLER} is not authorized to perform: {action}"
             raise ServiceError(400 if action.startswith("logs") else 403, "AccessDeniedException", message)
-        if model.name == "InvokeAgentRuntime":
-            return await self._invoke(request, body, parameters)
+        if model.name in ("InvokeAgentRuntime", "StopRuntimeSession"):
+            return await self._invoke(model.name, request, body, parameters)
         region = None if model.name == "InitiateAuth" else signed_region(request, body)
         if model.name == "GetCallerIdentity":
             result = f"<GetCallerIdentityResult><Arn>{CALLER}</Arn></GetCallerIdentityResult>"
@@ -139,11 +148,25 @@ class StandIn:
         service = next(s for s in (self.control, self.identity, self.logs, self.evaluations) if hasattr(s, method))
         return JSONResponse(await getattr(service, method)(region, parameters), model.http.get("responseCode", 200))
 
-    async def _invoke(self, request, body, parameters):
+    def _export(self, documents):
+        for document in documents:
+            if "session.id" in document["attributes"]:
+                self.logs.put(
+                    self.control.runtimes[document["resource"]["attributes"]["service.name"]], "DEFAULT", [document]
+                )
+
+    async def _invoke(self, operation, request, body, parameters):
         runtime = self.control.find(None, parameters["agentRuntimeArn"].rpartition("/")[2])
+        faults = runtime.faults if operation == "InvokeAgentRuntime" else Faults()
         if "authorizerConfiguration" in runtime.served(parameters.get("qualifier", "DEFAULT")):
-            caller = self.identity.holder(request.headers.get("authorization", ""), runtime.faults)
+            caller = self.identity.holder(request.headers.get("authorization", ""), faults)
         else:
             self.control.find(signed_region(request, body), runtime.id)
             caller = "iam"
-        return await self.invocations.invoke(runtime, parameters, caller)
+        if operation == "StopRuntimeSession":
+            return self.invocations.stop(runtime, parameters["runtimeSessionId"])
+        if "runtimeUserId" in parameters and "InvokeAgentRuntimeForUser" in self.denied:
+            message = f"User: {CALLER} is not authorized to perform: bedrock-agentcore:InvokeAgentRuntimeForUser"
+            raise ServiceError(403, "AccessDeniedException", message)
+        runtime.headers.append(request.headers)
+        return await self.invocations.invoke(runtime, parameters, caller, request.headers)

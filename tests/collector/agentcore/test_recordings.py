@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from regate.collector.agentcore.logs import TraceLogs
+from regate.collector.agentcore.logs import SPANS_GROUP, TraceLogs
 from regate.collector.agentcore.services import Services
 from regate.collector.agentcore.telemetry import Telemetry
 from regate.collector.agentcore.watcher import TraceWatcher
@@ -33,7 +33,7 @@ def test_a_recording_gives_its_tool_calls_or_stays_incomplete(aws, shared_data, 
     settings = AgentCoreSettings(**QUICK | {"trace_timeout": 0.5 if calls is None else 60})
 
     async def watch():
-        watcher = TraceWatcher(TraceLogs(Services(settings), runtime.log_group()), settings)
+        watcher = TraceWatcher(TraceLogs(Services(settings), [SPANS_GROUP, runtime.log_group()]), settings)
         telemetry.end(failed=False)
         return await watcher.wait(
             telemetry, lambda seen: None if seen.session.missing(turns) else certainty(seen.session.traces)
