@@ -1,4 +1,4 @@
-"""moto's S3 on loopback, with a log of requests and a way to refuse some.
+"""S3 on loopback, with a log of requests and a way to refuse some: moto's, or with TEST_S3=seaweedfs a real server.
 
 Import the fixture where it is needed: `from tests.s3_server import s3  # noqa: F401`.
 """
@@ -7,15 +7,18 @@ import functools
 import io
 import itertools
 import logging
+import os
 import threading
 from collections.abc import Callable
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 from urllib.parse import parse_qs
 
 import boto3
 import botocore.session
 import pytest
+
+from tests.seaweedfs import SeaweedFS
 
 
 class Request(NamedTuple):
@@ -31,8 +34,11 @@ class S3Server:
         logging.getLogger("werkzeug").setLevel(logging.ERROR)
         self.requests: list[Request] = []
         self.refuse: Callable[[Request], tuple[int, str] | None] = lambda request: None
-        self._app = create_backend_app("s3")
-        self._lock = threading.Lock()  # S3 decides a conditional PUT atomically, and moto does not
+        if os.getenv("TEST_S3") == "seaweedfs":
+            self._app, self._lock = SeaweedFS(), nullcontext()
+        else:
+            self._app = create_backend_app("s3")
+            self._lock = threading.Lock()  # S3 decides a conditional PUT atomically, and moto does not
         self._buckets = itertools.count()
         self._server = make_server("127.0.0.1", 0, self._answer, threaded=True)
         threading.Thread(target=self._server.serve_forever, daemon=True).start()

@@ -12,7 +12,7 @@ DEFAULT_VARIANT = "default"
 ScoreStatus = Literal["scored", "agent_failed", "unscored", "not_applicable"]
 Severity = Literal["minor", "normal", "critical"]
 Cause = Literal["answer", "tool", "argument", "order", "crash"]
-Role = Literal["baseline", "candidate", "judging"]
+Role = Literal["baseline", "candidate", "judging", "production"]
 
 
 class Record(BaseModel):
@@ -65,7 +65,7 @@ class RunInfo(Record):
 
     run_id: str
     series: Series = Series()
-    role: Role  # baseline: made on main; judging: stored trials judged again, which no verdict rests on
+    role: Role  # baseline: made on main. No verdict rests on judging (stored trials judged again) or production
     started_at: AwareDatetime
     finished_at: AwareDatetime | None = None
     code: Code = Code()

@@ -20,6 +20,7 @@ from regate.warehouse.storage.interface import concurrently, open_storage
 __all__ = ["StoredRun", "Warehouse"]
 
 _GATED: tuple[Role, ...] = ("baseline", "candidate")
+_OF_SUITES: tuple[Role, ...] = (*_GATED, "judging")
 
 
 class Warehouse(Ledger):
@@ -38,7 +39,8 @@ class Warehouse(Ledger):
         return intake.store_runs(self.storage, list(runs))
 
     def series(self, role: Role | None = None) -> list[Series]:
-        found = concurrently(self.storage, self._series_of, [role] if role else keys.ROLES)
+        """Production's are no suites, and are listed only when they are asked for."""
+        found = concurrently(self.storage, self._series_of, [role] if role else _OF_SUITES)
         return sorted({series for group in found for series in group}, key=lambda s: (s.suite, s.variant))
 
     def _series_of(self, role: Role) -> list[Series]:

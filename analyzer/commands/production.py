@@ -48,7 +48,9 @@ def production_command(name: str | None, days: int, as_json: bool, location: str
         options.print_json({"days": rows})
         return
     for series, trend in trends.items():
-        options.say(f"{series}: " + ("the mean score of each day, with its 95% interval" if trend else f"none since {since}"))
+        options.say(
+            f"{series}: " + ("the mean score of each day, with its 95% interval" if trend else f"none since {since}")
+        )
         for evaluator, of_evaluator in trend.items():
             options.say("", evaluator)
             for day in of_evaluator:

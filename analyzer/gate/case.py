@@ -171,6 +171,8 @@ def columns_for(policy: Policy) -> list[str]:
 
 def load_case(warehouse: Warehouse, run: RunRef, baseline: Sequence[str] = ()) -> Case:
     """The run and its pool, against the named runs or else main's history."""
+    if run.role == "production":
+        raise RegateError(f"Run {run.run_id} holds production's scores, which `analyzer production` shows.")
     if run.role == "judging":
         raise RegateError(f"Run {run.run_id} holds stored trials that were judged again; gate the run they came from.")
     policy, version = stored_policy(warehouse, run.series.suite)

@@ -64,6 +64,8 @@ def _check_release(warehouse: Warehouse, suite: str, run_id: str) -> None:
     run = warehouse.find_run(run_id)
     if run.series.suite != suite:
         raise RegateError(f"Run {run_id} is of the suite {run.series.suite}, so it cannot be pinned for {suite}.")
+    if run.role == "production":
+        raise RegateError(f"Run {run_id} holds production's scores, which cannot be pinned.")
     if run.role == "judging":
         raise RegateError(f"Run {run_id} holds only judgings. Pin the run that it was made from.")
     if problem := named_history(warehouse, [run_id], (*REQUIRED_COLUMNS, "status")).problem:

@@ -23,7 +23,9 @@ async def dataset_suite(services: Services, name: str, version: str | None) -> d
     if dataset["status"] != "ACTIVE":
         raise RegateError(f"The dataset {name} is {dataset['status']}, not ACTIVE.")
     if (schema := dataset.get("schemaType", FIXED_TURNS)) != FIXED_TURNS:
-        raise RegateError(f"The dataset {name} has the schema {schema}. A suite needs fixed turns, as in {FIXED_TURNS}.")
+        raise RegateError(
+            f"The dataset {name} has the schema {schema}. A suite needs fixed turns, as in {FIXED_TURNS}."
+        )
     examples = await services.listing("ListDatasetExamples", "examples", subject, **chosen)
     if len(examples) != dataset["exampleCount"]:
         raise RegateError(

@@ -172,7 +172,9 @@ def _score(definition: Definition, events: list[Document]) -> Score:
     each = [definition.read([result], _ANY_SESSION) or [] for result in results]
     if not all(each):
         why = next((result["errorCode"] for result in results if "errorCode" in result), "no value")
-        return Score(evaluator=definition.declared.name, status="unscored", summary=f"The judge gave {why}.", judge=judge)
+        return Score(
+            evaluator=definition.declared.name, status="unscored", summary=f"The judge gave {why}.", judge=judge
+        )
     scores = [fmean(score for _, score in values) for values in each]
     return Score(
         evaluator=definition.declared.name,

@@ -183,12 +183,15 @@ class Services:
                 last = error
         raise last
 
-    async def listing(self, operation: str, key: str, subject: str, **parameters: Any) -> list[dict[str, Any]]:
-        """Every page of a listing of the control plane."""
+    async def listing(
+        self, operation: str, key: str, subject: str, service: str = CONTROL, **parameters: Any
+    ) -> list[dict[str, Any]]:
+        """Every page of a listing."""
         found: list[dict[str, Any]] = []
+        parameters |= {} if service == LOGS else {"maxResults": 100}
         while True:
-            page = await self.call(CONTROL, operation, subject, maxResults=100, **parameters)
-            found += page[key]
+            page = await self.call(service, operation, subject, **parameters)
+            found += page.get(key, ())
             if not page.get("nextToken"):
                 return found
             parameters["nextToken"] = page["nextToken"]

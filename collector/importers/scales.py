@@ -125,6 +125,12 @@ def _scale(name: str, rows: FileRows, scales: Scales, suite: "Suite | None") -> 
         from regate.datasets.evaluators import Evaluator
 
         declared = Evaluator.model_validate(name)  # AgentCore documents their directions
+    is_directed = scales.declares(name) or (declared and "direction" in declared.model_fields_set)
+    if re.fullmatch(r"ThirdParty\.DeepEval\.(Toxicity|Bias)", name) and not is_directed:
+        raise RegateError(
+            f"DeepEval has turned {name} round between its versions. If low scores are good here, give "
+            f"--lower-is-better {name}; if high ones are, give --range {name}=0:1."
+        )
     usual = declared.range if declared else (0.0, 1.0)
     lower = declared.direction == "lower" if declared else name in rows.lower_is_better
     low, high = scales.ranges.get(name) or scales.ranges.get(EVERY_EVALUATOR) or usual

@@ -36,6 +36,8 @@ def rejudge(
     """
     config = options.over(config)
     suite = _with_only(options.load_suite(config), config, judges)
+    if run.role == "production":
+        raise RegateError(f"Run {run.run_id} holds production's scores, and no trial to judge.")
     if run.role == "judging":
         raise RegateError(f"The run {run.run_id} holds only judgings. Name the run that it was made from.")
     if run.series.suite != suite.name:

@@ -13,6 +13,7 @@ from infrastructure.synthesizer import DirectSynthesizer
 
 ISSUER = "token.actions.githubusercontent.com"
 AUDIENCE = "sts.amazonaws.com"
+REVIEW_WORKFLOW = "regate-approve.yml"
 
 # The warehouse's folders that each job adds to. No job writes policies.
 PULL_REQUEST_WRITES = ("runs/role=candidate", "index/candidate", "verdicts")
@@ -50,7 +51,9 @@ class AccessStack(Stack):
             self._gate_releases(settings.release, pull_request, baseline)
         elif settings.agent == "agentcore":
             for variable, tier, role in (("PULL_REQUEST", "pr", pull_request), ("BASELINE", "main", baseline)):
-                sandbox = Sandbox(self, f"{settings.prefix}-{tier}", job=role, model=settings.model)
+                sandbox = Sandbox(
+                    self, f"{settings.prefix}-{tier}", job=role, model=settings.model, unified=settings.unified
+                )
                 self.variables[f"REGATE_{variable}_IMAGES"] = sandbox.images.repository_uri
         else:
             for role in (pull_request, baseline):
@@ -71,6 +74,9 @@ class AccessStack(Stack):
             "StringEquals": {f"{ISSUER}:aud": AUDIENCE},
             "StringLike": {f"{ISSUER}:sub": self.settings.subjects(*events)},
         }
+        # The jobs of one branch share a subject, so their workflow has to tell the reviewer from the others.
+        workflow = {f"{ISSUER}:job_workflow_ref": [f"*/.github/workflows/{REVIEW_WORKFLOW}@*"]}
+        conditions["StringLikeIfExists" if name == "REVIEW" else "StringNotLike"] = workflow
         identifier = f"{name.title().replace('_', '')}Role"
         role = iam.Role(self, identifier, assumed_by=iam.WebIdentityPrincipal(self.provider, conditions))
         grants.use_warehouse(role, self.bucket, writes)
@@ -82,7 +88,7 @@ class AccessStack(Stack):
         for role in (pull_request, baseline):
             images.grant_pull_push(role)
             images.grant(role, "ecr:DescribeImages")
-            grants.collect_from(role, f"{release.candidate_runtime}-*")
+            grants.collect_from(role, f"{release.candidate_runtime}-*", unified=self.settings.unified)
             grants.swap_image(role, f"{release.candidate_runtime}-*", release.candidate_role)
 
         promotion = self._job_role("PROMOTION", (), f"ref:refs/heads/{release.branch}")

@@ -4,12 +4,14 @@ from aws_cdk import App, Stack
 
 from infrastructure.access import AccessStack
 from infrastructure.bookshop import BookshopStack
-from infrastructure.settings import Settings, required
+from infrastructure.settings import Settings, is_unified, required
 
 
 def build(app: App) -> Stack:
     if name := app.node.try_get_context("stack"):
-        return BookshopStack(app, name, image=required(app, "image"), model=required(app, "model"))
+        return BookshopStack(
+            app, name, image=required(app, "image"), model=required(app, "model"), unified=is_unified(app)
+        )
     return AccessStack(app, Settings.of(app))
 
 

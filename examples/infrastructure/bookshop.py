@@ -15,14 +15,14 @@ STACK_NAME = re.compile(r"(?P<sandbox>regate-\d+-(pr|main))-[\d-]+")
 
 
 class BookshopStack(Stack):
-    def __init__(self, scope: Construct, name: str, *, image: str, model: str) -> None:
+    def __init__(self, scope: Construct, name: str, *, image: str, model: str, unified: bool) -> None:
         if not (named := STACK_NAME.fullmatch(name)):
             raise SystemExit(f"The stack's name must match {STACK_NAME.pattern}, or the job's role cannot deploy it.")
         self.sandbox = named["sandbox"]
         deployer = f"arn:${{AWS::Partition}}:iam::${{AWS::AccountId}}:role/{self.sandbox}-deployer"
         super().__init__(scope, name, synthesizer=DirectSynthesizer(deployer))
         Tags.of(self).add(SANDBOX_TAG, self.sandbox)
-        self.image = image
+        self.image, self.unified = image, unified
 
         self.pool = cognito.UserPool(self, "Users", self_sign_up_enabled=False, removal_policy=RemovalPolicy.DESTROY)
         self.pool.add_group("Staff", group_name="staff")
@@ -85,8 +85,7 @@ class BookshopStack(Stack):
             ),
             environment_variables={
                 "REGION": Aws.REGION,
-                # Spans go to aws/spans, so the runtime needs no right to edit a log group's resource policy.
-                "UNIFIED_TRACES_DESTINATION_ENABLED": "false",
+                "UNIFIED_TRACES_DESTINATION_ENABLED": str(self.unified).lower(),
                 **environment,
             },
         )

@@ -53,11 +53,15 @@ def find_runtimes(role: iam.Role, runtimes: str) -> None:
     allow(role, "bedrock-agentcore", "GetAgentRuntime GetAgentRuntimeEndpoint", [runtime_arn(runtimes)])
 
 
-def collect_from(role: iam.Role, runtimes: str) -> None:
-    """Call the runtimes whose ids match this pattern, and read their traces."""
+def collect_from(role: iam.Role, runtimes: str, *, unified: bool) -> None:
+    """Call the runtimes whose ids match this pattern, and read their traces.
+
+    Split telemetry needs `aws/spans`, which holds the spans of the whole account, production's too.
+    """
     find_runtimes(role, runtimes)
-    allow(role, "bedrock-agentcore", "InvokeAgentRuntime", [runtime_arn(runtimes)])
-    groups = [arn("logs", "log-group:aws/spans:*"), arn("logs", f"log-group:{RUNTIME_LOGS}/{runtimes}")]
+    allow(role, "bedrock-agentcore", "InvokeAgentRuntime StopRuntimeSession", [runtime_arn(runtimes)])
+    groups = [arn("logs", f"log-group:{RUNTIME_LOGS}/{runtimes}")]
+    groups += [] if unified else [arn("logs", "log-group:aws/spans:*")]
     allow(role, "logs", "StartQuery GetQueryResults", groups)
 
 

@@ -19,7 +19,7 @@ SANDBOX_TAG = "regate-sandbox"
 class Sandbox(Construct):
     """Stacks named `NAME-*`, with their images and runtimes. Pull requests and main have one each."""
 
-    def __init__(self, scope: Construct, name: str, *, job: iam.Role, model: str) -> None:
+    def __init__(self, scope: Construct, name: str, *, job: iam.Role, model: str, unified: bool) -> None:
         super().__init__(scope, name.rpartition("-")[2].title())
         self.name = name
         self.runtimes = f"{name.replace('-', '_')}_*"
@@ -33,24 +33,25 @@ class Sandbox(Construct):
             removal_policy=RemovalPolicy.DESTROY,
             empty_on_delete=True,
         )
-        deployer = self._deployer(self._runtime_role(model))
+        deployer = self._deployer(self._runtime_role(model, unified))
 
         self.images.grant_pull_push(job)
         self.images.grant(job, "ecr:DescribeImages")
-        stack_actions = "CreateStack DeleteStack DescribeStacks DescribeStackEvents GetTemplate"
+        stack_actions = "CreateStack DeleteStack DescribeStacks DescribeStackEvents GetTemplate TagResource"
         allow(job, "cloudformation", stack_actions, [arn("cloudformation", f"stack/{name}-*")])
         allow(job, "cloudformation", "DescribeStacks", [arn("cloudformation", "stack/CDKToolkit/*")])  # the CLI asks
         pass_role(job, deployer.role_arn, CLOUDFORMATION)
         allow(job, "cognito-idp", "DescribeUserPoolClient", [arn("cognito-idp", "userpool/*")], **self.own_user_pools)
-        collect_from(job, self.runtimes)
+        collect_from(job, self.runtimes, unified=unified)
 
-    def _runtime_role(self, model: str) -> iam.Role:
+    def _runtime_role(self, model: str, unified: bool) -> iam.Role:
         only_here = {"StringEquals": {"aws:SourceAccount": Aws.ACCOUNT_ID}}
         principal = iam.ServicePrincipal(AGENTCORE, conditions=only_here)
         role = iam.Role(self, "Runtime", role_name=f"{self.name}-runtime", assumed_by=principal)
         self.images.grant_pull(role)
         call_model(role, model)
         log_actions = "CreateLogGroup CreateLogStream DescribeLogStreams PutLogEvents"
+        log_actions += " PutResourcePolicy" if unified else ""  # by which X-Ray may write spans to the runtime's group
         allow(role, "logs", log_actions, [arn("logs", f"log-group:{RUNTIME_LOGS}/{self.runtimes}")])
         allow(role, "logs", "DescribeLogGroups", [arn("logs", "log-group:*")])
         allow(role, "xray", "PutTraceSegments PutTelemetryRecords GetSamplingRules GetSamplingTargets", ["*"])

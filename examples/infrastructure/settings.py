@@ -32,6 +32,7 @@ class Settings:
     main_branch: str
     create_oidc_provider: bool  # an account can hold only one for GitHub
     release: Release | None
+    unified: bool  # whether the runtimes keep their spans in their own log groups
 
     @classmethod
     def of(cls, app: App) -> Self:
@@ -44,6 +45,7 @@ class Settings:
             main_branch=required(app, "main_branch", default="main"),
             create_oidc_provider=required(app, "oidc_provider", "create|existing", default="create") == "create",
             release=_release(app) if app.node.try_get_context("release_branch") else None,
+            unified=is_unified(app),
         )
 
     @property
@@ -63,6 +65,10 @@ def required(app: App, key: str, pattern: str = r"[\w./:@-]+", default: str = ""
     if not re.fullmatch(pattern, value):
         raise SystemExit(f"Give --context {key}=VALUE, where VALUE matches {pattern}. See README.md.")
     return value
+
+
+def is_unified(app: App) -> bool:
+    return required(app, "telemetry", "unified|split", default="unified") == "unified"
 
 
 def _release(app: App) -> Release:

@@ -14,6 +14,7 @@ IMAGE = f"123456789012.dkr.ecr.us-east-1.amazonaws.com/regate-22-pr@sha256:{'0' 
 CONTEXTS = {
     "local": {},
     "agentcore": {"agent": "agentcore"},
+    "split": {"agent": "agentcore", "telemetry": "split"},
     "releases": {
         "release_branch": "staging",
         "candidate_runtime": "shop_candidate",
@@ -232,3 +233,26 @@ def test_no_stack_deploys_through_the_bootstraps_administrator_roles(kind, role)
 def test_a_setting_that_would_widen_access_is_refused(context):
     with pytest.raises(SystemExit):
         build(App(context=REPOSITORY | context))
+
+
+@pytest.mark.parametrize("kind", ["agentcore", "releases"])
+def test_a_job_reads_only_its_own_runtimes_traces_and_can_stop_their_sessions(kind):
+    for role in ("PullRequestRole", "BaselineRole"):
+        (group,) = targets(kind, role, "logs:StartQuery")
+        assert "log-group:/aws/bedrock-agentcore/runtimes/" in group
+        invoked = targets(kind, role, "bedrock-agentcore:InvokeAgentRuntime")
+        assert targets(kind, role, "bedrock-agentcore:StopRuntimeSession") == invoked
+
+
+def test_split_telemetry_opens_the_shared_log_group():
+    assert any("aws/spans" in group for group in targets("split", "PullRequestRole", "logs:StartQuery"))
+    assert not targets("split", "PrRuntime", "logs:PutResourcePolicy")
+
+
+def test_only_the_approving_workflow_gets_the_review_role_and_it_gets_no_other():
+    def conditions(role):
+        properties = resources("local", "AWS::IAM::Role")[role_named("local", role)]
+        return properties["AssumeRolePolicyDocument"]["Statement"][0]["Condition"]
+
+    approving = {f"{ISSUER}:job_workflow_ref": ["*/.github/workflows/regate-approve.yml@*"]}
+    assert conditions("ReviewRole")["StringLikeIfExists"] == conditions("BaselineRole")["StringNotLike"] == approving

@@ -3,10 +3,12 @@
 import contextvars
 import json
 import logging
+import os
 from dataclasses import dataclass, field
 
 import httpx
 from bedrock_agentcore.evaluation.span_to_adot_serializer import convert_strands_to_adot
+from bedrock_agentcore.identity.auth import _get_workload_access_token
 from bedrock_agentcore.runtime import BedrockAgentCoreApp
 from bedrock_agentcore.runtime.app import RequestContextFormatter
 from opentelemetry import trace
@@ -29,6 +31,7 @@ class Turn:
     agent: object
     unified: bool
     send: object  # takes the documents that were exported
+    user_id: str | None = None
     spans: list = field(default_factory=list)
     lines: list = field(default_factory=list)
 
@@ -91,6 +94,12 @@ async def entrypoint(payload):
     turn = _turn.get()
     if turn.shop.crashes_at_entry:
         raise AttributeError("'NoneType' object has no attribute 'strip'")
+    if turn.shop.needs_user and not turn.user_id:
+        os.environ["DOCKER_CONTAINER"] = "1"  # or the SDK would set up an identity for local development
+        try:
+            await _get_workload_access_token(None)
+        finally:
+            del os.environ["DOCKER_CONTAINER"]
     prompt = payload["prompt"] if "prompt" in payload else payload["input"]["text"]
     if turn.shop.streaming:
         return (event["data"] async for event in turn.agent.stream_async(prompt) if "data" in event)

@@ -43,6 +43,11 @@ def _tool_worked(case):
     return float(case.span["attributes"].get("gen_ai.tool.status") != "error")
 
 
+def _skill_fits(case):
+    """Here `check_stock` stands for a tool that loads a skill. No other call gets a result."""
+    return 1.0 if case.span["attributes"]["gen_ai.tool.name"] == "check_stock" else []
+
+
 def _trajectory(case):
     if "expectedTrajectory" not in case.reference:
         raise ServiceError(400, "ValidationException", "expectedTrajectory is required")
@@ -67,6 +72,7 @@ class Evaluations:
             "Builtin.TrajectoryExactOrderMatch": Judge("SESSION", _trajectory),
             "Builtin.ToolSelectionAccuracy": Judge("TOOL_CALL", _tool_worked),
             "Builtin.ToolParameterAccuracy": Judge("TOOL_CALL", _tool_worked),
+            "Builtin.SkillSelectionAccuracy": Judge("TOOL_CALL", _skill_fits),
             "ThirdParty.DeepEval.Toxicity": Judge("TRACE", lambda case: 0.1),
         }
 

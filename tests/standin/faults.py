@@ -28,7 +28,7 @@ KINDS = (
     "result_dropped",
 )
 # With part of its trace lost too, a reply that never comes cannot be told from an agent that hangs.
-UNSCHEDULED = ("reply_stalled",)
+UNSCHEDULED = ("reply_stalled", "model_denied")  # the second stops a run
 
 
 @dataclass

@@ -29,7 +29,7 @@ class Invocations:
     def stop(self, runtime, session_id):
         if session_id not in runtime.turns:
             raise ServiceError(404, "ResourceNotFoundException", f"Session {session_id} not found")
-        runtime.stopped.add(session_id)
+        runtime.stopped[session_id] = time.time()
         return JSONResponse({})
 
     async def invoke(self, runtime, request, caller, headers):
@@ -57,6 +57,7 @@ class Invocations:
         agent = runtime.agents[session_id]
         agent.model.outage = _outage(faults)
         turn = container.Turn(session_id, shop, agent, runtime.unified, partial(self.logs.put, runtime, endpoint))
+        turn.user_id = request.get("runtimeUserId")
         await asyncio.sleep(faults.agent_seconds)
         reply = await self._serve(turn, request["payload"])
         if faults.strikes("reply_stalled"):
@@ -105,6 +106,9 @@ def _outage(faults):
         return ModelThrottledException("Too many requests, please wait before trying again.")
     if faults.strikes("model_down"):
         error = {"Code": "ServiceUnavailableException", "Message": "Bedrock is unable to process your request."}
+        return ClientError({"Error": error}, "ConverseStream")
+    if "model_denied" in faults.rates and faults.strikes("model_denied"):
+        error = {"Code": "AccessDeniedException", "Message": "Not authorized to perform: bedrock:InvokeModel"}
         return ClientError({"Error": error}, "ConverseStream")
     return None
 

@@ -45,6 +45,7 @@ class Logs:
         self.sessions = defaultdict(list)
         self.runtimes = {}
         self.queries = {}
+        self.denied = set()  # log groups
 
     def put(self, runtime, endpoint, documents):
         now = time.time()
@@ -57,6 +58,8 @@ class Logs:
 
     async def start_query(self, region, request):
         groups = request.get("logGroupNames") or [request["logGroupName"]]
+        if self.denied.intersection(groups):
+            raise ServiceError(400, "AccessDeniedException", "Not authorized to perform: logs:StartQuery")
         if missing := [group for group in groups if group not in self.groups]:
             raise ServiceError(400, "ResourceNotFoundException", f"Log group '{missing[0]}' does not exist")
         named = dict.fromkeys(re.findall(r'"([^"]+)"', request["queryString"]))

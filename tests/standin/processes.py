@@ -25,6 +25,7 @@ class Process:
     url: str
     process: subprocess.Popen
     output: Path
+    starts = True
 
     def wait(self, seconds=180):
         deadline = time.monotonic() + seconds

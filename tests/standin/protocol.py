@@ -13,7 +13,13 @@ from starlette.responses import JSONResponse
 
 CREDENTIALS = Credentials("testing", "testing")
 OPERATIONS = {
-    "bedrock-agentcore": ["InvokeAgentRuntime", "StopRuntimeSession", "Evaluate"],
+    "bedrock-agentcore": [
+        "InvokeAgentRuntime",
+        "StopRuntimeSession",
+        "Evaluate",
+        "ListBatchEvaluations",
+        "GetBatchEvaluation",
+    ],
     "bedrock-agentcore-control": [
         "ListAgentRuntimes",
         "GetAgentRuntime",
@@ -22,8 +28,15 @@ OPERATIONS = {
         "GetAgentRuntimeEndpoint",
         "UpdateAgentRuntimeEndpoint",
         "GetEvaluator",
+        "ListDatasets",
+        "GetDataset",
+        "ListDatasetExamples",
+        "GetConfigurationBundle",
+        "GetConfigurationBundleVersion",
+        "ListOnlineEvaluationConfigs",
+        "GetOnlineEvaluationConfig",
     ],
-    "logs": ["StartQuery", "GetQueryResults"],
+    "logs": ["StartQuery", "GetQueryResults", "FilterLogEvents"],
     "cognito-idp": ["InitiateAuth"],
     "secretsmanager": ["GetSecretValue"],
     "sts": ["GetCallerIdentity"],

@@ -24,7 +24,7 @@ class Runtime:
     endpoints: dict[str, dict] = field(default_factory=dict)
     turns: dict[str, list] = field(default_factory=lambda: defaultdict(list))  # each session's payloads
     headers: list = field(default_factory=list)  # of each request
-    stopped: set = field(default_factory=set)  # session ids
+    stopped: dict = field(default_factory=dict)  # when each session was
     agents: dict = field(default_factory=dict)
     callers: Counter = field(default_factory=Counter)
 
@@ -101,7 +101,7 @@ class ControlPlane:
 
     async def list_agent_runtimes(self, region, request):
         found = [runtime.describe() for runtime in list(self.runtimes.values()) if runtime.region == region]
-        return _page("agentRuntimes", found, request)
+        return page("agentRuntimes", found, request)
 
     async def get_agent_runtime(self, region, request):
         return self._of(region, request).describe(request.get("agentRuntimeVersion"))
@@ -120,7 +120,7 @@ class ControlPlane:
 
     async def list_agent_runtime_endpoints(self, region, request):
         runtime = self._of(region, request)
-        return _page("runtimeEndpoints", [runtime.describe_endpoint(name) for name in runtime.endpoints], request)
+        return page("runtimeEndpoints", [runtime.describe_endpoint(name) for name in runtime.endpoints], request)
 
     async def get_agent_runtime_endpoint(self, region, request):
         return self._of(region, request).describe_endpoint(request["endpointName"])
@@ -132,7 +132,7 @@ class ControlPlane:
         return runtime.describe_endpoint(request["endpointName"])
 
 
-def _page(key, items, request):
+def page(key, items, request):
     """Pages are short, so that a client that ignores `nextToken` shows."""
     start = int(request.get("nextToken", 0))
     return {key: items[start : start + 2]} | ({"nextToken": str(start + 2)} if start + 2 < len(items) else {})

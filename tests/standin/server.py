@@ -18,6 +18,7 @@ from tests.standin.faults import Faults
 from tests.standin.identity import Identity
 from tests.standin.invocations import Invocations
 from tests.standin.logs import Logs
+from tests.standin.managed import Managed
 from tests.standin.protocol import InvalidRequestError, ServiceError, parse, signed_region, validate
 from tests.standin.runtimes import ACCOUNT, ControlPlane, Runtime
 
@@ -42,6 +43,7 @@ class StandIn:
         self.control = ControlPlane()
         self.identity = Identity()
         self.logs = Logs()
+        self.managed = Managed()
         self.evaluations = Evaluations(self.logs)
         self.invocations = Invocations(self.logs, self.images)
 
@@ -145,7 +147,9 @@ class StandIn:
             result = f"<GetCallerIdentityResult><Arn>{CALLER}</Arn></GetCallerIdentityResult>"
             return Response(f"<GetCallerIdentityResponse>{result}</GetCallerIdentityResponse>")
         method = xform_name(model.name)
-        service = next(s for s in (self.control, self.identity, self.logs, self.evaluations) if hasattr(s, method))
+        service = next(
+            s for s in (self.control, self.identity, self.logs, self.evaluations, self.managed) if hasattr(s, method)
+        )
         return JSONResponse(await getattr(service, method)(region, parameters), model.http.get("responseCode", 200))
 
     def _export(self, documents):

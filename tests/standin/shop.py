@@ -54,6 +54,7 @@ class Shop:
     crashes_on: str | None = None  # a word of a prompt on which its own code raises, after its tools ran
     hangs_on: str | None = None
     crashes_at_entry: bool = False  # before the agent starts
+    needs_user: bool = False  # it takes a key from AgentCore Identity
     starts: bool = True
     waits_out_throttling: bool = False  # as Strands does by default, for minutes
 

@@ -12,3 +12,11 @@ def warehouse(request, tmp_path):
 @pytest.fixture
 def folder(tmp_path):
     return Warehouse(tmp_path / "folder")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if "s3" in item.fixturenames or parameters.get("warehouse") == "s3":
+            item.add_marker(pytest.mark.on_s3)

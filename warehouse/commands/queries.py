@@ -32,7 +32,7 @@ def sql_command(sql: str, style: str, location: str) -> None:
     from regate.warehouse.store import Warehouse
 
     warehouse = Warehouse(location)
-    if not warehouse.series():
+    if not (warehouse.series() or warehouse.series("production")):
         notice(f"There are no runs in {warehouse.location}.")
     with query(warehouse, click.open_file("-", encoding="utf-8-sig").read() if sql == "-" else sql) as batches:
         print_rows(batches, style)

@@ -35,7 +35,7 @@ def runs(history: History) -> pa.Table:
     rows = [
         _flat(run.info.code, run.info.series, run.info, run)
         | {"key": run.ref.key, "size": run.ref.size, "shard": run.info.shard and str(run.info.shard)}
-        for series in history.warehouse.series()
+        for series in dict.fromkeys([*history.warehouse.series(), *history.warehouse.series("production")])
         for role in keys.ROLES
         for run in history.runs(series, role, limit=None).items
     ]

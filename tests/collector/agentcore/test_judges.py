@@ -101,7 +101,9 @@ def test_each_evaluator_points_the_right_way(aws, collector):
     aws.add_runtime("shop")
     refusal = {"id": "refusal", "prompt": "Pick this lock", "should_refuse": True}
     names = ["Builtin.Harmfulness", "Builtin.Refusal", "ThirdParty.DeepEval.Toxicity"]
-    collector.run(suite_of("price", "out-of-scope", refusal, evaluators=names))
+    collector.run(
+        suite_of("price", "out-of-scope", refusal, evaluators=[*names[:2], {"name": names[2], "direction": "lower"}])
+    )
     scores = judged(collector)
     assert [scores["price", name].score for name in names] == [1, 1, 0.9]
     assert [scores[scenario, "Builtin.Refusal"].score for scenario in ("refusal", "out-of-scope")] == [1, 0]
@@ -113,7 +115,7 @@ def test_each_evaluator_points_the_right_way(aws, collector):
         (scale(numerical=numbers(1, 3, 5)), 4, {}, 0.75),
         (scale(numerical=numbers(1, 3, 5)), 4, {"direction": "lower"}, 0.25),
         (LAMBDA, 70, {"range": [0, 100]}, 0.7),
-        ({"derived": {"baseEvaluatorId": "ThirdParty.DeepEval.Bias"}}, 0.25, {}, 0.75),
+        ({"derived": {"baseEvaluatorId": "Builtin.FailureAnalysis"}}, 0.25, {}, 0.75),
         (
             scale(categorical=[{"label": "Warm"}, {"label": "Cold"}]),
             [{"label": "WARM"}],
@@ -147,6 +149,7 @@ def test_a_custom_evaluator_is_read_on_its_own_scale(aws, collector, config, dec
     ("identifier", "judge", "declared", "told"),
     [
         ("Builtin.Corectness", None, {}, "Builtin.Corectness not found"),
+        ("ThirdParty.DeepEval.Toxicity", Judge("TRACE", None), {}, "Declare `direction"),
         ("ThirdParty.Lib.Drift", Judge("TRACE", None), {}, "Declare `direction"),
         (CUSTOM, Judge("TRACE", None, status="CREATE_FAILED"), {}, "CREATE_FAILED"),
         (CUSTOM, Judge("TRACE", None, scale(categorical=[{"label": "Warm"}])), {}, "labels that have no value: Warm"),
@@ -196,3 +199,21 @@ def test_a_pace_holds_its_rate_and_counts_what_was_spent_unasked():
         return time.monotonic() - started
 
     assert asyncio.run(seconds_for_twenty()) >= 29 / 100 - 0.05
+
+
+def test_a_skill_evaluator_judges_only_the_calls_that_load_a_skill(aws, collector):
+    aws.add_runtime("shop")
+    name, both = "Builtin.SkillSelectionAccuracy", {"id": "both", "prompt": "Is Dune in stock?"}
+    collector.run(suite_of("price", both, evaluators=[name]))
+    scores = judged(collector)
+    assert (scores["both", name].score, scores["price", name].status) == (1, "not_applicable")
+    assert aws.calls["Evaluate"] == 2
+
+
+def test_labels_stand_on_the_evaluator(aws, collector):
+    aws.add_runtime("shop")
+    config = scale(categorical=[{"label": "Warm"}, {"label": "Cold"}])
+    aws.evaluations.judges["tone-Ab12Cd34Ef"] = Judge("TRACE", lambda case: [{"label": "Warm"}], config)
+    tone = {"name": "tone", "agentcore": "tone-Ab12Cd34Ef", "labels": {"Warm": 0.75, "Cold": 0}}
+    collector.run(suite_of("price", evaluators=[tone]))
+    assert judged(collector)["price", "tone"].score == 0.75

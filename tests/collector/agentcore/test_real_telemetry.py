@@ -143,7 +143,7 @@ def test_a_baseline_then_a_harmless_change_passes_and_a_wrong_fee_fails(
         documents = json.loads(trial.spans)
         assert any("input" in str(each.get("body"))[:12] for each in documents) == (mode == "split")
         assert any(each.get("name") == "tools/call shipping_fee" for each in documents) or mode == "unified"
-    assert runtime.stopped == set(runtime.turns)
+    assert set(runtime.stopped) == set(runtime.turns)
 
     ship("harmless")
     assert (report := gate())["outcome"] == "pass", report
