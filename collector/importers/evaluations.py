@@ -1,7 +1,6 @@
 """AgentCore's own evaluations: production's scores as runs of their own, its worst sessions, and a batch as rows."""
 
 import hashlib
-
 import re
 from collections import Counter
 from collections.abc import Iterator

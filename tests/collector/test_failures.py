@@ -2,6 +2,7 @@ import httpx
 import pytest
 from botocore.exceptions import ClientError, EndpointConnectionError
 
+from regate.collector import failures
 from regate.collector.failures import (
     AgentFailedError,
     InfrastructureError,
@@ -146,3 +147,19 @@ def test_refused_credentials():
     assert lacks_credentials(aws("ExpiredTokenException", 403))
     assert lacks_credentials(caused(ValueError(), provider("AuthenticationError", 401)))
     assert not lacks_credentials(http(403, "http://127.0.0.1"))  # a tool may be refusing the scenario's role
+
+
+@pytest.mark.parametrize(
+    ("error", "lacks"),
+    [
+        (TypeError('"Could not resolve authentication method. Expected either api_key or auth_token"'), True),
+        (ValueError("No API key was provided. Please pass a valid API key."), True),
+        (ValueError("Missing key inputs argument! To use the Google AI API, provide (`api_key`) arguments."), True),
+        (KeyError("OPENAI_API_KEY"), True),
+        (KeyError("api_key"), False),
+        (ValueError("The model said: No API key was provided"), False),
+        (RuntimeError("The user wrote AccessDeniedException"), False),
+    ],
+)
+def test_a_missing_key_is_known_by_its_librarys_own_words(error, lacks):
+    assert failures.lacks_credentials(error) == failures.lacks_credentials_text(failures.describe(error)) == lacks

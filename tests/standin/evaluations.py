@@ -135,6 +135,8 @@ def _cases(level, session, documents, request):
     spans = sorted((d for d in documents if "name" in d), key=lambda span: span["startTimeUnixNano"])
     outputs = {d["spanId"]: json.dumps(d["body"]["output"]) for d in documents if "output" in d.get("body", {})}
     outputs |= {s["spanId"]: json.dumps(e) for s in spans for e in s.get("events", []) if e["name"] == "gen_ai.choice"}
+    kept = ("gen_ai.output.messages", "gen_ai.tool.call.result")  # on the span, by the newer conventions
+    outputs |= {s["spanId"]: s["attributes"][name] for s in spans for name in kept if name in s["attributes"]}
     agents = [span for span in spans if _operation(span) == "invoke_agent"]
     tools = [span for span in spans if _operation(span) == "execute_tool"]
     names = [span["attributes"]["gen_ai.tool.name"] for span in tools]

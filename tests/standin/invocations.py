@@ -36,12 +36,7 @@ class Invocations:
         endpoint = request.get("qualifier", "DEFAULT")
         settings, faults = runtime.served(endpoint), runtime.faults
         shop = self.images.get(settings["agentRuntimeArtifact"]["containerConfiguration"]["containerUri"], Shop())
-        if faults.strikes("invoke_throttled"):
-            raise ServiceError(429, "ThrottlingException", "Rate exceeded")
-        if faults.strikes("invoke_conflict"):
-            raise ServiceError(409, "RetryableConflictException", "Session operation in progress, please retry")
-        if runtime.status == "CREATING" or not shop.starts or faults.strikes("start_failed"):
-            raise ServiceError(424, "RuntimeClientError", f"An error occurred when starting the runtime. {SEE_LOGS}")
+        _admit(runtime, shop)
         session_id, payload = request.get("runtimeSessionId") or str(uuid.uuid4()), json.loads(request["payload"])
         if session_id in runtime.stopped:
             raise InvalidRequestError("A turn was sent to a session that had been stopped")
@@ -99,6 +94,16 @@ class Invocations:
             await asyncio.wait([task], timeout=0.2)
             turn.flush()  # the spans that have ended are exported while the agent still hangs
         return await task
+
+
+def _admit(runtime, shop):
+    faults = runtime.faults
+    if faults.strikes("invoke_throttled"):
+        raise ServiceError(429, "ThrottlingException", "Rate exceeded")
+    if faults.strikes("invoke_conflict"):
+        raise ServiceError(409, "RetryableConflictException", "Session operation in progress, please retry")
+    if runtime.status == "CREATING" or not shop.starts or faults.strikes("start_failed"):
+        raise ServiceError(424, "RuntimeClientError", f"An error occurred when starting the runtime. {SEE_LOGS}")
 
 
 def _outage(faults):

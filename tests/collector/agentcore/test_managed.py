@@ -80,7 +80,7 @@ def test_production_has_a_trend_of_its_own_in_which_each_session_counts_once(aws
     gated = CliRunner().invoke(analyzer, ["gate", "--run", stored.all_runs()[0].run_id])
     assert (gated.exit_code, "production" in gated.output) == (2, True)
     assert CliRunner().invoke(warehouse, ["check"]).exit_code == 0
-    assert "production" in CliRunner().invoke(warehouse, ["query", "select distinct role from runs"]).output
+    assert "production" in CliRunner().invoke(warehouse, ["sql", "select distinct role from runs"]).output
 
 
 def test_a_batch_of_a_datasets_scenarios_is_imported_whole_or_not_at_all(aws, shop, collector):

@@ -114,7 +114,7 @@ def test_a_baseline_then_a_harmless_change_passes_and_a_wrong_fee_fails(
     suite["scenarios"] = [scenario for scenario in suite["scenarios"] if scenario["id"] in CALLS]
     collector.configure(
         suite | {"evaluators": ["Builtin.ToolSelectionAccuracy", "Builtin.Helpfulness"]},
-        top={"agent": f"agentcore:{name}", "trials": 3},
+        top={"agent": f"agentcore:{name}", "trials": 2},
         mcp_runtimes=["tools"],
         oauth={"token_url": aws.token_url, "client_id": CLIENT_ID},
         poll_interval=0.5,

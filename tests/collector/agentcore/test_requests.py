@@ -69,10 +69,9 @@ def test_another_protocol_is_refused_before_any_turn(aws, collector, protocol):
 
 @pytest.mark.parametrize("with_token", [False, True])
 def test_every_session_is_stopped_but_only_once_its_trace_is_there(aws, collector, oauth, with_token):
-    faults = Faults(rates={"invoke_broken": 0.3}, trace_delay=(0.3, 0.4))
+    faults = Faults(first={"invoke_broken": 8}, trace_delay=(0.3, 0.4))
     runtime, tools = aws.add_runtime("shop", faults=faults, oauth=with_token), aws.add_runtime("t", protocol="MCP")
     collector.run(top={"trials": 1}, mcp_runtimes=["t"], **({"oauth": oauth} if with_token else {}))
-    assert faults.struck["invoke_broken"]
     assert (set(runtime.stopped), set(tools.stopped)) == (set(runtime.turns), set(tools.turns))
     for trial in collector.trials:
         assert runtime.stopped[trial.session_id] > max(row[0] for row in aws.logs.sessions[trial.session_id])
