@@ -85,8 +85,7 @@ class AgentCoreAgent(Agent):
         if bundle := self._headers.bundle:
             self.version = f"{self.version} with {bundle}"
             self.configuration = json.dumps([*self._set_up, bundle], sort_keys=True)
-        own_group = [runtime.log_group]
-        self.logs = TraceLogs(self.services, own_group if self.deployment.is_unified else [SPANS_GROUP, *own_group])
+        self.logs = TraceLogs(self.services, [SPANS_GROUP, runtime.log_group], unified=self.deployment.is_unified)
         self._changes = ChangeCheck([self.deployment, *self.servers])
 
     async def prepare(self) -> None:

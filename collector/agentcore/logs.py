@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from regate.collector.agentcore.services import LOGS, Pace, RefusedError, Services
+from regate.collector.agentcore.services import DENIED_CODES, LOGS, Pace, RefusedError, Services
 from regate.collector.failures import InfrastructureError
 
 SPANS_GROUP = "aws/spans"
@@ -28,7 +28,8 @@ def query_text(session_ids: Sequence[str], failed: Sequence[str] = ()) -> str:
 class TraceLogs:
     """The places that telemetry goes to: the runtime's own group, and in split mode `aws/spans`."""
 
-    def __init__(self, services: Services, groups: Sequence[str]) -> None:
+    def __init__(self, services: Services, groups: Sequence[str], *, unified: bool = False) -> None:
+        self._unified = unified
         self.groups = list(groups)
         self.absent: set[str] = set()
         self.bytes_scanned = 0.0
@@ -59,6 +60,11 @@ class TraceLogs:
         try:
             rows, matched = await self._query(groups, query_text(ids, [each for each in ids if each in failed]), since)
         except RefusedError as error:
+            if self._unified and SPANS_GROUP in groups and error.code.startswith(DENIED_CODES):
+                # It holds the whole account's spans, which a unified runtime's gate need not be allowed to read.
+                self.groups = [group for group in self.groups if group != SPANS_GROUP]
+                others = [group for group in groups if group != SPANS_GROUP]
+                return await self._fetch(others, ids, failed, since) if others else []
             if error.code != "ResourceNotFoundException":
                 raise
             if len(groups) > 1:

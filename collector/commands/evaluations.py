@@ -102,7 +102,10 @@ def worst_command(name: str, count: int, evaluator: str | None, days: int) -> No
     traces = _run(traces_of(evaluation, worst))
     if gone := len(worst) - len(traces.sessions):
         notice(f"CloudWatch Logs has no trace of {gone} of these {len(worst)} sessions.")
-    click.echo(scenarios_from_traces(traces, config).encode(errors="replace"), nl=False)
+    text, notices = scenarios_from_traces(traces, config)
+    for message in notices:
+        notice(message)
+    click.echo(text.encode(errors="replace"), nl=False)
 
 
 def _services(name: str, config: "Config") -> "Services":

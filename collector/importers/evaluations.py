@@ -102,5 +102,9 @@ async def traces_of(evaluation: Evaluation, sessions: list[JudgedSession]) -> Tr
             since -= 30 * 86400
         rows += await logs.fetch([session.id for session in some], [], since)
     traces = read_traces(f"CloudWatch Logs ({', '.join(logs.groups)})", [{"message": row} for row in rows])
+    if traces is None:
+        raise RegateError(
+            f"No trace of these sessions is in {' or '.join(logs.groups)}. Their retention may have ended."
+        )
     order = {session.id: place for place, session in enumerate(sessions)}
     return replace(traces, sessions=sorted(traces.sessions, key=lambda session: order.get(session.id or "", 0)))

@@ -65,9 +65,9 @@ def scenarios_from_file(
     return _as_suite(traces, config, None if every else _choose(traces, session_id), scenario_id)
 
 
-def scenarios_from_traces(traces: TraceFile, config: Config) -> str:
-    """The YAML of all its whole sessions, in order."""
-    return _as_suite(traces, config, None, None)[0]
+def scenarios_from_traces(traces: TraceFile, config: Config) -> tuple[str, list[str]]:
+    """The YAML of all its whole sessions, in order, and notices."""
+    return _as_suite(traces, config, None, None)
 
 
 def _as_suite(
