@@ -76,8 +76,8 @@ def tryout_command(
     if loaded:
         ready_made = [evaluator] if evaluator in ("assertions", "reference", "groundedness") else []
         has_assertions = any(scenario.assertions for scenario in loaded.scenarios)
-        more = [*config.evaluators, *ready_made, *(["assertions"] if has_assertions else [])]
-        loaded = loaded.with_evaluators(more).with_judge(config.judge)
+        more = [*ready_made, *(["assertions"] if has_assertions else [])]
+        loaded = loaded.with_evaluators(config.evaluators).with_evaluators(more).with_judge(config.judge)
     challenge = Challenge(evaluator, models, {str(path): _text(path) for path in rubrics}, examples, times)
     tryout = try_judges(warehouse, series, loaded, config, challenge)
     try:

@@ -152,10 +152,8 @@ def _result(fixed: list[ChangedCase], broke: list[ChangedCase], reviews: int, ch
     if differing and differing.high <= ALIKE:
         return "alike", f"Much the same: {did}."
     least = int(np.ceil(np.log2(2 / chance)))
-    return "too_few", (
-        f"Too few reviews to tell: {did}, in {counted(len(gains), 'scenario')}. "
-        f"It takes at least {least} scenarios that go one way."
-    )
+    advice = f"It takes at least {least} scenarios that go one way." if len(gains) < least else "Neither leads clearly."
+    return "too_few", (f"Too few reviews to tell: {did}, in {counted(len(gains), 'scenario')}. {advice}")
 
 
 def _median(judgings: Sequence[Score]) -> Score:

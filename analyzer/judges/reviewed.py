@@ -49,6 +49,7 @@ def reviewed_trials(
             left_out[_GONE] += len(of_run)
             continue
         outline = warehouse.read_runs([ref], [])[0].outline
+        hooks = outline.hooks if outline else None
         read = warehouse.read_trials(ref, {review.scenario_id for review in of_run}, spans=False)
         trials = {(trial.scenario_id, trial.trial): trial for trial in read}
         for review in of_run:
@@ -56,7 +57,7 @@ def reviewed_trials(
             stored = trial and next((each for each in trial.scores if each.evaluator == review.evaluator), None)
             if not (trial and stored) or trial.response is None:
                 left_out[_GONE] += 1
-            elif scenario := _as_judged(known.get(trial.scenario_id), trial, stored, asked, outline and outline.hooks):
+            elif scenario := _as_judged(known.get(trial.scenario_id), trial, stored, asked, hooks):
                 transcript = transcript_of(LiveTrial.of_stored(scenario, trial), redactor)
                 found.append(ReviewedTrial(review, scenario, trial, stored, transcript.text))
             else:

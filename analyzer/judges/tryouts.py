@@ -123,7 +123,7 @@ def _challengers(name: str, declared: Evaluator | None, config: Config, asked: C
     if not (declared and declared.asks_a_model):
         fields = {key: fields[key] for key in fields.keys() & {"name", "range", "direction", "labels", "reads"}}
         if not asked.rubrics:
-            if len(reads := fields.get("reads", ())) != 1 or reads[0] not in _CHECK_OF:
+            if len(reads := list(fields.get("reads", ()))) != 1 or reads[0] not in _CHECK_OF:
                 raise RegateError(
                     f"{name!r} is no model judge of the suite, so what it asks is not known. Give --rubric FILE, "
                     "or the suite's file with --suite."
@@ -134,8 +134,9 @@ def _challengers(name: str, declared: Evaluator | None, config: Config, asked: C
     found = {}
     for model, (label, rubric) in product(models, asked.rubrics.items() or [("", fields.get("rubric"))]):
         # Settings are written in one provider's words.
-        foreign = {} if str(fields.get("model")).partition(":")[0] == model.partition(":")[0] else {"settings": {}}
-        declaration = {**fields, **foreign, "model": model, "rubric": rubric}
+        is_same = str(fields.get("model")).partition(":")[0] == model.partition(":")[0]
+        settings = fields.get("settings", {}) if is_same else {}
+        declaration = {**fields, "settings": settings, "model": model, "rubric": rubric}
         found[f"{model}, {label}" if label else model] = validated(Evaluator, declaration, label or "--judge")
     return found
 

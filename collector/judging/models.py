@@ -120,7 +120,7 @@ class Model:
 
     def _failure(self, provider: Provider, exchange: ModelExchange, said: str) -> Exception:
         error = exchange.error or ProviderError(exchange.call.status, (), "")
-        status = " ".join(filter(None, [error.status and f"HTTP {error.status}", *error.codes[:1]]))
+        status = " ".join(filter(None, [f"HTTP {error.status}" if error.status else "", *error.codes[:1]]))
         detail = ": ".join(filter(None, [status, error.message]))
         if error.refuses_credentials:  # its message may quote a part of the key
             return RegateError(

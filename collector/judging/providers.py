@@ -3,7 +3,7 @@
 import json
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 from urllib.parse import quote
 
@@ -187,4 +187,8 @@ def _attempts() -> int:
     return int(given) if given.isdecimal() and int(given) else 1 + RETRIES
 
 
-PROVIDERS = {"openai": OpenAI, "anthropic": Anthropic, "bedrock": Bedrock}
+PROVIDERS: dict[str, Callable[[str, float, int], Provider]] = {
+    "openai": OpenAI,
+    "anthropic": Anthropic,
+    "bedrock": Bedrock,
+}

@@ -36,9 +36,7 @@ NOISE_COLUMNS: Columns[Noise] = {
     "judge_variance": lambda row: row.judge,
     **fields("judge_share", "flips", "mean"),
 }
-NO_JUDGE = (
-    "Exact checks give a trial the same score every time. Declare an evaluator with `judge: true` to see it here."
-)
+NO_JUDGE = "Exact checks give a trial the same score every time. Set `judge` in regate.toml to have a model judge."
 
 
 def page(place: Place, visitor: Visitor) -> None:

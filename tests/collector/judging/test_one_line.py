@@ -43,6 +43,14 @@ def test_a_public_report_names_the_failed_assertion_without_quoting_the_agent(mo
     assert again.exit_code == 0, again.output
 
 
+def test_the_gate_collects_with_a_judge():
+    run(agent_saying("sorry, it shipped"), *JUDGE, "--branch", "main")
+    for said, outcome in (("it shipped, sorry", 0), ("sorry", 1)):
+        options = ["--collect", "--suite", "suite.json", "--agent", agent_saying(said), "--branch", "change", *JUDGE]
+        result = CliRunner().invoke(gate_command, options)
+        assert result.exit_code == outcome, result.output
+
+
 def test_a_bad_key_stops_the_run(model_server):
     model_server.fail(401)
     assert "OPENAI_API_KEY" in run(agent_saying("hi"), *JUDGE, exit_code=2).output
