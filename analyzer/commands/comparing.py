@@ -89,7 +89,7 @@ def _print_comparison(result: "SideBySide") -> None:
 
     sides, names = result.sides, [side.name for side in result.sides]
     say(f"{result.suite}: {counted(result.scenarios, 'scenario')}. {words.QUALITY}", "")
-    rows = {
+    rows: dict[str, Sequence[object]] = {
         "Quality (95%)": [words.share(side.quality) for side in sides],
         **{f"- {name}": [words.share(s.evaluators[name]) for s in sides] for name in words.evaluators(result)},
         "Cost a trial": [side.cost_usd is not None and dollars(side.cost_usd) for side in sides],

@@ -104,7 +104,7 @@ def measure(sides: Sequence[NamedSide]) -> Measures:
     notes = [f"Run {run.info.run_id} was not finished." for run in runs if not run.info.complete]
     if left_out := named(names, ~common & scored.any(axis=(0, 2))):
         notes.append(f"Left out, as not scored alike on every side: {listed(left_out)}.")
-    partly = (scored.any(axis=0) & ~shared)[common]
+    partly = np.asarray(scored.any(axis=0) & ~shared)[common]
     notes += [
         f"{judges[e]} is left out in {counted(int(partly[:, e].sum()), 'scenario')}, as not scored alike on every side."
         for e in np.flatnonzero(partly.any(axis=0))

@@ -18,7 +18,7 @@ from regate.analyzer.stats.tuning import LEAST_MOVE
 from regate.datasets.support.wording import counted
 
 MARGIN = 0.05
-SPARE = 0.7  # of the width that would just decide, so that four such comparisons in five do
+SPARE = 0.7  # of the width that would just decide, since the further trials are noisy too
 GROWTHS = 1.1 ** np.arange(1, 100)
 
 
@@ -85,8 +85,9 @@ def _matchup(first: Measured, second: Measured, pairs: int, margin: float) -> Ma
     }
     needed = more = None
     if standing == "undecided":
-        # Either the difference shows, or a loss beyond the margin is ruled out.
-        deciding = SPARE * max(abs(estimate.value), margin + estimate.value)
+        # Either the difference shows, or a loss beyond the margin is ruled out. Part of what is seen may be chance.
+        seen = estimate.value
+        deciding = SPARE * max(abs(seen) - estimate.reach() / 2, min(margin, max(abs(seen), margin + seen)))
         growth = next((g for g in GROWTHS.tolist() if estimate.reach(pairs, g) <= deciding), float(GROWTHS[-1]))
         trials = np.concatenate([first.quality.trials, second.quality.trials])
         needed = ceil(growth / float((1 / trials).mean()))
@@ -124,7 +125,7 @@ def _differing(measures: Measures) -> list[ScenarioScores]:
     # Each pair of sides in each scenario is a test of its own.
     columns = (values.reshape(-1, 1) for values in (means[one], means[other], trials[one], trials[other]))
     moves = clear_moves(rate_changes(*columns))
-    clear = (moves.lost | moves.gained).reshape(len(pairs), -1).any(axis=0)
+    clear = np.asarray((moves.lost | moves.gained).reshape(len(pairs), -1).any(axis=0))
     spread = np.ptp(means, axis=0)
     return [
         ScenarioScores(

@@ -107,7 +107,7 @@ FALSE_MOVES = 0.05  # the chance that any unchanged scenario is listed as a gain
 LEAST_MOVE = 0.1  # in a scenario's score
 LEAST_MOVE_TRIALS = 3  # with fewer, the interval of a rate is too narrow to go by
 DOUBTFUL_MOVE = 0.2  # an apparent move of this size gets trials until it is clear or gone
-AS_MUCH = 0.9  # gains of this share of the losses count as equal, since neither is known more closely
+AS_MUCH = 0.8  # gains of this share of the losses count as equal, since neither is known more closely
 
 # Further trials (`plan`)
 TRIAL_PRICE = 0.0097  # the doubt that one more trial must settle, in a suite of one scenario

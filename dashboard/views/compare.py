@@ -49,7 +49,7 @@ class Plot:
             side.name
             for side, x, y, *_ in self.points
             if not any(
-                other is not side and abs(y - its_y) < 0.07 and -0.05 < (x - its_x if x > 0.5 else its_x - x) < 0.5
+                other is not side and abs(y - its_y) < 0.07 and -0.05 < (x - its_x if x > 0.5 else its_x - x) < 0.4
                 for other, its_x, its_y, *_ in self.points
             )
         ]

@@ -47,7 +47,7 @@ def turns_of(trial: Trial) -> list[SpokenTurn]:
     if trial.prompts:
         count = min(max(count, len(responses) + 1), len(trial.prompts), MOST_TURNS)
     if not responses:
-        responses = [None] * (count - 1) + [trial.response]
+        responses = [*[None] * (count - 1), trial.response]
     paragraphs = (trial.prompt or "").split("\n\n")
     prompts = trial.prompts or (
         paragraphs if 1 < count == len(paragraphs) and not trial.error else [trial.prompt or ""]

@@ -29,7 +29,7 @@ def test_a_change_that_clearly_gained_as_much_as_it_lost_is_a_trade_off(fixed, o
     verdict = compare(history, candidate)
     assert verdict.outcome == outcome == outcome_under(weigh(history, candidate, Policy()), Policy())
     assert [change.scenario_id for change in verdict.account.lost] == ["s00"]
-    assert ("s01 gained as much" in verdict.reasons[0]) == (outcome == "review")
+    assert ("s01 gained about as much" in verdict.reasons[0]) == (outcome == "review")
 
 
 def test_a_gain_on_another_evaluator_makes_up_for_nothing():
