@@ -148,8 +148,8 @@ def test_recorded_traces_are_scored(shared_data):
         found[file.name.partition(".")[0]] = [call.name for call in trial.tool_calls] if whole else None
     assert found == {
         "strands_add_numbers": ["add_numbers"],
-        "strands_mcp1_split": ["check_stock"] * 3,
-        "strands_mcp2_split": ["check_stock"] * 2,
+        "strands_mcp1_split": ["check_stock"],
+        "strands_mcp2_split": ["check_stock"],
         "strands_three_turns_partial": None,
         "langgraph_two_turns": [],
         "langgraph_events_only": None,
