@@ -12,7 +12,17 @@ from regate.analyzer.stats.decision import Thresholds, weigh_up
 from regate.analyzer.stats.evidence import StatisticalEvidence
 from regate.analyzer.stats.kinds import ONE
 from regate.analyzer.stats.scores import ratio
-from regate.analyzer.stats.tuning import EVEN_ODDS, LAST_ROUNDS, OPENING, ROUND_PRICE, SCALE, SPARED, TRIAL_PRICE
+from regate.analyzer.stats.tuning import (
+    EVEN_ODDS,
+    LAST_ROUNDS,
+    OPENING,
+    ROUND_PRICE,
+    SCALE,
+    SPARED,
+    STEADY_SCORE,
+    TOUCHED_TRIALS,
+    TRIAL_PRICE,
+)
 from regate.warehouse.runs.columns import Bools, Floats, Ints
 
 RETRIES = 2  # of a trial that is needed and gave no score
@@ -46,6 +56,9 @@ def plan(
     scored = changes.candidate_trials.max(axis=1, initial=0).astype(int)
     known = changes.main_trials.any(axis=1)
     needed = np.where(in_full | ~known, limits.full_trials, 1)
+    active = len(spent) if idle is None else max(int((~idle).sum()), 1)
+    spared = min(len(spent) // (2 * active), TOUCHED_TRIALS, limits.most_trials)
+    needed = np.maximum(needed, spared * (changes.main >= STEADY_SCORE).any(axis=1))
     room = np.maximum(max(limits.most_trials, limits.full_trials) - spent, 0)
     room = room if idle is None else room * ~idle
     owed: Ints = np.clip(needed - np.maximum(scored, spent - RETRIES * known), 0, room)
@@ -53,7 +66,6 @@ def plan(
         return owed
 
     doubt = np.exp(standing.factors - np.logaddexp(0, standing.total - np.log(EVEN_ODDS)))
-    active = len(spent) if idle is None else max(int((~idle).sum()), 1)
     size = active * (len(spent) / active) ** SPARED
     price = TRIAL_PRICE / size**SCALE * LAST_ROUNDS.get(limits.rounds_left, 1 if scored.any() else OPENING)
     budget = int(limits.mean_trials * len(spent)) - int(spent.sum())

@@ -113,6 +113,10 @@ AS_MUCH = 0.8  # gains of this share of the losses count as equal, since neither
 TRIAL_PRICE = 0.0097  # the doubt that one more trial must settle, in a suite of one scenario
 SCALE = 0.7  # a larger suite gets more trials in all, but fewer a scenario: 1 would be the same number each
 SPARED = 0.25  # how far touched scenarios are priced as the whole suite is (1), rather than as a suite of their own (0)
+TOUCHED_TRIALS = (
+    5  # at least, where a change touches a tenth of the suite: a halved scenario then shows 97 times in 100
+)
+STEADY_SCORE = 0.8  # on main, from which a touched scenario gets those
 ROUND_PRICE = 0.004  # and that a round must settle on top
 OPENING = 2.5  # times the price in the first round, since what it shows may make further trials needless
 LAST_ROUNDS = {1: 0.3, 2: 0.8}  # times the price with so few rounds left, since there is less chance to follow up

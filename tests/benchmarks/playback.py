@@ -68,11 +68,11 @@ def pass_rates(seed, size):
     return [0.99, *np.where(draws.random(size) < 0.7, 0.99, draws.uniform(0.6, 0.95, size))[1:].tolist()]
 
 
-def simulated_change(seed, touched, halved, size=100):
+def simulated_change(seed, touched, halved, size=100, runs=8):
     """Through the rules alone: whether a change to so many scenarios is stopped, and the trials that it takes."""
     draws, policy = np.random.default_rng([seed, 1]), Policy()
     rates = {f"s{number:03}": rate for number, rate in enumerate(pass_rates(seed, size))}
-    main = table(*(rows({name: draws.random(3) < rate for name, rate in rates.items()}, run) for run in range(8)))
+    main = table(*(rows({name: draws.random(3) < rate for name, rate in rates.items()}, run) for run in range(runs)))
     rates["s000"] = 0.5 if halved else rates["s000"]
     live, untouched = {}, frozenset(list(rates)[touched:])
     for rounds_done in range(policy.rounds + 1):

@@ -11,6 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from regate.analyzer.commands import main as analyzer
+from regate.analyzer.demo import gate_played_back
 from regate.analyzer.gate.judging import store_report
 from regate.analyzer.policy.versions import save_policy, stored_policy
 from regate.analyzer.rules.policy import Policy
@@ -290,3 +291,13 @@ def test_a_bucket_goes_from_empty_to_reviewed(s3, tmp_path):  # noqa: F811
             assert "denied" in page.open(report.link("")).press("Accept", {"Reason": "Noise."}).text.lower()
         assert "Accepted as a false alarm" in page.press("Accept", {"Reason": "Noise."}).text
         assert gate(warehouse, report.run_id).outcome == "pass"
+
+
+def test_a_verdict_says_what_the_change_touches(visit, warehouse):
+    [report] = gate_played_back(warehouse, ["dearer_to_japan"])
+    difference = "`shipping_fee` returned 21.95, where main got 12.95."
+    text = visit(report.link("")).text
+    assert "Playback found 11 untouched." in text
+    assert f"First difference from main: {difference}" in text
+    assert f"{difference} shipping-several-books" in visit(report.link("") + "&tab=touched").text
+    assert "price is untouched" in visit(report.link("", "price")).text

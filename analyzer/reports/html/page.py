@@ -7,6 +7,7 @@ from regate.analyzer.gate.judging import USUAL_TRIALS
 from regate.analyzer.gate.report import Report
 from regate.analyzer.reports.html.markup import change_name, environment, stylesheet
 from regate.analyzer.reports.html.trials import MOST_RUNS_SEARCHED, Found, trial_pair
+from regate.analyzer.reports.playback import groups
 from regate.analyzer.rules.changes import worst_first
 from regate.analyzer.rules.verdict import ScenarioChange
 from regate.warehouse.store import StoredRun, Warehouse
@@ -47,6 +48,7 @@ def html_report(warehouse: Warehouse, case: Case, report: Report) -> str:
         style=stylesheet(),
         head=part("verdict_head", name=name, moment=datetime.now(UTC), caption=str(report.series), links=[]),
         changes=listed,
+        touched=groups(report.playback, report.regressed, quote=True),
         trials={name: part("trials", most_trials=MOST_TRIALS, **pair) for name, pair in pairs.items()},
         evaluators=part(
             "evaluators", rows=rows, span=3 * max([0.1, *(abs(row.change.estimate) for row in rows if row.change)])

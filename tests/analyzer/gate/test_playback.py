@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from regate.analyzer import Policy
+from regate.analyzer.policy.versions import save_policy
 from regate.warehouse.store import Warehouse
 from tests.analyzer.gate.driving import analyzer, collector, commit, gate, git
 from tests.standin.models.simulated import obedient
@@ -89,7 +91,8 @@ def test_a_touched_scenario_is_stopped_with_its_cause_which_only_private_places_
     for public in map(Path.read_text, map(Path, (".regate.md", ".regate.xml"))):
         assert "`fee` returned something else" in public
         assert "21.95" not in public
-    assert "`fee` returned 21.95, where main got 12.95" in analyzer("gate").stdout
+    assert "`fee` returned 21.95, where main got 12.95" in analyzer("gate", "--html", ".regate.html").stdout
+    assert "`fee` returned 21.95, where main got 12.95" in Path(".regate.html").read_text()
 
     change({"fees.json": FEES})
     mended = gate("--collect")
@@ -98,7 +101,6 @@ def test_a_touched_scenario_is_stopped_with_its_cause_which_only_private_places_
 
 
 def test_the_live_trial_is_never_overlooked(server):
-    change()
     for branch, fault in (("key", {"status": 401}), ("outage", {"status": 503}), ("crash", {"status": 400})):
         change(branch=branch)
         server._faults.clear()
@@ -137,6 +139,24 @@ def test_playback_counts_only_against_the_run_that_it_played(server):
     git("switch", "-q", "change")
     report = gate("--run", "back")
     assert (report["outcome"], report["untouched"]) == ("unscored", [])
+
+
+def test_an_interrupted_run_is_resumed_without_the_untouched_scenarios(server):
+    change({"fees.json": FEES | {"Chile": "7.5 pounds"}})
+    assert gate("--collect", "--budget", "0.0000001", "--concurrency", 1, "--run-id", "cut")["outcome"] == "unscored"
+    report = gate("--collect", "--resume", "cut")
+    assert (report["outcome"], report["untouched"], countries(server)) == (
+        "pass",
+        ["France", "Japan", "Peru"],
+        {"Chile"},
+    )
+
+
+def test_a_limit_on_latency_needs_live_trials(server):
+    warehouse = Warehouse(".regate")
+    save_policy(warehouse, "fees", Policy(max_rises={"latency_ms": 50}), "me", "Speed")
+    change()
+    assert (gate("--collect")["untouched"], countries(server)) == ([], set(FEES))
 
 
 def test_shards_play_their_own_scenarios(server):
