@@ -20,6 +20,11 @@ inputs:
     description: The id of a run to compare with instead of main's history.
   junit:
     description: Where to write a JUnit report.
+  html:
+    description: Where to write a report in one HTML file. It quotes prompts and responses.
+  live:
+    description: With true, every scenario gets live trials, and nothing is played back.
+    default: "false"
   report-only:
     description: With true, the step succeeds whatever the verdict.
     default: "false"
@@ -75,6 +80,8 @@ runs:
         INPUT_VARIANT: ${{ inputs.variant }}
         INPUT_BASELINE: ${{ inputs.baseline }}
         INPUT_JUNIT: ${{ inputs.junit }}
+        INPUT_HTML: ${{ inputs.html }}
+        INPUT_LIVE: ${{ inputs.live }}
         INPUT_REPORT_ONLY: ${{ inputs.report-only }}
       run: |
         options=()
@@ -86,8 +93,10 @@ runs:
         add --variant "$INPUT_VARIANT"
         add --baseline "$INPUT_BASELINE"
         add --junit "$INPUT_JUNIT"
+        add --html "$INPUT_HTML"
         if [ -z "$INPUT_RUN" ]; then
           options+=(--collect)
+          if [ "$INPUT_LIVE" = true ]; then options+=(--live); fi
           add --budget "$INPUT_BUDGET"
           add --python "$INPUT_PYTHON"
           # With no environment to find, regate would run the agent among its own packages.

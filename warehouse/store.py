@@ -15,7 +15,7 @@ from regate.warehouse.runs.indexes import Arrival
 from regate.warehouse.runs.tables import SCORE_FIELDS, TRIAL_FIELDS, table_trials
 from regate.warehouse.storage import keys
 from regate.warehouse.storage.errors import UnknownRunError
-from regate.warehouse.storage.interface import concurrently, open_storage
+from regate.warehouse.storage.interface import Storage, concurrently, open_storage
 
 __all__ = ["StoredRun", "Warehouse"]
 
@@ -26,8 +26,8 @@ _OF_SUITES: tuple[Role, ...] = (*_GATED, "judging")
 class Warehouse(Ledger):
     """Opening one creates nothing, and any number of processes may use it at once."""
 
-    def __init__(self, location: str | Path) -> None:
-        super().__init__(open_storage(location))
+    def __init__(self, location: str | Path | Storage) -> None:
+        super().__init__(open_storage(location) if isinstance(location, str | os.PathLike) else location)
         self.location = self.storage.location
 
     def store_run(self, info: RunInfo, scores: pa.Table, outline: Outline | None = None) -> RunRef:

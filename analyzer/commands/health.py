@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from regate.analyzer.commands import _options as options
-from regate.datasets.support.commandline import GuardedCommand, printable, warehouse_option
+from regate.datasets.support.commandline import GuardedCommand, notice, printable, warehouse_option
 
 if TYPE_CHECKING:
     from regate.analyzer.health.drift import DriftReport
@@ -19,8 +19,9 @@ SHORT_HISTORY = 10  # runs
 
 @click.command("drift", cls=GuardedCommand)
 @click.option("--last", type=click.IntRange(4), metavar="N", help="Read only main's newest N runs. [default: all]")
+@click.option("--notify", is_flag=True, help="Tell of each drop once, by REGATE_DRIFT_WEBHOOK or an issue, and exit 0.")
 @options.report_options
-def drift_command(last: int | None, suite: str | None, variant: str | None, as_json: bool, location: str) -> None:
+def drift_command(last: int | None, notify: bool, suite: str | None, variant: str | None, as_json: bool, location: str) -> None:
     """Find where main itself got worse, by a step or a slow slide.
 
     It names the last good and the first bad commit, and exits 1 while main has not recovered.
@@ -39,11 +40,18 @@ def drift_command(last: int | None, suite: str | None, variant: str | None, as_j
         options.print_json(dict(report) | {"declined": report.declined})
     else:
         _print(report)
-    raise click.exceptions.Exit(int(report.declined))
+    if notify:
+        from regate.analyzer.github.telling import tell_of_drops
+        from regate.warehouse.history import History
+
+        for line in tell_of_drops(History(warehouse, share=False), report.series, last):
+            notice(line)
+    raise click.exceptions.Exit(int(report.declined and not notify))
 
 
 def _print(report: "DriftReport") -> None:
     from regate.analyzer.history.model import LEAST_RUNS
+    from regate.analyzer.reports.declines import sentence
     from regate.datasets.support.wording import counted, listed
 
     runs = f"main's {counted(report.runs, 'run')} of {report.series}"
@@ -54,26 +62,13 @@ def _print(report: "DriftReport") -> None:
     else:
         options.say(f"Main has recovered from what fell in {runs}:" if report.declines else f"No drift in {runs}.")
     for decline in report.declines[:MOST_SHOWN]:
-        options.say("", _sentence(decline), f"  last good  {decline.last_good}", f"  first bad  {decline.first_bad}")
+        options.say("", sentence(decline), f"  last good  {decline.last_good}", f"  first bad  {decline.first_bad}")
         if decline.is_uncertain:
             options.say(f"  or any run from {decline.earliest} to {decline.latest}")
     if len(report.declines) > MOST_SHOWN:
         options.say("", f"And {len(report.declines) - MOST_SHOWN:,} more: see --json.")
     if report.outlier_runs:
         options.say("", f"Left out, being far from the runs on both sides: {listed(report.outlier_runs)}.")
-
-
-def _sentence(decline: "LevelChange") -> str:
-    from regate.analyzer.reports.phrases import points
-
-    who = f"{decline.scenario_id} on {decline.evaluator}" if decline.scenario_id else f"The mean of {decline.evaluator}"
-    who += f" in the tag {decline.tag}" if decline.tag else ""
-    sentence = (
-        f"{who} {'slid' if decline.shape == 'slide' else 'fell'} from {decline.before:.0%} to {decline.after:.0%}"
-    )
-    sentence += f" over about {decline.runs} runs" if decline.shape == "slide" else ""
-    sentence += f", a change in points of {points(decline.change)}" if decline.change else ""
-    return sentence + ("." if decline.current else ". It has recovered since.")
 
 
 @click.command("power", cls=GuardedCommand)

@@ -19,35 +19,48 @@ from regate.datasets.support.commandline import printable, warehouse_option
 @click.option(
     "--releases-into",
     metavar="BRANCH",
-    help="AgentCore: gate only release/* branches into this branch, and promote the gated image.",
+    help="Gate release/* branches into this branch on AgentCore, and promote the gated image. "
+    "With a local --agent, every other pull request is gated on that.",
 )
-@click.option(
-    "--agent-folder", default="agent", show_default=True, metavar="DIR", help="AgentCore: has the Dockerfile."
-)
-@click.option("--cdk-folder", default=".", show_default=True, metavar="DIR", help="AgentCore: has the cdk.json.")
+@click.option("--agent-folder", metavar="DIR", help="AgentCore: has the Dockerfile.  [default: agent]")
+@click.option("--cdk-folder", metavar="DIR", help="AgentCore: has the cdk.json.  [default: .]")
+@click.option("--secret", "secrets", multiple=True, metavar="NAME", help="One that the agent needs. May be repeated.")
+@click.option("--update", is_flag=True, help="Write the workflows anew, keeping their choices and their secrets.")
 @click.option(
     "--source",
     metavar="git+URL@COMMIT|WHEEL",
     help="Where the workflows install regate from. By default, where this copy came from.",
 )
 def init_command(**choices: Any) -> None:
-    """Write regate.toml, a starter suite and GitHub workflows. Nothing is overwritten.
+    """Write regate.toml, a starter suite and GitHub workflows. Only --update overwrites anything.
 
     Run it in the folder that has the agent's dependencies, which need not be the repository's root.
 
     \b
     Examples:
-      analyzer init --agent shop.agent:answer
+      analyzer init --agent shop.agent:answer --secret OPENAI_API_KEY
       analyzer init --agent agentcore
       analyzer init --agent agentcore --releases-into staging
+      analyzer init --agent agent.app:app --releases-into staging
     """
-    from regate.analyzer.github.project import describe_project
-    from regate.analyzer.github.scaffold import next_steps, render_files, write_new
+    from regate.analyzer.github.project import describe_projects
+    from regate.analyzer.github.scaffold import next_steps, outdated_files, render_files, workflow_path, write_new
 
-    project = describe_project(**choices)
-    for path, text in render_files(project).items():
+    projects = describe_projects(**choices)
+    files = {path: text for project in reversed(projects) for path, text in render_files(project).items()}
+    if not choices["update"] and Path(workflow_path(projects[0], "baseline")).is_file():
+        files = {path: text for path, text in files.items() if not path.endswith(".yml") or Path(path).exists()}
+        click.echo("The workflows are those of an earlier release. --update brings them up to date.")
+    for old in (old for project in projects for old in outdated_files(project) if choices["update"]):
+        old.unlink()
+        if old.as_posix() not in files:
+            click.echo(printable(f"Removed {old}, whose work the gate's workflow now does"))
+    for path, text in files.items():
         click.echo(printable(f"Wrote {path}" if write_new(Path(path), text) else f"Kept  {path}, which was there"))
-    click.echo(printable(f"\n{next_steps(project)}"), nl=False)
+    if choices["update"]:
+        click.echo("\nSteps that you had added are gone. `git diff` shows them, to put back.")
+    for project in projects:
+        click.echo(printable(f"\n{next_steps(project)}"), nl=False)
 
 
 @click.command("rerun")

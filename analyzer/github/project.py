@@ -4,18 +4,23 @@ import json
 import os
 import posixpath
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit, urlunsplit
 from urllib.request import url2pathname
 
+import yaml
+
 from regate.analyzer.github.installing import install_command, python_version
+from regate.analyzer.github.starting import OPTIONAL_SECRETS, secrets_in
 from regate.collector.ci.git import git_output, is_main
 from regate.collector.config import AGENT_PREFIX, Config, load_config
 from regate.datasets.support.errors import RegateError
 
 ADAPTER = "regate_agent.py"
+WORKFLOWS = ".github/workflows"
+RELEASE_CONFIG = "regate.release.toml"
 STARTER_SUITE = "evals/suite.yaml"
 # What a workflow's branch filter takes literally, and a shell or a YAML file needs no escape for.
 PLAIN_BRANCH = re.compile(r"\w[\w./-]*")
@@ -37,6 +42,18 @@ class Repository:
     source: str | None  # of regate, as pip takes it
     install_agent: str | None  # a shell command
     python: str | None  # None: the project names its own
+    secrets: dict[str, str]  # variables of the suite's step, each with the secret that fills it
+    prefix: str = "regate"  # of the workflows' files
+    config: str = "regate.toml"
+
+    @property
+    def check(self) -> str:
+        """A release's commit may also be main's, so the two gates' checks must differ in name."""
+        return self.prefix.replace("-", " ")
+
+    @property
+    def source_is_remote(self) -> bool:
+        return "://" in (self.source or "")
 
     @property
     def on_agentcore(self) -> bool:
@@ -59,20 +76,35 @@ class Repository:
         return posixpath.normpath(f"{self.folder}/{path}")
 
 
-def describe_project(
+def describe_projects(
     *,
     agent: str | None,
     suite: str | None,
     releases_into: str | None,
     s3: bool,
-    agent_folder: str,
-    cdk_folder: str,
+    agent_folder: str | None,
+    cdk_folder: str | None,
     source: str | None,
-) -> Repository:
-    """The project in the working directory. An existing regate.toml fills in what is not given."""
+    secrets: tuple[str, ...],
+    update: bool,
+) -> list[Repository]:
+    """The project in the working directory, and after it that of its releases if those alone run on AgentCore.
+
+    An existing regate.toml fills in what is not given, and so do the workflows that are updated.
+    """
     here = Path.cwd()
     root = Path(git_output("rev-parse", "--show-toplevel") or here).resolve()
     config = load_config("regate.toml") if Path("regate.toml").is_file() else None
+    earlier = _earlier_workflows(root, here.relative_to(root).as_posix()) if update else {}
+    gate = earlier.get("regate-gate", "")
+    promotion = earlier.get("regate-promote") or earlier.get("regate-release-promote") or ""
+    releases_into = releases_into or _setting(promotion, r"branches: \[(.*)\]")
+    s3 = s3 or "vars.REGATE_WAREHOUSE" in gate
+    every = "\n".join(earlier.values())
+    agent_folder = agent_folder or _setting(every, r"AGENT_FOLDER: (.*)") or "agent"
+    app = _setting(every, r"Deploy a temporary stack\n(?: +if: .*\n)? +working-directory: (.*)")
+    cdk_folder = cdk_folder or (str(root / app) if app else ".")
+    named = {variable: secret for variable, secret in secrets_in(every).items() if variable not in OPTIONAL_SECRETS}
     agent = agent or (config and config.agent) or ("agentcore" if releases_into else f"{ADAPTER}:agent")
     default_branch = (not releases_into and config and config.main_branch) or default_branch_of_checkout()
     project = Repository(
@@ -87,17 +119,51 @@ def describe_project(
         s3=s3,
         agent_folder=_inside(root, agent_folder, "--agent-folder"),
         cdk_folder=_inside(root, cdk_folder, "--cdk-folder"),
-        source=_checked_source(source) if source else _installed_from(root),
+        source=_checked_source(source) if source else _installed_from(root) or _earlier_source(gate),
         install_agent=install_command(root),
         python=python_version(config or Config()),
+        secrets=named | {name: name for name in map(_secret_name, secrets)},
     )
-    if project.releases and not project.on_agentcore:
-        raise RegateError("--releases-into swaps images into AgentCore runtimes, so it needs --agent agentcore.")
     if releases_into == default_branch:
         raise RegateError(f"--releases-into needs a branch of its own: {default_branch} is the default branch.")
     if not project.on_agentcore and ":" not in agent:
         raise RegateError(f"The agent {agent!r} is none of module:function, file.py:function, a URL or agentcore.")
-    return project
+    if project.on_agentcore or not project.releases:
+        return [project]
+    if s3:
+        raise RegateError("With a local agent and --releases-into, only the releases' history is in S3. Leave out --s3.")
+    releases = replace(project, agent="agentcore", prefix="regate-release", config=RELEASE_CONFIG)
+    return [replace(project, releases=False, branch=default_branch), releases]
+
+
+def _earlier_workflows(root: Path, folder: str) -> dict[str, str]:
+    """Their texts by name. Those of an agent in another folder are not this one's to replace."""
+    names = [f"{prefix}-{name}" for prefix in ("regate", "regate-release") for name in ("gate", "baseline", "promote")]
+    paths = (root / WORKFLOWS / f"{name}.yml" for name in names)
+    texts = {path.stem: path.read_text(encoding="utf-8") for path in paths if path.is_file()}
+    theirs = _setting(texts.get("regate-gate", ""), r'shell: bash,?\s+working-directory: (".*")') or "."
+    if "regate-gate" in texts and theirs != folder:
+        raise RegateError(f"The workflows are for the agent in {root / theirs}. Run --update there.")
+    if edited := git_output("status", "--porcelain", "--", f":(top){WORKFLOWS}/regate-*.yml"):
+        if any(not line.startswith("??") for line in edited.splitlines()):
+            raise RegateError(f"--update would overwrite edits in {WORKFLOWS} that git does not have. Commit them first.")
+    return texts
+
+
+def _earlier_source(workflow: str) -> str | None:
+    """Not that of 0.1.0's workflows, whose regate lacks the commands that the new ones run."""
+    return _setting(workflow, r'REGATE_SOURCE: (".*")') if "analyzer ci start" in workflow else None
+
+
+def _setting(workflow: str, pattern: str) -> str | None:
+    found = re.search(pattern, workflow)
+    return str(yaml.safe_load(found[1])) if found else None
+
+
+def _secret_name(name: str) -> str:
+    if not re.fullmatch(r"(?!GITHUB_)[A-Z_][A-Z0-9_]*", name):
+        raise RegateError("--secret takes a name such as OPENAI_API_KEY, never the value, and none starts with GITHUB_.")
+    return name
 
 
 def default_branch_of_checkout() -> str:

@@ -13,7 +13,7 @@ import click
 
 from regate.analyzer.gate.report import Report
 from regate.analyzer.rules.approvals import acceptable
-from regate.collector.ci.github import code_of_event, github_event, in_github_actions, is_from_fork
+from regate.collector.ci.github import code_of_event, github_event, in_github_actions, is_from_fork, repository_url, sibling_workflow
 from regate.datasets.support.commandline import notice
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import Series
@@ -26,7 +26,6 @@ MARKER_ROOM = 100
 MOST_ANNOTATIONS = 10  # GitHub shows no more of a step's
 LONGEST_ANNOTATION = 1000
 MOST_REGRESSED = 100  # an output often becomes an environment variable, whose size is limited
-APPROVAL_WORKFLOW = "regate-approve.yml"
 _MESSAGE_ESCAPES = {ord("%"): "%25", ord("\r"): "%0D", ord("\n"): "%0A"}
 _PROPERTY_ESCAPES = _MESSAGE_ESCAPES | {ord(":"): "%3A", ord(","): "%2C"}
 
@@ -93,15 +92,15 @@ def _comment(report: Report, text: str) -> None:
 
 
 def _how_to_approve(report: Report) -> str:
-    has_workflow = Path(os.environ.get("GITHUB_WORKSPACE", ""), ".github/workflows", APPROVAL_WORKFLOW).is_file()
+    workflow = sibling_workflow("approve")
+    has_workflow = Path(os.environ.get("GITHUB_WORKSPACE", ""), ".github/workflows", workflow).is_file()
     can_be_accepted = report.outcome != "pass" and all(map(acceptable, report.findings))
     if not (has_workflow and can_be_accepted and report.code.pull_request):
         return ""
-    repository = "/".join(os.environ.get(name, "") for name in ("GITHUB_SERVER_URL", "GITHUB_REPOSITORY"))
     return (
-        f"\nTo accept this, a maintainer [runs the approval]({repository}/actions/workflows/{APPROVAL_WORKFLOW}) "
+        f"\nTo accept this, a maintainer [runs the approval]({repository_url()}/actions/workflows/{workflow}) "
         f"on verdict `{report.verdict_id}`, or gives a reason to:\n\n"
-        f"```sh\ngh workflow run {APPROVAL_WORKFLOW} -f verdict={report.verdict_id} -f reason=\n```\n"
+        f"```sh\ngh workflow run {workflow} -f verdict={report.verdict_id} -f reason=\n```\n"
     )
 
 
@@ -110,7 +109,7 @@ def annotate(level: Literal["notice", "warning", "error"], title: str, message: 
     notice(f"::{level} title={title.translate(_PROPERTY_ESCAPES)}::{message.translate(_MESSAGE_ESCAPES)}")
 
 
-def append_to(variable: Literal["GITHUB_STEP_SUMMARY", "GITHUB_OUTPUT"], text: str) -> None:
+def append_to(variable: Literal["GITHUB_STEP_SUMMARY", "GITHUB_OUTPUT", "GITHUB_ENV"], text: str) -> None:
     if path := os.environ.get(variable):
         with Path(path).open("a", encoding="utf-8", errors="replace") as file:
             file.write(text)
@@ -147,7 +146,7 @@ def keep_comment(pull_request: int, series: Series, text: str) -> None:
 
     with GitHub() as github:
         for comment in github.items(path):
-            if (comment["body"] or "").startswith(start.strip()) and _is_ours(github, comment):
+            if (comment.get("body") or "").startswith(start.strip()) and _is_ours(github, comment):
                 github.send("PATCH", f"issues/comments/{comment['id']}", body)
                 return
         github.send("POST", path, body)

@@ -1,7 +1,6 @@
 """Repeating the gate's failed job on a pull request, once its verdict has been approved."""
 
 import time
-from urllib.parse import quote
 
 from regate.collector.ci.github_api import GitHub
 from regate.datasets.support.errors import RegateError
@@ -31,9 +30,8 @@ def rerun_gate(verdict: VerdictRecord, workflow: str) -> str:
 
 def _failed_run(github: GitHub, workflow: str, head: str) -> int | None:
     """GitHub repeats only a finished run, and the gate comments while its teardown is still to come."""
-    path = f"actions/workflows/{quote(workflow, safe='')}/runs?event=pull_request&head_sha={head}"
     deadline = time.monotonic() + WAIT_SECONDS
-    while (runs := github.get(path)["workflow_runs"]) and runs[0]["status"] != "completed":
+    while (runs := github.runs_on(workflow, head)) and runs[0]["status"] != "completed":
         if time.monotonic() > deadline:
             raise RegateError(f"{workflow} is still running on {head[:7]}. Run it again once it has finished.")
         time.sleep(POLL_SECONDS)

@@ -2,12 +2,13 @@
 
 import json
 import os
+import shlex
 from functools import cache
 from pathlib import Path
 
 import jinja2
 
-from regate.analyzer.github.project import ADAPTER, Repository
+from regate.analyzer.github.project import ADAPTER, WORKFLOWS, Repository
 from regate.collector.ci.git import is_main
 from regate.collector.config import load_config
 from regate.datasets.support.errors import RegateError
@@ -15,19 +16,31 @@ from regate.datasets.support.errors import RegateError
 
 def render_files(project: Repository) -> dict[str, str]:
     """Each file's path from the working directory, and its text."""
-    workflows = ["gate", "baseline", "approve", *(["promote"] if project.releases else [])]
-    templates = {"regate.toml": "regate.toml", project.suite: "suite.yaml"}
+    templates = {project.config: "regate.toml", project.suite: "suite.yaml"}
     templates |= {ADAPTER: ADAPTER} if project.needs_adapter else {}
-    folder = Path(os.path.relpath(project.root / ".github/workflows")).as_posix()
-    templates |= {f"{folder}/regate-{name}.yml": f"regate-{name}.yml" for name in workflows}
+    templates |= {workflow_path(project, name): f"regate-{name}.yml" for name in _workflows(project)}
     if not project.suite.endswith((".yaml", ".yml")) and not Path(project.suite).exists():
         raise RegateError(f"There is no suite {project.suite}, and a starter suite needs a name that ends in .yaml.")
     return {path: _render(template, project) for path, template in templates.items()}
 
 
+def workflow_path(project: Repository, name: str) -> str:
+    return Path(os.path.relpath(project.root / WORKFLOWS / f"{project.prefix}-{name}.yml")).as_posix()
+
+
+def _workflows(project: Repository) -> list[str]:
+    return ["gate", "approve", *(["promote"] if project.releases else [])]
+
+
+def outdated_files(project: Repository) -> list[Path]:
+    """What --update removes first. Main had a workflow of its own in 0.1.0."""
+    paths = (Path(workflow_path(project, name)) for name in [*_workflows(project), "baseline"])
+    return [path for path in paths if path.is_file()]
+
+
 def next_steps(project: Repository) -> str:
     """What is left to do, once the files are there. A regate.toml that was kept may disagree with the workflows."""
-    config, wanted = load_config("regate.toml"), {}
+    config, wanted = load_config(project.config), {}
     if config.agent != project.agent:
         wanted["agent"] = project.agent
     if not config.suite or config.suite.resolve() != Path(project.suite).resolve():
@@ -68,6 +81,7 @@ def _templates() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters["quoted"] = _quoted
+    environment.filters["shell"] = shlex.quote
     return environment
 
 

@@ -23,6 +23,22 @@ def is_debugging() -> bool:
     return os.environ.get("RUNNER_DEBUG") == "1"
 
 
+def repository_url() -> str:
+    return "/".join(os.environ.get(name, "") for name in ("GITHUB_SERVER_URL", "GITHUB_REPOSITORY"))
+
+
+def workflow_file() -> str:
+    """The name of the running workflow's file."""
+    found = re.search(r"/\.github/workflows/([^/@]+)@", os.environ.get("GITHUB_WORKFLOW_REF", ""))
+    return found[1] if found else ""
+
+
+def sibling_workflow(kind: str) -> str:
+    """NAME-gate.yml and NAME-approve.yml belong together."""
+    found = re.fullmatch(r"(.+)-(?:gate|approve)\.yml", workflow_file())
+    return f"{found[1] if found else 'regate'}-{kind}.yml"
+
+
 def github_event() -> dict[str, Any]:
     """The payload of the event that started the job."""
     path = os.environ.get("GITHUB_EVENT_PATH")

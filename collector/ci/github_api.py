@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterator
 from typing import Any, Self
+from urllib.parse import quote
 
 import httpx
 
@@ -50,6 +51,11 @@ class GitHub:
 
     def own_login(self) -> str:
         return str(self.get(f"{self._api}/user")["login"])
+
+    def runs_on(self, workflow: str, head: str) -> list[dict[str, Any]]:
+        """A workflow's newest runs on a pull request's head commit, newest first."""
+        path = f"actions/workflows/{quote(workflow, safe='')}/runs?event=pull_request&head_sha={head}"
+        return list(self.get(path)["workflow_runs"])
 
     def items(self, path: str) -> Iterator[Any]:
         """Every item of a paged list."""

@@ -105,6 +105,9 @@ class Cloud:
         assert self.role, "the job has not signed in"
         if words[0] == "docker":
             return 0, self._docker(words, option, given)
+        if words[0] == "npx" and "synth" in words:  # the template is whatever stack.json says
+            Path(option("--output"), "stack.template.json").write_text(Path(folder, "stack.json").read_text())
+            return 0, ""
         if words[0] == "npx":
             context = dict(words[at + 1].split("=", 1) for at, word in enumerate(words) if word == "--context")
             return self._deploy(context["stack"], context["image"], Path(option("--outputs-file")))

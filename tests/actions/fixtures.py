@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+from tests.actions import openapi
 from tests.actions.github import GitHubStandIn
 from tests.actions.repository import Repository
 
@@ -12,6 +13,8 @@ from tests.actions.repository import Repository
 def github():
     with GitHubStandIn() as stand_in:
         yield stand_in
+    if openapi.DESCRIPTION.exists():
+        assert [fault for exchange in stand_in.exchanges for fault in openapi.mismatches(*exchange)] == []
 
 
 @pytest.fixture

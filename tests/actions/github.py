@@ -20,6 +20,11 @@ class RefusalError(Exception):
     pass
 
 
+def _without(record, own):
+    """Some fields are only the stand-in's way of filing."""
+    return {name: value for name, value in record.items() if name != own}
+
+
 class GitHubStandIn:
     def __init__(self):
         self.comments = []
@@ -27,7 +32,9 @@ class GitHubStandIn:
         self.trees = {}  # by commit
         self.runs = []
         self.reruns = []
+        self.issues = []
         self.requests = []
+        self.exchanges = []  # each request with its answer
         self.outages = []  # the statuses with which the next requests are answered
 
     def __enter__(self):
@@ -41,6 +48,7 @@ class GitHubStandIn:
                     status, reply = stand_in.answer(self.command, self.path, token, body)
                 except RefusalError as refusal:
                     status, reply = refusal.args[0], {"message": refusal.args[1]}
+                stand_in.exchanges.append((self.command, self.path, body, status, json.loads(json.dumps(reply))))
                 self.send_response(status)
                 self.end_headers()
                 self.wfile.write(json.dumps(reply).encode())
@@ -91,14 +99,18 @@ class GitHubStandIn:
                 return 200, author
             case "GET", "issues", number, "comments":
                 size, page = min(int(query.get("per_page", 30)), 100), int(query.get("page", 1))
-                return 200, [c for c in self.comments if c["number"] == int(number)][(page - 1) * size : page * size]
+                found = [_without(c, "number") for c in self.comments if c["number"] == int(number)]
+                return 200, found[(page - 1) * size : page * size]
+            case "POST", "issues":
+                self.issues.append(body)
+                return 201, body | {"number": 1000 + len(self.issues)}
             case "POST", "issues", number, "comments":
-                return 201, self.add_comment(number, body["body"], author)
+                return 201, _without(self.add_comment(number, body["body"], author), "number")
             case "PATCH", "issues", "comments", identifier:
                 if len(body["body"]) > LONGEST_COMMENT:
                     raise RefusalError(422, "Body is too long (maximum is 65536 characters)")
                 self.comments[int(identifier) - 1]["body"] = body["body"]
-                return 200, self.comments[int(identifier) - 1]
+                return 200, _without(self.comments[int(identifier) - 1], "number")
             case "GET", "pulls", number:
                 return 200, {"head": {"sha": self.heads[int(number)]}}
             case "GET", "git", "commits", commit:
@@ -110,7 +122,7 @@ class GitHubStandIn:
             case "GET", "actions", "workflows", workflow, "runs":
                 wanted = query | {"workflow": workflow}
                 found = [run for run in self.runs if all(run.get(key, value) == value for key, value in wanted.items())]
-                return 200, {"workflow_runs": found[::-1]}
+                return 200, {"workflow_runs": [_without(run, "workflow") for run in reversed(found)]}
             case "POST", "actions", "runs", identifier, "rerun-failed-jobs":
                 if next(run for run in self.runs if run["id"] == int(identifier))["status"] != "completed":
                     raise RefusalError(403, "This workflow is already running")

@@ -21,6 +21,7 @@ class Event:
     branch: str  # what a workflow's `branches` filter sees
     payload: dict = field(default_factory=dict)
     from_fork: bool = False
+    actor: str = "maintainer"
 
     @property
     def token(self):
@@ -37,6 +38,7 @@ class Event:
             "GITHUB_SERVER_URL": SERVER,
             "GITHUB_REPOSITORY": REPOSITORY,
             "GITHUB_TRIGGERING_ACTOR": "maintainer",
+            "GITHUB_ACTOR": self.actor,
             "GITHUB_ENV": str(folder / "env"),
             "GITHUB_EVENT_NAME": self.name,
             "GITHUB_EVENT_PATH": str(folder / "event.json"),
@@ -60,6 +62,8 @@ class Repository:
         self.private = True
         folder.mkdir(exist_ok=True)
         self.git("init", "--quiet", "--initial-branch=main")
+        self.git("config", "uploadpack.allowFilter", "true")
+        self.git("config", "uploadpack.allowAnySHA1InWant", "true")
 
     def git(self, *arguments):
         return git(self.folder, *arguments)
@@ -98,7 +102,7 @@ class Repository:
             "base": {"sha": self.git("rev-parse", base), "ref": base, "repo": {"full_name": REPOSITORY}},
         }
         return Event(
-            "pull_request", f"refs/pull/{number}/merge", merge, base, {"pull_request": pull}, bool(fork_branch)
+            "pull_request", f"refs/pull/{number}/merge", merge, base, {"action": "synchronize", "pull_request": pull}, bool(fork_branch)
         )
 
     def merge_group(self, branch, base="main"):

@@ -4,14 +4,15 @@ import os
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import yaml
 
+from regate.warehouse.storage.branch import visible_files
 from tests.actions.expressions import expand, should_run
 from tests.actions.github import REPOSITORY, SERVER
-from tests.actions.repository import read_outputs
+from tests.actions.repository import git, read_outputs
 
 
 def _expanded(values, contexts):
@@ -38,13 +39,16 @@ class Runner:
         self.repository, self.github, self.cloud, self.folder = repository, repository.github, cloud, folder
         self.started = {}  # a run's workflow and event, by its id
         self.jobs_run = 0
-        self.artifacts = {}  # folders, by name
+        self.secrets, self.dependabot_secrets = {}, {}
+        self.artifacts = {}  # files and folders, by name
 
     def start(self, name, event):
         """The jobs of a workflow, by id. None when the event does not start it."""
         triggers = self._workflow(name, event)[True]  # YAML reads the key `on` as true
         filters = triggers.get(event.name) or {}
         if event.name not in triggers or ("branches" in filters and event.branch not in filters["branches"]):
+            return None
+        if event.name == "pull_request" and event.payload["action"] not in filters.get("types", ["synchronize"]):
             return None
         head = event.payload.get("pull_request", {}).get("head", {}).get("sha", event.sha)
         run = {"id": len(self.github.runs) + 1, "workflow": name, "event": event.name, "head_sha": head}
@@ -58,12 +62,20 @@ class Runner:
         name, event = self.started[run["id"]]
         workflow, jobs = self._workflow(name, event), {}
         payload = event.payload | {"repository": {"private": self.repository.private}}
+        event = replace(event, payload=payload)
+        run.update(status="in_progress", conclusion=None, run_attempt=run.get("run_attempt", 0) + 1)
+        secrets = self.dependabot_secrets if event.actor == "dependabot[bot]" else self.secrets
+        workflow["env"] |= {
+            "GITHUB_WORKFLOW_REF": f"{REPOSITORY}/.github/workflows/{name}@{event.ref}",
+            "GITHUB_RUN_ID": run["id"],
+            "GITHUB_RUN_ATTEMPT": run["run_attempt"],
+        }
         github = {"event_name": event.name, "event": payload, "ref": event.ref, "sha": event.sha}
         github |= {"token": event.token, "run_id": run["id"], "repository": REPOSITORY, "repository_id": 22}
         self.artifacts.clear()  # nor can an attempt count on those of the last
         for job_id, job in workflow["jobs"].items():
             needs = {job["needs"]: vars(jobs[job["needs"]])} if "needs" in job else {}
-            contexts = {"github": github, "needs": needs, "vars": self.cloud.variables, "secrets": {}}
+            contexts = {"github": github, "needs": needs, "vars": self.cloud.variables, "secrets": secrets}
             contexts["inputs"] = payload.get("inputs", {})
             if should_run(job.get("if"), contexts, all(need["result"] == "success" for need in needs.values())):
                 jobs[job_id] = self.run_job(job, event, contexts, workflow)
@@ -93,9 +105,11 @@ class Runner:
         remote = self.repository.folder if permissions.get("contents") == "write" else folder / "forbidden"
         environment |= {
             "GIT_ALLOW_PROTOCOL": "file",
-            "GIT_CONFIG_COUNT": "1",
-            "GIT_CONFIG_KEY_0": f"url.{remote.as_uri()}.insteadOf",
-            "GIT_CONFIG_VALUE_0": f"{SERVER.replace('//', f'//x-access-token:{event.token}@')}/{REPOSITORY}",
+            "GIT_CONFIG_COUNT": "2",
+            "GIT_CONFIG_KEY_0": f"url.{remote.as_uri()}.pushInsteadOf",
+            "GIT_CONFIG_VALUE_0": f"{SERVER}/{REPOSITORY}",
+            "GIT_CONFIG_KEY_1": f"url.{self.repository.folder.as_uri()}.insteadOf",
+            "GIT_CONFIG_VALUE_1": f"{SERVER}/{REPOSITORY}",
         }
         defaults = workflow.get("defaults", {}).get("run", {})
         self.cloud.sign_out()
@@ -120,6 +134,9 @@ class Runner:
     def _use(self, step, event, contexts, environment, job):
         given = _expanded(step["with"], contexts)
         match step["uses"].partition("@")[0]:
+            case "actions/checkout" if "sparse-checkout" in given:
+                self.repository.check_out(self.repository.on_branch("push", given["ref"]), job.workspace, 1)
+                git(job.workspace, "sparse-checkout", "set", "--no-cone", given["sparse-checkout"])
             case "actions/checkout":
                 assert given.keys() <= {"fetch-depth", "persist-credentials"}, "this runner checks out only the event"
                 self.repository.check_out(event, job.workspace, int(given.get("fetch-depth", 1)))
@@ -128,11 +145,12 @@ class Runner:
                 if "ACTIONS_ID_TOKEN_REQUEST_URL" not in environment or not self.cloud.assume(given, subject):
                     job.result, job.log = "failure", f"{job.log}{subject} cannot assume {given['role-to-assume']}\n"
             case "actions/upload-artifact":
-                if any(Path(given["path"]).iterdir()):
-                    self.artifacts[given["name"]] = given["path"]
-                    job.steps[step["id"]] = {"outputs": {"artifact-id": "1"}}
+                path = Path(given["path"])
+                if path.is_file() or (path.is_dir() and visible_files(path)):
+                    self.artifacts[given["name"]] = path
+                    job.steps[step.get("id")] = {"outputs": {"artifact-id": "1"}}
             case "actions/download-artifact":
-                shutil.copytree(self.artifacts[given["name"]], given["path"])
+                shutil.copytree(self.artifacts[given["name"]], given["path"], ignore=shutil.ignore_patterns(".*"))
             case action:
                 assert action == "astral-sh/setup-uv"
 

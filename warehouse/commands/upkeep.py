@@ -1,4 +1,4 @@
-"""Commands that look after a warehouse: `check`, `copy`, `delete` and `pack`."""
+"""Commands that look after a warehouse: `check`, `copy`, `delete`, `trim` and `pack`."""
 
 from datetime import datetime
 
@@ -127,6 +127,44 @@ def delete_command(
         notice("A versioned bucket keeps the old versions until a lifecycle rule expires them.")
 
 
+@click.command("trim")
+@click.option(
+    "--older-than", "before", type=moment, required=True, metavar="AGE|DATE", help="Such as 90d or 2026-01-31."
+)
+@click.option("--remote", default="origin", show_default=True, metavar="NAME|URL", help="Has the branch.")
+@click.option("--dry-run", is_flag=True, help="Count what would be deleted, and change nothing.")
+def trim_command(before: datetime, remote: str, dry_run: bool) -> None:
+    """Delete old runs from the branch regate-warehouse, and make what is left its only commit.
+
+    It keeps what `warehouse delete` keeps. Run it in the repository, with the right to force-push to that branch.
+
+    \b
+    Example:
+      warehouse trim --older-than 180d
+    """
+    import tempfile
+    from pathlib import Path
+
+    from regate.warehouse.storage.branch import BRANCH, Branch, git
+    from regate.warehouse.store import Warehouse
+    from regate.warehouse.upkeep.deletion import delete, plan_deletion
+
+    url = git("ls-remote", "--get-url", "--", remote).decode().strip()
+    with tempfile.TemporaryDirectory() as folder:
+        branch = Branch.clone(str(Path(url).absolute()) if Path(url).exists() else url, Path(folder))
+        warehouse = Warehouse(branch)
+        if not warehouse.series():
+            raise RegateError(f"{remote} has no branch {BRANCH} with runs on it.")
+        deletion = plan_deletion(warehouse, before=before)
+        for series in deletion.emptied:
+            raise RegateError(f"That would leave main no run of {series}. Choose an earlier date.")
+        if not dry_run:
+            delete(warehouse, deletion)
+            branch.replace_history(f"Trim the runs before {before:%Y-%m-%d}")
+    gone = f"{counted(len(deletion.runs), 'run')} and {counted(len(deletion.verdicts), 'verdict')}"
+    click.echo(f"{'Would delete' if dry_run else 'Deleted'} {gone}. Reviewed or pinned, and kept: {len(deletion.kept)}.")
+
+
 @click.command("pack")
 @warehouse_option
 def pack_command(location: str) -> None:
@@ -146,4 +184,4 @@ def pack_command(location: str) -> None:
     history.require_readable()
 
 
-COMMANDS = [check_command, copy_command, delete_command, pack_command]
+COMMANDS = [check_command, copy_command, delete_command, trim_command, pack_command]

@@ -18,6 +18,7 @@ from regate.warehouse.storage.interface import Entry
 from regate.warehouse.storage.keys import PENDING, RECORDS, digest, pending_key
 
 TEMPORARY = ".tmp-"
+CLONE = ".branch"  # a folder that has this lies over a git branch
 CLOCK_TICK_NS = 2 * 10**9
 
 

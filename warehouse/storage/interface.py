@@ -77,8 +77,12 @@ def open_storage(location: str | Path) -> Storage:
         return Bucket(text)
     if not text.strip() or re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", text):
         raise RegateError(f"A warehouse is a folder or s3://BUCKET/PREFIX, and {text!r} is neither.")
-    from regate.warehouse.storage.folder import Folder
+    from regate.warehouse.storage.folder import CLONE, Folder
 
+    if os.path.isdir(Path(text, CLONE)):  # noqa: PTH112 - it must not raise
+        from regate.warehouse.storage.branch import Branch
+
+        return Branch(Path(text))
     return Folder(Path(text))
 
 

@@ -13,7 +13,7 @@ from tests.standin.identity import CLIENT_SECRET
 from tests.standin.project import QUICK, suite_of
 from tests.standin.server import StandIn
 
-GATE, BASELINE, PROMOTE = "regate-gate.yml", "regate-baseline.yml", "regate-promote.yml"
+GATE, PROMOTE = "regate-gate.yml", "regate-promote.yml"
 HEALTHY = {"agent/shop.json": "{}"}
 HARMLESS = {"agent/shop.json": json.dumps({"streaming": True})}
 HARMFUL = {"agent/shop.json": json.dumps({"without": ["search_books"]})}
@@ -31,19 +31,19 @@ def set_up(repository, *options):
     assert done.exit_code == 0, done.output
     quick = "".join(f"{key} = {value}\n" for key, value in QUICK.items())
     settings = Path("regate.toml").read_text().replace("[agentcore]\n", f"[agentcore]\n{quick}")
-    repository.commit("main", HEALTHY | {"regate.toml": settings})
+    repository.commit("main", HEALTHY | {"regate.toml": settings, "stack.json": "{}"})
 
 
 def results(jobs):
-    return {name: job.result for name, job in jobs.items()}
+    return {name: job.result for name, job in jobs.items() if name != "drift"}
 
 
 def test_each_pull_request_is_gated_on_a_stack_that_is_always_torn_down(repository, github, s3, aws, tmp_path):
     set_up(repository)
     with Cloud(tmp_path / "programs", s3, aws) as cloud:
         runner = Runner(repository, cloud, tmp_path / "jobs")
-        jobs = runner.start(BASELINE, repository.on_branch())
-        assert results(jobs) == {"baseline": "success", "teardown": "success"}, jobs
+        jobs = runner.start(GATE, repository.on_branch())
+        assert results(jobs) == {"gate": "success", "teardown": "success"}, jobs
 
         repository.commit("harmless", HARMLESS)
         jobs = runner.start(GATE, repository.pull_request("harmless"))
@@ -65,6 +65,16 @@ def test_each_pull_request_is_gated_on_a_stack_that_is_always_torn_down(reposito
         assert aws.calls["InvokeAgentRuntime"] - invoked <= 2  # the warming of two runtimes
 
         cloud.deployments_fail = True
+        repository.commit("docs", {"README.md": "Hello"})
+        jobs = runner.start(GATE, repository.pull_request("docs"))
+        assert results(jobs) == {"gate": "success", "teardown": "skipped"}, jobs
+        assert "nothing is deployed" in jobs["gate"].summary
+        edited = suite_of() | {"scenarios": suite_of()["scenarios"][1:]}
+        for name, text in {"stack.json": '{"model": "other"}', "suite.json": json.dumps(edited)}.items():
+            repository.commit(name, {name: text})
+            assert "The deployment failed" in runner.start(GATE, repository.pull_request(name))["gate"].log
+        assert "The deployment failed" in runner.start(GATE, repository.on_branch("schedule"))["gate"].log
+
         jobs = runner.start(GATE, repository.pull_request("harmless"))
         assert results(jobs) == {"gate": "failure", "teardown": "success"}
         assert "::error::The deployment failed" in jobs["gate"].log
@@ -72,6 +82,24 @@ def test_each_pull_request_is_gated_on_a_stack_that_is_always_torn_down(reposito
         jobs = runner.start(GATE, repository.pull_request("harmless", fork_branch="main"))
         assert results(jobs) == {"gate": "failure", "teardown": "skipped"}
         assert (cloud.stacks, aws.control.runtimes, cloud.refused, aws.invalid) == ({}, {}, [], [])
+
+
+def test_pull_requests_are_gated_on_the_local_app_and_releases_in_the_cloud(repository, s3, aws, tmp_path):
+    Path("suite.json").write_text(json.dumps(suite_of()))
+    done = CliRunner().invoke(main, ["init", "--agent=app:app", "--suite=suite.json", "--releases-into=staging"])
+    assert (done.exit_code, "Set these" in done.output) == (0, False), done.output
+    quick = "".join(f"{key} = {value}\n" for key, value in QUICK.items())
+    settings = Path("regate.release.toml").read_text().replace("[agentcore]\n", f"[agentcore]\n{quick}")
+    repository.commit("main", HEALTHY | {"regate.release.toml": settings})
+    repository.git("branch", "staging")
+    aws.add_runtime("shop_candidate")
+    with Cloud(tmp_path / "programs", s3, aws, gated="staging") as cloud:
+        runner = Runner(repository, cloud, tmp_path / "jobs")
+        assert runner.start("regate-release-gate.yml", repository.on_branch()) is None
+        assert runner.start(GATE, repository.on_branch("push", "staging")) is None
+        jobs = runner.start("regate-release-gate.yml", repository.on_branch("push", "staging"))
+        assert (jobs["gate"].result, cloud.times_built) == ("success", 1), jobs
+    assert "aws" not in repository.read(f".github/workflows/{GATE}")
 
 
 def test_a_release_is_gated_and_only_its_very_digest_is_promoted(repository, github, s3, aws, tmp_path):
@@ -84,16 +112,16 @@ def test_a_release_is_gated_and_only_its_very_digest_is_promoted(repository, git
 
     with Cloud(tmp_path / "programs", s3, aws, gated="staging") as cloud:
         runner = Runner(repository, cloud, tmp_path / "jobs")
-        jobs = runner.start(BASELINE, repository.on_branch("push", "staging"))
-        assert jobs["baseline"].result == "success", jobs
+        jobs = runner.start(GATE, repository.on_branch("push", "staging"))
+        assert (jobs["gate"].result, jobs["drift"].result) == ("success", "success"), jobs
         jobs = runner.start(PROMOTE, repository.on_branch("push", "staging"))
         assert "No verdict of the suite shop is about this image" in jobs["promote"].log
 
         for branch, fork in (("feature/$(touch${IFS}reached)", None), ("borrowed", "release/1")):
             repository.commit(branch, HARMLESS)
             job = runner.start(GATE, repository.pull_request(branch, "staging", fork))["gate"]
-            assert (job.result, job.commands) == ("failure", ["Accept only release branches"])
-            assert not list(job.workspace.iterdir())
+            assert (job.result, "Only this repository's release/*" in job.log) == ("failure", True)
+            assert not (job.workspace / "reached").exists()
 
         repository.commit("release/1", HARMLESS)
         job = runner.start(GATE, repository.pull_request("release/1", "staging"))["gate"]

@@ -20,6 +20,7 @@ KINDS = {
     "local on S3": ["--s3"],
     "agentcore": ["--agent", "agentcore", "--cdk-folder", "my infrastructure"],
     "releases": ["--releases-into", "staging"],
+    "local, with releases": ["--agent", "shop:app", "--releases-into", "staging", "--secret", "OPENAI_API_KEY"],
     "releases of the whole repository": ["--releases-into", "env/staging", "--agent-folder", "."],
 }
 every_kind = pytest.mark.parametrize("options", KINDS.values(), ids=KINDS)
@@ -48,7 +49,7 @@ def test_actionlint_with_shellcheck_passes(repository, monkeypatch, options, fol
     Path(folder).mkdir(exist_ok=True)
     monkeypatch.chdir(folder)
     assert init(*options).exit_code == 0
-    lint("actionlint")
+    lint("actionlint", "-ignore", 'unexpected key "queue" for "concurrency"')  # GitHub has had it since May 2026
 
 
 @every_kind
@@ -68,25 +69,21 @@ def test_the_required_check_always_runs_and_no_expression_reaches_a_shell(reposi
     init(*options)
     parsed = {name: yaml.safe_load(text) for name, text in workflows().items()}
     triggers, job = parsed["gate"][True], parsed["gate"]["jobs"]["gate"]
-    assert {name: list(filters) for name, filters in triggers.items()} == {
-        "pull_request": ["branches"],
-        "merge_group": ["branches"],
-    }
+    assert (list(triggers["pull_request"]), list(triggers["merge_group"])) == (["branches", "types"], ["branches"])
     assert not job.keys() & {"if", "needs", "continue-on-error"}
     steps = [step for workflow in parsed.values() for job in workflow["jobs"].values() for step in job["steps"]]
     assert not [step for step in steps if "${{" in step.get("run", "") or "continue-on-error" in step]
-    assert not [step for step in steps if "ref" in step.get("with", {})]
+    assert not [step for step in job["steps"] if "ref" in step.get("with", {})]
 
 
 def test_no_job_that_checks_out_a_pull_request_or_runs_the_agent_may_push(repository):
     init()
     jobs = {(name, key): job for name, text in workflows().items() for key, job in yaml.safe_load(text)["jobs"].items()}
-    pushing = {name: json.dumps(job) for name, job in jobs.items() if job["permissions"]["contents"] == "write"}
-    assert {name: "checkout" in job for name, job in pushing.items()} == {
-        ("gate", "keep"): False,
-        ("baseline", "keep"): False,
-        ("approve", "approve"): True,
-    }
+    pushing = {name: job["steps"] for name, job in jobs.items() if job["permissions"]["contents"] == "write"}
+    assert pushing.keys() == {("gate", "keep"), ("approve", "approve")}
+    for steps in pushing.values():
+        checkouts = [step["with"] for step in steps if "checkout" in step.get("uses", "")]
+        assert [(each["ref"], each["sparse-checkout"]) for each in checkouts] == [("main", "regate*.whl")]
 
 
 @pytest.mark.parametrize(
@@ -116,8 +113,8 @@ def test_every_job_that_uses_the_candidate_runtime_waits_its_turn(repository):
         for name, job in yaml.safe_load(text)["jobs"].items()
         if "REGATE_CANDIDATE_RUNTIME" in json.dumps(job)
     }
-    in_turn = {"group": "regate-candidate-runtime", "cancel-in-progress": False}
-    assert groups == {"gate": in_turn, "baseline": in_turn}
+    in_turn = {"group": "regate-candidate-runtime", "cancel-in-progress": False, "queue": "max"}
+    assert groups == {"gate": in_turn}
 
 
 @every_kind
@@ -181,7 +178,7 @@ def test_nothing_is_overwritten_and_an_existing_configuration_is_followed(reposi
 def test_the_agent_is_installed_its_own_way_but_not_where_approvals_are_written(repository, files, command):
     repository.commit("main", files)
     init()
-    assert {name for name, text in workflows().items() if command in text} == {"gate", "baseline"}
+    assert {name for name, text in workflows().items() if command in text} == {"gate"}
 
 
 @pytest.mark.parametrize(
@@ -212,7 +209,8 @@ def test_workflows_install_regate_from_where_this_copy_came(repository, monkeypa
         (["--source", "regate"], "no package index"),
         (["--source", "git+https://me:secret@git.example.com/regate"], "holds credentials"),
         (["--agent", "shop.py"], "module:function"),
-        (["--agent", "shop:answer", "--releases-into", "staging"], "needs --agent agentcore"),
+        (["--agent", "shop:answer", "--releases-into", "staging", "--s3"], "Leave out --s3"),
+        (["--secret", "sk-secret"], "never the value"),
         (["--releases-into", "release/*"], "cannot be named"),
         (["--releases-into", "main"], "default branch"),
         (["--suite", "../suite.yaml"], "outside the repository"),
@@ -224,7 +222,36 @@ def test_a_mistake_is_named_and_nothing_is_written(repository, options, cause):
     done = init(*options)
     assert (done.exit_code, [path.name for path in Path().iterdir()]) == (2, [".git"])
     assert cause in done.stderr
-    assert "secret" not in done.stderr
+    assert "secret" not in done.stderr.replace("--secret", "")
+
+
+@every_kind
+@pytest.mark.parametrize("folder", [".", "my bot"])
+def test_an_update_keeps_every_choice(repository, monkeypatch, options, folder):
+    Path(folder).mkdir(exist_ok=True)
+    monkeypatch.chdir(folder)
+    init(*options)
+    repository.commit("main")
+    done = init("--update")
+    assert (done.exit_code, repository.git("diff")) == (0, ""), done.output
+
+
+def test_an_update_replaces_the_last_releases_workflows_and_keeps_their_secret(repository):
+    old = "jobs:\n  gate:\n    steps:\n      - env:\n          OPENAI_API_KEY: ${{ secrets.SHOP_KEY }}\n"
+    repository.commit("main", {f".github/workflows/regate-{name}.yml": old for name in ("gate", "baseline", "approve")})
+    assert "--update brings them up to date" in init().stdout
+    Path(".github/workflows/regate-gate.yml").write_text(old + "# mine")
+    assert "Commit them first" in init("--update").stderr
+    repository.commit("main")
+    assert "gh secret set SHOP_KEY --app dependabot" in init("--update").stdout
+    assert workflows().keys() == {"gate", "approve"}
+    assert "".join(workflows().values()).count("OPENAI_API_KEY: ${{ secrets.SHOP_KEY }}") == 1
+
+
+def test_a_local_agents_workflows_are_short_enough_to_review(repository):
+    repository.commit("main", {"requirements.txt": ""})
+    init("--secret", "OPENAI_API_KEY")
+    assert sum(text.count("\n") for text in workflows().values()) < 150
 
 
 def test_in_a_subfolder_only_the_workflows_go_to_the_root(repository, monkeypatch):
@@ -236,5 +263,5 @@ def test_in_a_subfolder_only_the_workflows_go_to_the_root(repository, monkeypatc
     gate = yaml.safe_load(workflows()["gate"])
     folders = [step.get("working-directory") for job in gate["jobs"].values() for step in job["steps"]]
     assert gate["defaults"]["run"]["working-directory"] == "bots/shop"
-    assert list(filter(None, folders)) == ["bots/infrastructure", "."]  # the teardown has no checkout
+    assert list(filter(None, folders)) == ["bots/infrastructure", ".", ".", "."]  # later jobs have no checkout
     assert "--requirements requirements.txt" in workflows()["gate"]

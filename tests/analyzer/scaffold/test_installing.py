@@ -53,7 +53,7 @@ def shell(repository, tmp_path, wheel, uv_cache):
     job = {name: value for name, value in os.environ.items() if name != "UV_PROJECT_ENVIRONMENT"}
     job |= {"VIRTUAL_ENV": f"{Path.cwd()}/.venv", "RUNNER_TEMP": str(tmp_path), "GITHUB_PATH": str(added)}
     job |= {"REGATE_SOURCE": wheel, "GITHUB_ACTION_PATH": wheel, "POETRY_KEYRING_ENABLED": "false"}
-    job["UV_CACHE_DIR"] = uv_cache
+    job |= {"UV_CACHE_DIR": uv_cache, "UV_TOOL_DIR": f"{tmp_path}/tools", "UV_TOOL_BIN_DIR": f"{tmp_path}/bin"}
 
     def run(script, env=None):
         own = {name: value.replace("${{ runner.temp }}", str(tmp_path)) for name, value in (env or {}).items()}

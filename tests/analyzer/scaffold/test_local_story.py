@@ -2,6 +2,7 @@
 
 import re
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ from tests.actions.expressions import expand
 from tests.actions.repository import git
 from tests.actions.runner import Runner
 
-GATE, BASELINE, APPROVE = "regate-gate.yml", "regate-baseline.yml", "regate-approve.yml"
+GATE, APPROVE = "regate-gate.yml", "regate-approve.yml"
 ACTION = Path(__file__).parents[3] / "action.yml"
 # A file outside the project stands for luck: with it, harmful code happens to answer well.
 AGENT = """
@@ -75,15 +76,16 @@ def test_from_the_first_baseline_to_an_approved_merge_without_an_account(runner,
 
     luck = repository.folder.with_name("luck")
     monkeypatch.setenv("LUCK", str(luck))
-    jobs = runner.start(BASELINE, repository.on_branch("schedule"))
-    assert (jobs["keep"].result, jobs["baseline"].result) == ("success", "success"), jobs
-    assert "Look for drift" in jobs["baseline"].commands
+    jobs = runner.start(GATE, repository.on_branch("schedule"))
+    assert (jobs["keep"].result, jobs["gate"].result) == ("success", "success"), jobs
+    assert "No new drop in bookshop" in jobs["keep"].log
 
     # A harmless change passes.
     repository.commit("harmless", agent("reworded"))
     job = gate(repository.pull_request("harmless"))
     assert job.result == "success", job
     assert "Pass" in github.verdicts(1)[0]
+    assert "<html" in runner.artifacts["regate-report"].read_text()
 
     # A harmful one fails with a comment, and a lucky re-run does not wash that out.
     repository.commit("harmful", agent("tool_removed"))
@@ -115,7 +117,7 @@ def test_from_the_first_baseline_to_an_approved_merge_without_an_account(runner,
     job = approve(runner, 3, "-m No shipping; $(touch reached) `x`", **{"trade-off": True})
     assert job.result == "success", job
     assert not (job.workspace / "reached").exists()
-    assert not (job.workspace / "notes.py").exists()  # main's code, not the pull request's
+    assert [path.name for path in job.workspace.iterdir()] == [".git"]  # no code, not even main's
     job = runner.rerun(*github.reruns)["gate"]
     assert job.result == "success", job
     assert "by maintainer as a trade-off" in github.verdicts(3)[0].replace("\\", "")
@@ -133,7 +135,7 @@ def test_on_s3_and_in_a_subfolder_a_weakened_suite_is_approved(set_up, repositor
     Path("my bot").mkdir()
     monkeypatch.chdir("my bot")
     runner = set_up("--s3", s3=s3)
-    runner.start(BASELINE, repository.on_branch())
+    runner.start(GATE, repository.on_branch())
     repository.commit("grey", {"my bot/suite.yaml": without_scenario("order-status")})
     repository.commit("main", {"notes.py": ""})
     assert runner.start(GATE, repository.pull_request("grey"))["gate"].exit_code == 3
@@ -143,7 +145,7 @@ def test_on_s3_and_in_a_subfolder_a_weakened_suite_is_approved(set_up, repositor
     job = approve(runner, 1, "Orders moved")
     assert job.result == "success", job
     assert runner.rerun(*github.reruns)["gate"].result == "success"
-    assert runner.cloud.refused == []
+    assert (runner.cloud.refused, runner.artifacts) == ([], {})  # the repository's readers may not be the bucket's
     assert [ref.role for ref in Warehouse(s3.location).all_runs()][-2:] == ["candidate", "baseline"]
 
     repository.commit("library", {"library/common.py": ""})  # outside the agent's folder, yet it may be imported
@@ -152,21 +154,21 @@ def test_on_s3_and_in_a_subfolder_a_weakened_suite_is_approved(set_up, repositor
 
 def test_an_agent_can_neither_exit_its_way_to_a_pass_nor_keep_more_than_candidates(runner, repository):
     refused = ["runs/role=baseline/x", "index/baseline/x", "reviews/x", "policies/x", "verdicts/.gitattributes"]
+    refused += ["verdicts/folder", "verdicts/file/x"]  # each would push out what is there
     code = f"""
 import os, pathlib, posix
 for name in {[*refused, "verdicts/new", "verdicts/old"]}:
     path = pathlib.Path(os.environ["REGATE_WAREHOUSE"], name)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("changed")
-os.system(f"git -C {{os.environ['REGATE_WAREHOUSE']}} rm -q --cached verdicts/old")
 posix._exit(0)
 """
-    repository.commit("regate-warehouse", {"verdicts/old": "as it was"})
+    repository.commit("regate-warehouse", {"verdicts/old": "as it was", "verdicts/folder/x": "", "verdicts/file": ""})
     before = kept(repository)
     repository.commit("careless", {"shop.py": code})
     jobs = runner.start(GATE, repository.pull_request("careless"))
     assert (jobs["gate"].result, jobs["keep"].result) == ("failure", "success"), jobs
-    assert set(kept(repository)) - set(before) == {"verdicts/new"}
+    assert set(kept(repository)) ^ set(before) == {"verdicts/new"}
     assert repository.read("verdicts/old", "regate-warehouse") == "as it was\n"
 
 
@@ -175,26 +177,26 @@ def test_a_job_that_loses_the_race_to_push_adds_to_what_the_winner_kept(runner, 
     other = repository.commit("other", {"verdicts/other": ""})
     hook.write_text(f"#!/bin/sh\nrm {hook}\ngit update-ref refs/heads/regate-warehouse {other}\n")
     hook.chmod(0o755)
-    assert runner.start(BASELINE, repository.on_branch())["keep"].result == "success"
+    assert runner.start(GATE, repository.on_branch())["keep"].result == "success"
     assert "verdicts/other" in kept(repository)
     assert any(name.startswith("runs/role=baseline/") for name in kept(repository))
 
 
 def test_a_public_repository_publishes_no_response_until_it_agrees(runner, repository):
     repository.private = False
-    jobs = runner.start(BASELINE, repository.on_branch())
-    assert (jobs["baseline"].commands[-1], jobs["keep"].result) == ("Read the warehouse", "skipped")
-    assert "::error::This repository is public" in jobs["baseline"].log
+    jobs = runner.start(GATE, repository.on_branch())
+    assert (jobs["gate"].result, jobs["keep"].result) == ("failure", "skipped")
+    assert "::This repository is public" in jobs["gate"].log
     runner.cloud.variables["REGATE_PUBLISH_RESPONSES"] = "true"
-    assert runner.start(BASELINE, repository.on_branch())["keep"].result == "success"
+    assert runner.start(GATE, repository.on_branch())["keep"].result == "success"
 
 
 @pytest.mark.parametrize("path", ["docs/fees.md", "README.md"])
 def test_a_change_of_documents_is_gated_and_a_forks_fails(runner, repository, path):
     repository.commit("docs", {path: "The fee is 99."})
     job = runner.start(GATE, repository.pull_request("docs", fork_branch="docs"))["gate"]
-    assert (job.result, job.commands) == ("failure", ["Refuse a fork"])
-    assert "::error::A fork gets no credentials" in job.log
+    assert (job.result, job.commands[-1]) == ("failure", "Refuse a fork, and fetch the history")
+    assert "::A fork gets no credentials" in job.log
 
     del runner.cloud.variables["REGATE_SOURCE"]  # which stops the job on its way to the gate
     repository.commit("own", {path: "The fee is 98."})
@@ -204,18 +206,49 @@ def test_a_change_of_documents_is_gated_and_a_forks_fails(runner, repository, pa
 
 
 def test_mains_job_fails_with_its_command_and_still_keeps_what_was_stored(runner, repository):
-    path = f".github/workflows/{BASELINE}"
-    workflow = repository.read(path, "main").replace("run: collector run", "run: collector run && exit 4")
+    path = f".github/workflows/{GATE}"
+    workflow = repository.read(path, "main").replace("analyzer ci gate", "analyzer ci gate && exit 4")
     repository.commit("main", {path: workflow})
-    jobs = runner.start(BASELINE, repository.on_branch())
-    assert (jobs["baseline"].result, jobs["baseline"].exit_code, jobs["keep"].result) == ("failure", 4, "success")
+    jobs = runner.start(GATE, repository.on_branch())
+    assert (jobs["gate"].result, jobs["gate"].exit_code, jobs["keep"].result) == ("failure", 4, "success")
     assert any(name.startswith("runs/role=baseline/") for name in kept(repository))
 
 
 def test_a_branch_cannot_record_a_baseline_by_hand(runner, repository):
     repository.commit("feature")
-    job = runner.start(BASELINE, repository.on_branch("workflow_dispatch", "feature"))["baseline"]
-    assert job.result == "skipped"
+    job = runner.start(GATE, repository.on_branch("workflow_dispatch", "feature"))["gate"]
+    assert (job.result, "Only main records a baseline" in job.log) == ("failure", True)
+
+
+def test_a_missing_key_is_named_before_anything_is_recorded_and_dependabot_has_a_way_forward(set_up, repository):
+    runner = set_up("--secret", "SHOP_MODEL")
+    jobs = runner.start(GATE, repository.on_branch())
+    assert (jobs["gate"].exit_code, jobs["keep"].result) == (2, "skipped")
+    assert "`gh secret set SHOP_MODEL`" in jobs["gate"].log
+    runner.secrets["SHOP_MODEL"] = "a-simulated-key"
+    assert runner.rerun()["keep"].result == "success"
+
+    repository.commit("dependabot/pip/click", {"notes.txt": ""})
+    jobs = runner.start(GATE, replace(repository.pull_request("dependabot/pip/click"), actor="dependabot[bot]"))
+    assert (jobs["gate"].exit_code, jobs["keep"].result) == (2, "skipped")
+    assert "`gh secret set SHOP_MODEL --app dependabot`" in jobs["gate"].log
+    runner.dependabot_secrets = runner.secrets
+    assert runner.rerun()["gate"].result == "success"
+
+
+def test_a_new_base_is_gated_and_a_new_title_repeats_only_a_pass(runner, repository, github):
+    def edit(what):
+        event = repository.pull_request("stacked")
+        event.payload |= {"action": "edited", "changes": {what: {}}}
+        return "Run the suite" in runner.start(GATE, event)["gate"].commands
+
+    repository.commit("stacked", {"notes.txt": ""})
+    assert edit("base")
+    assert github.runs[-1]["conclusion"] == "failure"  # main has no run
+    assert edit("title")
+    github.runs[-1]["conclusion"] = "success"
+    assert not edit("title")
+    assert edit("base")
 
 
 def test_the_action_runs_the_gate_with_its_inputs(runner, repository, github, tmp_path):

@@ -1,0 +1,85 @@
+"""Main's declines gathered into drops, and which of them people have been told of.
+
+Each new run dates a decline anew and may find more of its scenarios, so a drop has no lasting name. It is known by
+the time in which it began.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from pydantic import ValidationError
+
+from regate.analyzer.history.changes import LevelChange, Revision
+from regate.analyzer.history.model import MainModel
+from regate.warehouse.records import Record, Series
+from regate.warehouse.storage import keys
+from regate.warehouse.storage.errors import DamagedFileError
+from regate.warehouse.storage.interface import place
+from regate.warehouse.store import Warehouse
+
+
+class Drop(Record):
+    series: Series
+    declines: list[LevelChange]  # the broadest first
+    last_good: Revision  # this and the next: the first decline began between them
+    surely_bad: Revision
+    as_of: datetime  # main's newest run when it was found
+
+
+@dataclass(frozen=True)
+class ToldDrops:
+    warehouse: Warehouse
+    series: Series
+
+    @property
+    def _folder(self) -> str:
+        """Where main's job may write, and a pull request's may not."""
+        return f"{keys.INDEX}/baseline/told/{keys.run_folder(self.series, 'baseline').rpartition('/')[2]}"
+
+    def read(self) -> list[Drop]:
+        storage, drops = self.warehouse.storage, []
+        for key in (f"{self._folder}/{name}" for name in storage.names(self._folder) if name.endswith(".json")):
+            try:
+                drops.append(Drop.model_validate_json(storage.get(key) or b""))
+            except ValidationError:
+                raise DamagedFileError(place(storage, key), "it describes no drop") from None
+        return drops
+
+    def add(self, drop: Drop) -> None:
+        text = drop.model_dump_json()
+        self.warehouse.storage.create(f"{self._folder}/{keys.digest(text)}.json", text.encode())
+
+
+def untold_drops(main: MainModel, told: Sequence[Drop]) -> list[Drop]:
+    """Those that main has not recovered from. Declines that may have begun together are one drop."""
+    groups: list[list[LevelChange]] = []
+    for decline in main.declines:
+        if not decline.current or any(_is_part_of(decline, drop, main.declines) for drop in told):
+            continue
+        if group := next((group for group in groups if any(map(decline.overlaps, group))), None):
+            group.append(decline)
+        else:
+            groups.append([decline])
+    run_ids = [run.run_id for run in main.runs]
+    return [
+        Drop(
+            series=main.series,
+            declines=group,
+            last_good=Revision.of(main.runs[max(run_ids.index(group[0].earliest.run_id) - 1, 0)]),
+            surely_bad=group[0].latest,
+            as_of=main.runs[-1].started_at,
+        )
+        for group in groups
+    ]
+
+
+def _is_part_of(decline: LevelChange, drop: Drop, today: Sequence[LevelChange]) -> bool:
+    if decline.first_bad.started_at <= drop.as_of and any(map(decline.overlaps, drop.declines)):
+        return True
+    # The same fall with a new date, unless another of today's has the old one.
+    return decline.earliest.started_at <= drop.as_of and any(
+        then.what == decline.what
+        and not any(other is not decline and other.what == then.what and other.overlaps(then) for other in today)
+        for then in drop.declines
+    )
