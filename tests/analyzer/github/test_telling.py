@@ -1,0 +1,103 @@
+"""One issue or one message for each drop of main."""
+
+import json
+import threading
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from regate.analyzer.commands import main
+from regate.analyzer.health.drops import untold_drops
+from regate.analyzer.history.model import load_main
+from regate.analyzer.rules.policy import Policy
+from regate.warehouse.history import History
+from regate.warehouse.records import Series
+from regate.warehouse.store import Warehouse
+from tests.actions import openapi
+from tests.analyzer.health.test_model import STEADY, store_history
+
+ONE_DROP = {name: [3] * 12 + [0] * 8 for name in "abc"} | {name: [3] * 20 for name in STEADY}
+
+
+def notify():
+    return CliRunner().invoke(main, ["drift", "--notify", "--warehouse=warehouse"])
+
+
+@pytest.fixture
+def webhook(monkeypatch):
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.messages.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(server.status)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.messages, server.status = [], 200
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("REGATE_DRIFT_WEBHOOK", f"http://127.0.0.1:{server.server_port}/hidden-path")
+        yield server
+        server.shutdown()
+
+
+def test_a_drop_gets_one_issue_with_its_commits(repository, github, enter_job):
+    repository.commit("main")
+    enter_job(repository.on_branch("schedule"))
+    store_history(Warehouse("warehouse"), ONE_DROP)
+    github.outages = [410]  # issues are turned off
+    assert "no issue could be opened" in notify().output
+    assert [notify().exit_code, notify().exit_code] == [0, 0]
+    (issue,) = github.issues
+    assert issue["title"].startswith("Main has got worse since 0000012")
+    assert f"/acme/shop/compare/0000011{'a' * 33}...0000012" in issue["body"]
+
+
+def test_a_webhook_gets_one_message_and_its_address_is_never_shown(webhook):
+    store_history(Warehouse("warehouse"), ONE_DROP)
+    webhook.status = 500
+    done = notify()
+    assert (done.exit_code, "hidden-path" in done.output) == (2, False)
+    webhook.status, webhook.messages = 200, []
+    assert [notify().exit_code, notify().exit_code] == [0, 0]
+    (message,) = webhook.messages
+    assert "git log 0000011" in message["text"]
+    assert {"a", "b", "c"} <= {decline["scenario_id"] for decline in message["drop"]["declines"]}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_night_after_night_two_noisy_drops_are_told_once_each(seed):
+    rng, nights = np.random.default_rng(seed), np.arange(44)
+    ends = [16] * 6 + [32] * 6 + [99] * 12
+    records = {f"s{n}": rng.binomial(3, np.where(nights < end, 0.9, 0.25)).tolist() for n, end in enumerate(ends)}
+    store_history(warehouse := Warehouse("warehouse"), records)
+    whole, told = load_main(History(warehouse), Series(suite="default"), Policy()), []
+    for night in range(12, 45, 2):
+        grids = {name: _first_runs(grid, night) for name, grid in whole.grids.items()}
+        told += untold_drops(replace(whole, runs=whole.runs[:night], read=whole.read[:night], grids=grids), told)
+    began = [int(drop.declines[0].first_bad.run_id.removeprefix("default")) for drop in told]
+    assert began == [pytest.approx(16, abs=2), pytest.approx(32, abs=2)]
+
+
+def _first_runs(grid, count):
+    arrays = {name: value[:count] for name, value in vars(grid).items() if getattr(value, "ndim", 0) == 2}
+    return replace(grid, **arrays)
+
+
+@pytest.mark.skipif(not openapi.DESCRIPTION.exists(), reason="needs GitHub's OpenAPI description, which .ci/run fetches")
+@pytest.mark.parametrize(
+    ("exchange", "fault"),
+    [
+        (("POST", "/repos/a/b/issue", {}, 201, {}), "no operation"),
+        (("POST", "/repos/a/b/issues", {"body": ""}, 201, {}), "'title' is a required"),
+        (("POST", "/repos/a/b/issues", {"title": ""}, 200, {}), "no status 200"),
+        (("GET", "/repos/a/b/issues/1/comments?size=1", None, 200, []), "no parameter size"),
+        (("GET", "/repos/a/b/pulls/1", None, 200, {"head": {"commit": ""}}), "no reply.head.commit"),
+    ],
+)
+def test_the_check_against_githubs_description_can_fail(exchange, fault):
+    assert fault in openapi.mismatches(*exchange)[0]

@@ -1,0 +1,103 @@
+"""The warehouse on a git branch, against real repositories."""
+
+import itertools
+
+import pytest
+from click.testing import CliRunner
+
+from regate.warehouse.commands import main
+from regate.warehouse.storage.branch import BRANCH, Branch
+from regate.warehouse.storage.errors import StorageError
+from regate.warehouse.store import Warehouse
+from regate.warehouse.upkeep.checking import check
+from tests.actions.repository import git
+from tests.warehouse.examples import SERIES, at, ids, review, run, verdict
+
+
+@pytest.fixture
+def remote(tmp_path):
+    git(tmp_path, "init", "--quiet", "--bare", "remote")
+    git(tmp_path / "remote", "config", "uploadpack.allowFilter", "true")
+    return tmp_path / "remote"
+
+
+@pytest.fixture
+def job(remote, tmp_path):
+    numbers = itertools.count()
+    return lambda: Warehouse(Branch.clone(remote.as_uri(), tmp_path / f"job{next(numbers)}"))
+
+
+def filled(job, runs=6):
+    warehouse = job()
+    for hour in range(runs):
+        warehouse.store_run(*run(f"r{hour}", hour))
+    warehouse.storage.push("Add")
+    return warehouse
+
+
+def contents_fetched(warehouse):
+    kinds = git(f"{warehouse.location}/.branch", "cat-file", "--batch-all-objects", "--batch-check=%(objecttype)")
+    return kinds.split().count("blob")
+
+
+def test_a_job_fetches_only_what_it_reads_and_nothing_to_add_a_run(job):
+    filled(job)
+    warehouse = Warehouse(job().location)  # as a later step opens it
+    refs = list(warehouse.runs(SERIES, "baseline"))
+    assert ids(refs) == [f"r{hour}" for hour in reversed(range(6))]
+    before = contents_fetched(warehouse)
+    assert [each.scores.num_rows for each in warehouse.read_runs(refs[:2], ["score"])] == [4, 4]
+    assert (before, contents_fetched(warehouse)) == (0, 2)
+
+    keeper = job()
+    assert keeper.storage.create("verdicts/new", b"new")
+    keeper.storage.push("Add")
+    assert (contents_fetched(keeper), job().storage.get("verdicts/new")) == (1, b"new")
+
+
+def test_of_two_jobs_both_add_and_neither_replaces(job):
+    first, second = job().storage, job().storage
+    for name, branch in ("first", first), ("second", second):
+        branch.create(f"verdicts/{name}", b"")
+        branch.create("verdicts/both", name.encode())
+        branch.push(name)
+    after = job().storage
+    assert (list(after.names("verdicts")), after.get("verdicts/both")) == (["both", "first", "second"], b"first")
+
+
+def test_a_remote_that_cannot_be_read_is_no_empty_history(tmp_path):
+    with pytest.raises(StorageError, match="git said"):
+        Branch.clone((tmp_path / "absent").as_uri(), tmp_path / "job")
+
+
+def trim(remote, hour, *options):
+    return CliRunner().invoke(main, ["trim", f"--remote={remote}", f"--older-than={at(hour).isoformat()}", *options])
+
+
+def test_trimming_leaves_one_sound_commit_with_the_reviewed_runs(job, remote):
+    warehouse = filled(job)
+    warehouse.store_verdict(verdict("v", "r0"))
+    warehouse.store_review(review("w", "r0"))
+    warehouse.storage.push("Review")
+    tip = git(remote, "rev-parse", BRANCH)
+    assert "Would delete 3 runs" in trim(remote, 4, "--dry-run").output
+    git(remote, "config", "receive.denyNonFastForwards", "true")
+    assert "blocks force pushes" in trim(remote, 4).output
+    assert git(remote, "rev-parse", BRANCH) == tip
+
+    git(remote, "config", "receive.denyNonFastForwards", "false")
+    assert trim(remote, 4).exit_code == 0
+    assert git(remote, "rev-list", "--count", BRANCH) == "1"
+    git(remote.parent, "clone", "--quiet", f"--branch={BRANCH}", remote, "copy")
+    left = Warehouse(remote.parent / "copy")
+    findings = check(left)
+    assert (ids(left.all_runs()), findings.damaged, findings.flaws) == (["r5", "r4", "r0"], [], [])
+
+
+def test_trimming_never_loses_what_a_job_has_just_added(job):
+    filled(job, 1)
+    trimmer, other = job().storage, job().storage
+    other.create("verdicts/new", b"")
+    other.push("Add")
+    with pytest.raises(StorageError, match="as it was"):
+        trimmer.replace_history("Trim")
