@@ -4,6 +4,7 @@ Each new run dates a decline anew and may find more of its scenarios, so a drop 
 the time in which it began.
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -17,6 +18,9 @@ from regate.warehouse.storage import keys
 from regate.warehouse.storage.errors import DamagedFileError
 from regate.warehouse.storage.interface import place
 from regate.warehouse.store import Warehouse
+
+MISDATED_RUNS = 6  # by luck, a flaky scenario's fall can show this much earlier or later than it began
+CLEAN_FALL = 0.9  # one so deep leaves no room for luck
 
 
 class Drop(Record):
@@ -53,12 +57,16 @@ class ToldDrops:
 
 def untold_drops(main: MainModel, told: Sequence[Drop]) -> list[Drop]:
     """Those that main has not recovered from. Declines that may have begun together are one drop."""
-    groups: list[list[LevelChange]] = []
+    times, groups = [run.started_at for run in main.runs], list[list[LevelChange]]()
     for decline in main.declines:
-        if not decline.current or any(_is_part_of(decline, drop, main.declines) for drop in told):
+        if not decline.current or any(
+            _is_part_of(decline, drop, main.declines) or _trails(decline, drop.declines, times) for drop in told
+        ):
             continue
-        if group := next((group for group in groups if any(map(decline.overlaps, group))), None):
-            group.append(decline)
+        for group in groups:
+            if any(map(decline.overlaps, group)) or _trails(decline, group, times):
+                group.append(decline)
+                break
         else:
             groups.append([decline])
     run_ids = [run.run_id for run in main.runs]
@@ -72,6 +80,14 @@ def untold_drops(main: MainModel, told: Sequence[Drop]) -> list[Drop]:
         )
         for group in groups
     ]
+
+
+def _trails(decline: LevelChange, drop: Sequence[LevelChange], times: Sequence[datetime]) -> bool:
+    """Whether it is a flaky scenario that fell near a broad drop. Of many such, some always miss its date."""
+    if not decline.scenario_id or decline.before - decline.after >= CLEAN_FALL or (len(drop) < 2 and drop[0].scenario_id):
+        return False
+    own, broad = (bisect_left(times, each.first_bad.started_at) for each in (decline, drop[0]))
+    return abs(own - broad) <= MISDATED_RUNS
 
 
 def _is_part_of(decline: LevelChange, drop: Drop, today: Sequence[LevelChange]) -> bool:

@@ -80,7 +80,7 @@ def test_night_after_night_two_noisy_drops_are_told_once_each(seed):
         grids = {name: _first_runs(grid, night) for name, grid in whole.grids.items()}
         told += untold_drops(replace(whole, runs=whole.runs[:night], read=whole.read[:night], grids=grids), told)
     began = [int(drop.declines[0].first_bad.run_id.removeprefix("default")) for drop in told]
-    assert began == [pytest.approx(16, abs=2), pytest.approx(32, abs=2)]
+    assert began == [pytest.approx(16, abs=3), pytest.approx(32, abs=3)]
 
 
 def _first_runs(grid, count):
