@@ -20,7 +20,7 @@ from regate.warehouse.storage.interface import place
 from regate.warehouse.store import Warehouse
 
 MISDATED_RUNS = 6  # by luck, a flaky scenario's fall can show this much earlier or later than it began
-CLEAN_FALL = 0.9  # one so deep leaves no room for luck
+CLEAN_FALL = 0.9  # one so deep, once it has lasted, leaves no room for luck
 
 
 class Drop(Record):
@@ -83,11 +83,12 @@ def untold_drops(main: MainModel, told: Sequence[Drop]) -> list[Drop]:
 
 
 def _trails(decline: LevelChange, drop: Sequence[LevelChange], times: Sequence[datetime]) -> bool:
-    """Whether it is a flaky scenario that fell near a broad drop. Of many such, some always miss its date."""
-    if not decline.scenario_id or decline.before - decline.after >= CLEAN_FALL or (len(drop) < 2 and drop[0].scenario_id):
+    """Whether it is a flaky scenario that fell near that drop. Of many such, some always miss its date."""
+    if not decline.scenario_id:
         return False
-    own, broad = (bisect_left(times, each.first_bad.started_at) for each in (decline, drop[0]))
-    return abs(own - broad) <= MISDATED_RUNS
+    own, other = (bisect_left(times, each.first_bad.started_at) for each in (decline, drop[0]))
+    flaky = decline.before - decline.after < CLEAN_FALL or len(times) - own <= MISDATED_RUNS
+    return flaky and abs(own - other) <= MISDATED_RUNS
 
 
 def _is_part_of(decline: LevelChange, drop: Drop, today: Sequence[LevelChange]) -> bool:
