@@ -9,6 +9,7 @@ import tarfile
 import threading
 from fnmatch import fnmatchcase
 from pathlib import Path
+from socketserver import ThreadingMixIn
 from xmlrpc.server import SimpleXMLRPCServer
 
 from tests.actions.forking import run_command
@@ -22,6 +23,10 @@ def writable_folders(role):
     """Read from the CDK app, so that a job here fails if its real policy would refuse one of its writes."""
     assignments = (node for node in ast.parse(ACCESS_STACK.read_text()).body if isinstance(node, ast.Assign))
     return next((ast.literal_eval(n.value) for n in assignments if n.targets[0].id == f"{role}_WRITES"), ())
+
+
+class _Server(ThreadingMixIn, SimpleXMLRPCServer):
+    """One program may run another."""
 
 
 class Cloud:
@@ -61,7 +66,7 @@ class Cloud:
             script = f'#!/bin/sh\nexec "{sys.executable}" -IS "{Path(__file__).with_name("program.py")}" {name} "$@"\n'
             (self.programs / name).write_text(script)
             (self.programs / name).chmod(0o755)
-        self._server = SimpleXMLRPCServer(("127.0.0.1", 0), logRequests=False, use_builtin_types=True)
+        self._server = _Server(("127.0.0.1", 0), logRequests=False, use_builtin_types=True)
         self._server.register_function(self.run)
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
         self.environment = {"SIMULATED_CLOUD": f"http://127.0.0.1:{self._server.server_address[1]}"}

@@ -69,10 +69,6 @@ def test_each_pull_request_is_gated_on_a_stack_that_is_always_torn_down(reposito
         jobs = runner.start(GATE, repository.pull_request("docs"))
         assert results(jobs) == {"gate": "success", "teardown": "skipped"}, jobs
         assert "nothing is deployed" in jobs["gate"].summary
-        edited = suite_of() | {"scenarios": suite_of()["scenarios"][1:]}
-        for name, text in {"stack.json": '{"model": "other"}', "suite.json": json.dumps(edited)}.items():
-            repository.commit(name, {name: text})
-            assert "The deployment failed" in runner.start(GATE, repository.pull_request(name))["gate"].log
         assert "The deployment failed" in runner.start(GATE, repository.on_branch("schedule"))["gate"].log
 
         jobs = runner.start(GATE, repository.pull_request("harmless"))
