@@ -255,7 +255,7 @@ class Config(Table):
 
 
 def load_config(path: str | Path | None = None) -> Config:
-    """The given file, else that of REGATE_CONFIG, else the nearest regate.toml up to the repository's root, else the defaults."""
+    """The given file or that of REGATE_CONFIG, else the nearest regate.toml in the repository, else the defaults."""
     file = Path(named) if (named := path or os.environ.get("REGATE_CONFIG")) else _find()
     if file is None:
         return Config()

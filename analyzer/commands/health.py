@@ -10,7 +10,6 @@ from regate.datasets.support.commandline import GuardedCommand, notice, printabl
 if TYPE_CHECKING:
     from regate.analyzer.health.drift import DriftReport
     from regate.analyzer.health.power import PowerReport
-    from regate.analyzer.history.changes import LevelChange
 
 MOST_SHOWN = 15
 MOST_VETOES = 20
@@ -21,7 +20,9 @@ SHORT_HISTORY = 10  # runs
 @click.option("--last", type=click.IntRange(4), metavar="N", help="Read only main's newest N runs. [default: all]")
 @click.option("--notify", is_flag=True, help="Tell of each drop once, by REGATE_DRIFT_WEBHOOK or an issue, and exit 0.")
 @options.report_options
-def drift_command(last: int | None, notify: bool, suite: str | None, variant: str | None, as_json: bool, location: str) -> None:
+def drift_command(
+    last: int | None, notify: bool, suite: str | None, variant: str | None, as_json: bool, location: str
+) -> None:
     """Find where main itself got worse, by a step or a slow slide.
 
     It names the last good and the first bad commit, and exits 1 while main has not recovered.

@@ -76,5 +76,7 @@ def _templates(app: Path, cdk: str) -> dict[Path, bytes]:
     with tempfile.TemporaryDirectory() as out:
         context = ["--context", "stack=regate-compared", "--context", f"image={_ANY_IMAGE}"]
         command = [*shlex.split(cdk), "synth", "--quiet", *context, "--output", out]
-        subprocess.run(command, cwd=app, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=SYNTH_SECONDS)
+        subprocess.run(
+            command, cwd=app, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=SYNTH_SECONDS
+        )
         return {path.relative_to(out): path.read_bytes() for path in Path(out).rglob("*.template.json")}

@@ -131,7 +131,9 @@ def describe_projects(
     if project.on_agentcore or not project.releases:
         return [project]
     if s3:
-        raise RegateError("With a local agent and --releases-into, only the releases' history is in S3. Leave out --s3.")
+        raise RegateError(
+            "With a local agent and --releases-into, only the releases' history is in S3. Leave out --s3."
+        )
     releases = replace(project, agent="agentcore", prefix="regate-release", config=RELEASE_CONFIG)
     return [replace(project, releases=False, branch=default_branch), releases]
 
@@ -144,9 +146,8 @@ def _earlier_workflows(root: Path, folder: str) -> dict[str, str]:
     theirs = _setting(texts.get("regate-gate", ""), r'shell: bash,?\s+working-directory: (".*")') or "."
     if "regate-gate" in texts and theirs != folder:
         raise RegateError(f"The workflows are for the agent in {root / theirs}. Run --update there.")
-    if edited := git_output("status", "--porcelain", "--", f":(top){WORKFLOWS}/regate-*.yml"):
-        if any(not line.startswith("??") for line in edited.splitlines()):
-            raise RegateError(f"--update would overwrite edits in {WORKFLOWS} that git does not have. Commit them first.")
+    if git_output("status", "--porcelain", "--untracked-files=no", "--", f":(top){WORKFLOWS}/regate-*.yml"):
+        raise RegateError(f"--update would overwrite edits in {WORKFLOWS} that git does not have. Commit them first.")
     return texts
 
 
@@ -162,7 +163,9 @@ def _setting(workflow: str, pattern: str) -> str | None:
 
 def _secret_name(name: str) -> str:
     if not re.fullmatch(r"(?!GITHUB_)[A-Z_][A-Z0-9_]*", name):
-        raise RegateError("--secret takes a name such as OPENAI_API_KEY, never the value, and none starts with GITHUB_.")
+        raise RegateError(
+            "--secret takes a name such as OPENAI_API_KEY, never the value, and none starts with GITHUB_."
+        )
     return name
 
 

@@ -13,7 +13,14 @@ import click
 
 from regate.analyzer.gate.report import Report
 from regate.analyzer.rules.approvals import acceptable
-from regate.collector.ci.github import code_of_event, github_event, in_github_actions, is_from_fork, repository_url, sibling_workflow
+from regate.collector.ci.github import (
+    code_of_event,
+    github_event,
+    in_github_actions,
+    is_from_fork,
+    repository_url,
+    sibling_workflow,
+)
 from regate.datasets.support.commandline import notice
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import Series

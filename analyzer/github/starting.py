@@ -67,7 +67,9 @@ def fetch_ancestry() -> None:
     """All that `fetch-depth: 0` would fetch, but for the history branch, which may be far larger than the code."""
     branches = ["+refs/heads/*:refs/remotes/origin/*", f"^refs/heads/{BRANCH}"]
     deepen = ["--unshallow"] if is_shallow() else []
-    git("fetch", "--quiet", "--no-tags", *deepen, repository_url(), *branches, git_output("rev-parse", "HEAD") or "HEAD")
+    git(
+        "fetch", "--quiet", "--no-tags", *deepen, repository_url(), *branches, git_output("rev-parse", "HEAD") or "HEAD"
+    )
 
 
 def has_agreed_to_publish() -> bool:

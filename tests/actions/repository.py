@@ -102,7 +102,12 @@ class Repository:
             "base": {"sha": self.git("rev-parse", base), "ref": base, "repo": {"full_name": REPOSITORY}},
         }
         return Event(
-            "pull_request", f"refs/pull/{number}/merge", merge, base, {"action": "synchronize", "pull_request": pull}, bool(fork_branch)
+            "pull_request",
+            f"refs/pull/{number}/merge",
+            merge,
+            base,
+            {"action": "synchronize", "pull_request": pull},
+            bool(fork_branch),
         )
 
     def merge_group(self, branch, base="main"):

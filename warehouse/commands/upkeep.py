@@ -162,7 +162,9 @@ def trim_command(before: datetime, remote: str, dry_run: bool) -> None:
             delete(warehouse, deletion)
             branch.replace_history(f"Trim the runs before {before:%Y-%m-%d}")
     gone = f"{counted(len(deletion.runs), 'run')} and {counted(len(deletion.verdicts), 'verdict')}"
-    click.echo(f"{'Would delete' if dry_run else 'Deleted'} {gone}. Reviewed or pinned, and kept: {len(deletion.kept)}.")
+    click.echo(
+        f"{'Would delete' if dry_run else 'Deleted'} {gone}. Reviewed or pinned, and kept: {len(deletion.kept)}."
+    )
 
 
 @click.command("pack")

@@ -135,7 +135,9 @@ class Branch(Folder):
         self._git("read-tree", self._tip or "--empty")
         self._git("update-index", "--index-info", given=changes)
         tree = self._git("write-tree", "--missing-ok")
-        return self._git(*_AUTHOR, "commit-tree", "--no-gpg-sign", tree, "-m", message, *(["-p", parent] * bool(parent)))
+        return self._git(
+            *_AUTHOR, "commit-tree", "--no-gpg-sign", tree, "-m", message, *(["-p", parent] * bool(parent))
+        )
 
     def _fetch_names(self) -> None:
         if self._git("ls-remote", "origin", _REF):  # a failure raises, so it is never taken for an empty history
@@ -202,7 +204,10 @@ def git(*arguments: str, folder: Path | None = None, given: Iterable[str] = ()) 
         header = f"Authorization: Basic {base64.b64encode(f'x-access-token:{token}'.encode()).decode()}"
         count = int(environment.get("GIT_CONFIG_COUNT") or 0)
         for place, value in enumerate(("", header), count):  # the first drops one that a checkout has left
-            environment |= {f"GIT_CONFIG_KEY_{place}": f"http.{server}/.extraheader", f"GIT_CONFIG_VALUE_{place}": value}
+            environment |= {
+                f"GIT_CONFIG_KEY_{place}": f"http.{server}/.extraheader",
+                f"GIT_CONFIG_VALUE_{place}": value,
+            }
         environment["GIT_CONFIG_COUNT"] = str(count + 2)
     lines = os.fsencode("".join(f"{line}\n" for line in given))
     try:

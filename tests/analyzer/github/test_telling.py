@@ -88,7 +88,9 @@ def _first_runs(grid, count):
     return replace(grid, **arrays)
 
 
-@pytest.mark.skipif(not openapi.DESCRIPTION.exists(), reason="needs GitHub's OpenAPI description, which .ci/run fetches")
+@pytest.mark.skipif(
+    not openapi.DESCRIPTION.exists(), reason="needs GitHub's OpenAPI description, which .ci/run fetches"
+)
 @pytest.mark.parametrize(
     ("exchange", "fault"),
     [
