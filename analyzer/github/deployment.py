@@ -6,6 +6,7 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
+from regate.collector.agentcore.services import Services
 from regate.collector.ci.git import ancestors, git_output, resolve
 from regate.collector.config import Config
 from regate.datasets.reading.loading import load_suite
@@ -44,7 +45,7 @@ def run_that_covers(warehouse: Warehouse, config: Config, agent: Path, stack: Pa
 
 def _newest_sound_run(warehouse: Warehouse, config: Config, suite: Path) -> RunInfo | None:
     """Main's newest run, if it is a whole baseline, was not stopped, and is of a commit that this one contains."""
-    series = Series(suite=load_suite(suite).name, **({"variant": config.variant} if config.variant else {}))
+    series = Series(suite=load_suite(suite).name, variant=config.variant or _region(config))
     if not (ref := next(warehouse.runs(series, "baseline"), None)):
         return None
     [run] = warehouse.read_runs([ref], ["scenario_id", "trial", "evaluator", "status", "score", "veto"])
@@ -52,6 +53,11 @@ def _newest_sound_run(warehouse: Warehouse, config: Config, suite: Path) -> RunI
     stopped = (verdict and verdict.outcome != "pass") or any(run.scores["veto"].to_pylist())
     unfit = why_no_baseline(run.info, run.scores) or run.info.shard or run.info.code.dirty
     return None if stopped or unfit or run.info.code.commit not in (ancestors("HEAD") or ()) else run.info
+
+
+def _region(config: Config) -> str:
+    """Which is the variant of a run on AgentCore."""
+    return Services(config.agentcore.overridden(config.agent)).region
 
 
 def _same_suite(config: Config, now: Path, then: Path) -> bool:

@@ -13,11 +13,19 @@ from infrastructure.synthesizer import DirectSynthesizer
 
 ISSUER = "token.actions.githubusercontent.com"
 AUDIENCE = "sts.amazonaws.com"
-REVIEW_WORKFLOW = "regate-approve.yml"
+REVIEW_WORKFLOW = "*-approve.yml"  # regate-approve.yml, and that of releases or of a second agent
 
 # The warehouse's folders that each job adds to. No job writes policies.
 PULL_REQUEST_WRITES = ("runs/role=candidate", "index/candidate", "verdicts")
-BASELINE_WRITES = ("runs/role=baseline", "index/baseline", "verdicts", "packs")
+# A merge that touches nothing is stored as a candidate.
+BASELINE_WRITES = (
+    "runs/role=baseline",
+    "index/baseline",
+    "runs/role=candidate",
+    "index/candidate",
+    "verdicts",
+    "packs",
+)
 REVIEW_WRITES = ("reviews",)
 
 

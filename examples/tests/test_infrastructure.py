@@ -110,7 +110,7 @@ def test_the_bucket_is_private_encrypted_versioned_and_kept():
     ("role", "writes"),
     [
         ("PullRequestRole", {"candidate", "candidate index", "verdict"}),
-        ("BaselineRole", {"baseline", "baseline index", "verdict", "pack"}),
+        ("BaselineRole", {"baseline", "baseline index", "candidate", "candidate index", "verdict", "pack"}),
         ("ReviewRole", {"review"}),
     ],
 )
@@ -254,5 +254,5 @@ def test_only_the_approving_workflow_gets_the_review_role_and_it_gets_no_other()
         properties = resources("local", "AWS::IAM::Role")[role_named("local", role)]
         return properties["AssumeRolePolicyDocument"]["Statement"][0]["Condition"]
 
-    approving = {f"{ISSUER}:job_workflow_ref": ["*/.github/workflows/regate-approve.yml@*"]}
+    approving = {f"{ISSUER}:job_workflow_ref": ["*/.github/workflows/*-approve.yml@*"]}
     assert conditions("ReviewRole")["StringLikeIfExists"] == conditions("BaselineRole")["StringNotLike"] == approving

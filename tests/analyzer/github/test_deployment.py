@@ -16,11 +16,13 @@ CDK = """sh -c 'for out; do :; done; cp stack.json "$out/stack.template.json"' c
 SUITE = {"name": "shop", "scenarios": [{"id": "a", "prompt": "Hello", "required_concepts": ["help"]}]}
 SETTINGS = 'suite = "suite.json"\nagent = "agentcore"\n'
 FILES = {"regate.toml": SETTINGS, "suite.json": json.dumps(SUITE), "agent/app.py": "", "stack.json": "{}"}
-SERIES = Series(suite="shop")
+SERIES = Series(suite="shop", variant="eu-west-1")
 
 
 @pytest.fixture
-def covered(repository, tmp_path):
+def covered(repository, tmp_path, monkeypatch):
+    monkeypatch.setenv("AWS_REGION", "eu-west-1")
+
     def covered(change, main=None, outcome="pass", **fields):
         repository.commit("main", FILES | (main or {}))
         warehouse = Warehouse(tmp_path / "warehouse")
