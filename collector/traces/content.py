@@ -27,6 +27,10 @@ NUMBERED_MESSAGE: dict[Side, re.Pattern[str]] = {
 }
 WRAPPERS = ("messages", "contents", "inputs", "outputs", "input", "output", "prompt")
 BLOCK_KEYS = {"text", "type", "toolUse", "toolResult", "json", "reasoningContent", "image", "document", "cachePoint"}
+# LangChain's ToolMessage as `str` prints it, which is how AWS's distro records a tool's result.
+PRINTED_RESULT = re.compile(
+    r"content=(?P<content>.*['\"\]]) name='[^']*' (?:id='[^']*' )?tool_call_id='[^']*'(?P<rest>.*)", re.DOTALL
+)
 DECODER = json.JSONDecoder(parse_constant=str)
 LONGEST_LITERAL = 100_000
 
@@ -123,12 +127,20 @@ def tool_result(span: Span) -> tuple[Any, bool]:
     result, failed = decoded(_tool_payload(span, "output")), False
     if isinstance(result, dict) and "output" in result and set(result) <= {"output", "kwargs"}:
         result = result["output"]
-    wrapper = _langchain_fields(mapping(result))
+    wrapper = _printed_message(result) or _langchain_fields(mapping(result))
     if "content" in wrapper and ("tool_call_id" in wrapper or "isError" in wrapper):
         result, failed = wrapper["content"], wrapper.get("status") == "error" or wrapper.get("isError") is True
     if isinstance(result, list) and len(result) == 1 and set(block := mapping(result[0])) <= {"type", "text", "json"}:
         result = block.get("json", block.get("text", result))
     return decoded(result), failed
+
+
+def _printed_message(result: Any) -> Mapping[str, Any]:
+    found = PRINTED_RESULT.match(result) if isinstance(result, str) else None
+    if not found or not isinstance(content := decoded(f"[{found['content']}]"), list) or len(content) != 1:
+        return {}
+    status = "error" if found["rest"].endswith(" status='error'") else "success"
+    return {"content": content[0], "tool_call_id": None, "status": status}
 
 
 def _tool_payload(span: Span, side: Side) -> Any:

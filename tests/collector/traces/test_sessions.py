@@ -225,3 +225,19 @@ def test_recorded_traces(shared_data, name, turns, tools, whole):
     for call, (_, arguments) in zip(session.tool_calls, tools, strict=True):
         assert isinstance(call.arguments, dict)
         assert arguments in (None, call.arguments)
+
+
+@pytest.mark.parametrize(
+    ("printed", "result", "error"),
+    [
+        ("content='{\\n \"fee\": 4.95}' name='fee' id='lc_1' tool_call_id='c1'", {"fee": 4.95}, None),
+        ("content=[{'type': 'text', 'text': 'free'}] name='fee' tool_call_id='c1' artifact={'a': 1}", "free", None),
+        ("content=\"It's down\" name='fee' tool_call_id='c1' status='error'", None, "It's down"),
+        ("content=none", "content=none", None),
+    ],
+)
+def test_a_printed_tool_message_is_unwrapped(printed, result, error):
+    documents = genai_turn("Fee?", "Here", [("fee", {}, None)])
+    documents[1]["attributes"]["gen_ai.tool.call.result"] = printed
+    (call,) = read_session(documents).tool_calls
+    assert (call.result, call.error) == (result, error)
