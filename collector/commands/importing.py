@@ -1,6 +1,7 @@
 """Commands that read other tools' files: `import` and `scenario`."""
 
 import gc
+import os
 
 import click
 
@@ -61,6 +62,8 @@ def import_command(
     context = click.get_current_context()
     gc.disable()  # a large file makes millions of objects and no cycles
     context.call_on_close(gc.enable)
+    # Arrow reads this when it is imported. Its own allocator keeps hundreds of megabytes that it has freed.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     from regate.collector.importers.columns import parse_columns
     from regate.collector.importers.importing import ImportOptions, advice, import_file, summary
     from regate.collector.importers.scales import parse_scales

@@ -1,7 +1,7 @@
 """A CSV file or a workbook's sheet, as columns."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import chain, islice
 
 import numpy as np
@@ -16,6 +16,7 @@ from regate.datasets.support.errors import RegateError
 from regate.warehouse.sql.flat_files import check_rows
 
 BLOCK_BYTES = 2**22
+MOST_WAITING = 4
 CELL_END = b"\xff"  # which no UTF-8 text holds
 
 
@@ -39,8 +40,11 @@ def read_spreadsheet(source: Source, columns: Columns) -> FileRows:
 
 def _read_columns(source: Source, sheet: Sheet, wanted: dict[str, int]) -> pa.Table:
     """The parser needs the interpreter, and cutting its output into columns does not, so the two go side by side."""
+    blocks = []
     with ThreadPoolExecutor(1) as pool:
-        blocks = [pool.submit(_cut, block, len(sheet.headings), wanted) for block in _blocks(source, sheet)]
+        for block in _blocks(source, sheet):
+            blocks.append(pool.submit(_cut, block, len(sheet.headings), wanted))
+            wait(blocks[-MOST_WAITING - 1 : -MOST_WAITING])
     return pa.table({name: pa.chunked_array([b.result()[name] for b in blocks], pa.string()) for name in wanted})
 
 

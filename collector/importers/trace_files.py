@@ -58,7 +58,7 @@ def read_traces(file: str, documents: list[Any]) -> TraceFile | None:
         if not found["langfuse"]:  # whose observations have a traceId too
             found["cloudwatch"] = [document for document in _cloudwatch_documents(values) if "traceId" in document]
         if not any(found.values()) and not any(map(is_otlp, values)):
-            found = {CHAT_LOG: list(chat_documents(documents))}
+            found = {CHAT_LOG: list(chat_documents(file, documents))}
             if not found[CHAT_LOG]:
                 return None
         sessions = list(filter(_is_an_agents, read_sessions(chain.from_iterable(found.values()))))

@@ -7,22 +7,28 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
+from regate.collector.importers.cells import keyword
 from regate.collector.importers.rows import as_text
-from regate.collector.messages.parts import MODEL_ROLES, USER_ROLES, Call, Result, parts_of, role_of, unwrapped
+from regate.collector.messages.parts import MODEL_ROLES, TOOL_ROLES, USER_ROLES, Call, Result, parts_of, role_of, unwrapped
 from regate.collector.messages.record import Completeness, read_messages
 from regate.collector.messages.values import first_at
 from regate.collector.traces.content import block_text, decoded
 from regate.collector.traces.spans import Document, items, mapping
+from regate.datasets.support.errors import RegateError
 
 LISTS = ("messages", "conversation", "conversations", "history", "chat")
 SESSION_IDS = ("session_id", "conversation_id", "thread_id", "sessionId", "conversationId")
+KNOWN_ROLES = (*USER_ROLES, *MODEL_ROLES, *TOOL_ROLES, "system", "developer")
 LONGEST_TURN = 10**9
+OTHER_ROLES = {"customer": "user", "observation": "tool"} | dict.fromkeys(["gpt", "bot", "agent"], "assistant")
 SPOKEN = (None, "text", "input_text", "output_text", "user-prompt")  # and no reasoning
 
 
-def chat_documents(documents: list[Any]) -> Iterator[Document]:
+def chat_documents(file: str, documents: list[Any]) -> Iterator[Document]:
     chats = [(about, _turns(messages)) for about, messages in _conversations(documents)]
     chats = [(about, turns) for about, turns in chats if turns]
+    if chats and (strange := {role for role in _roles(documents) if role not in KNOWN_ROLES}):
+        raise RegateError(f"{file} has the role {min(strange)[:40]!r}. Write user, assistant, tool or system.")
     # Many logs keep only the words. One without a single call does not show that none was made.
     keeps_calls = any(read_messages(turn).calls for _, turns in chats for turn in turns)
     starts = count(step=LONGEST_TURN)
@@ -56,13 +62,21 @@ def _conversations(documents: list[Any]) -> Iterator[tuple[Document, list[Any]]]
 
 
 def _plain(message: Any) -> Any:
-    """ShareGPT has words of its own."""
-    if not {"from", "value"} <= mapping(message).keys():
+    """With the usual name for its role. ShareGPT has words of its own."""
+    if {"from", "value"} <= mapping(message).keys():
+        if message["from"] == "function_call":
+            return {"role": "assistant", "tool_calls": items(calls := decoded(message["value"])) or [calls]}
+        message = {"role": message["from"], "content": message["value"]}
+    if not isinstance(role := mapping(message).get("role"), str):
         return message
-    if message["from"] == "function_call":
-        return {"role": "assistant", "tool_calls": items(calls := decoded(message["value"])) or [calls]}
-    role = {"gpt": "assistant", "observation": "tool"}.get(message["from"], message["from"])
-    return {"role": role, "content": message["value"]}
+    return {**message, "role": OTHER_ROLES.get(keyword(role), keyword(role))}
+
+
+def _roles(values: list[Any]) -> Iterator[str]:
+    for value in values:
+        if isinstance(role := mapping(_plain(value)).get("role"), str):
+            yield role
+        yield from _roles(items(value) or items(first_at(mapping(value), *LISTS, "sessions")))
 
 
 def _turns(messages: list[Any]) -> list[list[Any]]:

@@ -105,6 +105,12 @@ def test_a_guard_passes_only_on_a_log_that_shows_all_calls(chat, score):
     assert (trial.scores[0].score, trial.latency_ms) == (score, None)
 
 
+def test_a_role_is_read_in_any_case_and_an_unknown_one_is_refused():
+    write_suite({"id": "tea", "prompt": "Tea?", "required_concepts": ["yes"]})
+    assert imported([{"role": "User ", "content": "Tea?"}, {"role": "Bot", "content": "Yes"}])[0].response == "Yes"
+    assert "has the role 'clerk'" in refused([CHAT[1], {"role": "clerk", "content": "Yes"}])
+
+
 def test_printed_spans_that_are_cut_short_are_refused():
     assert "not valid JSON" in refused(printed()[:-40])
 
