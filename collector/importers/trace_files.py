@@ -1,6 +1,6 @@
 """Traces saved to a file: CloudWatch documents, bare or as the AWS CLI wraps them, OTLP JSON, and other exports."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -49,7 +49,7 @@ def read_traces(file: str, documents: list[Any]) -> TraceFile | None:
     """None when the JSON holds no traces."""
     values = [item for value in documents for item in (value if isinstance(value, list) else [value])]
     try:
-        found = {
+        found: dict[str, Sequence[Document]] = {
             "otlp": [document for export in filter(is_otlp, values) for document in otlp_documents(export)],
             "jaeger": [document for value in values for document in jaeger_documents(value)],
             "otel": [document for value in values for document in printed_documents(value)],

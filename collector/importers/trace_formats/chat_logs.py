@@ -9,7 +9,16 @@ from typing import Any
 
 from regate.collector.importers.cells import keyword
 from regate.collector.importers.rows import as_text
-from regate.collector.messages.parts import MODEL_ROLES, TOOL_ROLES, USER_ROLES, Call, Result, parts_of, role_of, unwrapped
+from regate.collector.messages.parts import (
+    MODEL_ROLES,
+    TOOL_ROLES,
+    USER_ROLES,
+    Call,
+    Result,
+    parts_of,
+    role_of,
+    unwrapped,
+)
 from regate.collector.messages.record import Completeness, read_messages
 from regate.collector.messages.values import first_at
 from regate.collector.traces.content import block_text, decoded

@@ -37,7 +37,7 @@ def _records(values: list[Any]) -> Iterator[Document]:
         yield from _records([each for key in ("data", "traces", "observations") for each in items(record.get(key))])
 
 
-def _trace(trace_id: str, trace: Document, observations: list[Document]) -> list[Document]:
+def _trace(trace_id: str, trace: Document, observations: list[Document]) -> list[dict[str, Any]]:
     spans = [_span(trace_id, observation) for observation in observations]
     # Before observations had types, a tool was a plain span with the tool's name.
     asked = {call.name for span in spans for call in requests(Span(span))}
