@@ -104,7 +104,8 @@ def describe_projects(
     agent_folder = agent_folder or _setting(every, r"AGENT_FOLDER: (.*)") or "agent"
     app = _setting(every, r"Deploy a temporary stack\n(?: +if: .*\n)? +working-directory: (.*)")
     cdk_folder = cdk_folder or (str(root / app) if app else ".")
-    named = {variable: secret for variable, secret in secrets_in(every).items() if variable not in OPTIONAL_SECRETS}
+    found = (pair for text in earlier.values() for pair in secrets_in(text).items())
+    named = {variable: secret for variable, secret in found if variable not in OPTIONAL_SECRETS}
     agent = agent or (config and config.agent) or ("agentcore" if releases_into else f"{ADAPTER}:agent")
     default_branch = (not releases_into and config and config.main_branch) or default_branch_of_checkout()
     project = Repository(

@@ -4,6 +4,8 @@ import os
 import re
 from pathlib import Path
 
+import yaml
+
 from regate.collector.ci.git import git_output, is_main, is_shallow
 from regate.collector.ci.github import github_event, is_from_fork, repository_url, workflow_file
 from regate.collector.config import Config
@@ -14,7 +16,7 @@ from regate.warehouse.storage.branch import BRANCH, git
 CONSENT = "REGATE_PUBLISH_RESPONSES"
 DEPENDABOT = "dependabot[bot]"
 OPTIONAL_SECRETS = {"REGATE_OAUTH_CLIENT_SECRET", "REGATE_DRIFT_WEBHOOK"}
-_SECRET = re.compile(r"""^[ \t]*(\w+): *["']?\$\{\{ *secrets\.(\w+) *\}\}""", re.MULTILINE)
+_SECRET = re.compile(r"\$\{\{ *secrets\.(?!GITHUB_TOKEN\b)(\w+) *\}\}")
 
 
 def is_change() -> bool:
@@ -85,8 +87,15 @@ def check_consent() -> None:
 
 
 def secrets_in(workflow: str) -> dict[str, str]:
-    """Each variable that a workflow's text fills from a secret, with that secret's name."""
-    return {variable: secret for variable, secret in _SECRET.findall(workflow) if secret != "GITHUB_TOKEN"}
+    """Each variable of the suite's step that is filled from a secret, with that secret's name."""
+    try:
+        whole = yaml.safe_load(workflow) or {}
+        steps = [(job, step) for job in whole.get("jobs", {}).values() for step in job.get("steps", ())]
+        scopes = [scope for job, step in steps if step.get("id") == "suite" for scope in (whole, job, step)]
+        variables = {name: str(value) for scope in scopes for name, value in (scope.get("env") or {}).items()}
+    except (yaml.YAMLError, AttributeError, TypeError):
+        raise RegateError("A regate-*.yml in .github/workflows is no valid workflow. Mend or delete it.") from None
+    return {name: found[1] for name, value in variables.items() if (found := _SECRET.fullmatch(value))}
 
 
 def check_secrets(config: Config) -> None:

@@ -237,7 +237,11 @@ def test_an_update_keeps_every_choice(repository, monkeypatch, options, folder):
 
 
 def test_an_update_replaces_the_last_releases_workflows_and_keeps_their_secret(repository):
-    old = "jobs:\n  gate:\n    steps:\n      - env:\n          OPENAI_API_KEY: ${{ secrets.SHOP_KEY }}\n"
+    steps = [
+        {"env": {"INDEX": "${{ secrets.INDEX }}"}},
+        {"id": "suite", "env": {"OPENAI_API_KEY": "${{ secrets.SHOP_KEY }}"}},
+    ]
+    old = yaml.safe_dump({"jobs": {"gate": {"steps": steps}}})
     repository.commit("main", {f".github/workflows/regate-{name}.yml": old for name in ("gate", "baseline", "approve")})
     assert "--update brings them up to date" in init().stdout
     Path(".github/workflows/regate-gate.yml").write_text(old + "# mine")
@@ -245,6 +249,7 @@ def test_an_update_replaces_the_last_releases_workflows_and_keeps_their_secret(r
     repository.commit("main")
     assert "gh secret set SHOP_KEY --app dependabot" in init("--update").stdout
     assert workflows().keys() == {"gate", "approve"}
+    assert "INDEX" not in workflows()["gate"]  # another step's secret is not the agent's to have
     assert "".join(workflows().values()).count("OPENAI_API_KEY: ${{ secrets.SHOP_KEY }}") == 1
 
 
