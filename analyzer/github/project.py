@@ -14,7 +14,7 @@ import yaml
 
 from regate.analyzer.github.installing import install_command, python_version
 from regate.analyzer.github.starting import OPTIONAL_SECRETS, secrets_in
-from regate.collector.ci.git import git_output, is_main
+from regate.collector.ci.git import default_branch_of_checkout, git_output
 from regate.collector.config import AGENT_PREFIX, Config, load_config
 from regate.datasets.support.errors import RegateError
 
@@ -168,14 +168,6 @@ def _secret_name(name: str) -> str:
             "--secret takes a name such as OPENAI_API_KEY, never the value, and none starts with GITHUB_."
         )
     return name
-
-
-def default_branch_of_checkout() -> str:
-    if remote := git_output("symbolic-ref", "--short", "refs/remotes/origin/HEAD"):
-        return remote.removeprefix("origin/")
-    branches = (git_output("branch", "--format=%(refname:short)") or "").split()
-    usual = (branch for branch in branches if is_main(branch))
-    return next(usual, None) or git_output("branch", "--show-current") or "main"
 
 
 def _plain(branch: str) -> str:

@@ -49,6 +49,14 @@ def is_main(branch: str | None, main_branch: str | None = None) -> bool:
     return branch in ((main_branch,) if main_branch else _MAIN_BRANCHES)
 
 
+def default_branch_of_checkout() -> str:
+    if remote := git_output("symbolic-ref", "--short", "refs/remotes/origin/HEAD"):
+        return remote.removeprefix("origin/")
+    branches = (git_output("branch", "--format=%(refname:short)") or "").split()
+    usual = (branch for branch in branches if is_main(branch))
+    return next(usual, None) or git_output("branch", "--show-current") or "main"
+
+
 def tree_of(commit: str) -> str | None:
     """None when this clone lacks the commit."""
     return resolve(f"{commit}^{{tree}}")

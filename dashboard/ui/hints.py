@@ -4,8 +4,7 @@ import os
 from contextlib import suppress
 from functools import cache
 
-from regate.analyzer.github.project import default_branch_of_checkout
-from regate.collector.ci.git import is_main
+from regate.collector.ci.git import default_branch_of_checkout, is_main
 from regate.collector.config import load_config
 from regate.datasets.support.errors import RegateError
 
