@@ -155,6 +155,7 @@ def _measured(rows: _Scores, shared: Bools, common: Bools, evaluators: list[str]
     metrics = {name: sample(scenario, values) for name, values in amounts.items()}
     score = np.where(shared[rows.scenario, rows.evaluator], rows.score, np.nan)
     latencies = amounts["latency_ms"][common[scenario]]
+    counts = np.asarray(shared.any(axis=0))
     return Measured(
         name=rows.side.name,
         runs=[run.info.run_id for run in rows.side.runs],
@@ -168,5 +169,5 @@ def _measured(rows: _Scores, shared: Bools, common: Bools, evaluators: list[str]
         latencies=latencies[~np.isnan(latencies)],
         vetoes=int(rows.per_trial(rows.numbers("veto") == 1).sum()),
         crashes=int(rows.per_trial(rows.crashed).sum()),
-        lost_trials=int(rows.per_trial(rows.applies & np.isnan(rows.score) & shared.any(axis=0)[rows.evaluator]).sum()),
+        lost_trials=int(rows.per_trial(rows.applies & np.isnan(rows.score) & counts[rows.evaluator]).sum()),
     )

@@ -52,7 +52,8 @@ def regression_findings(evidence: Evidence, decision: Decision, account: LossesA
         part = "touched scenarios" if evidence.untouched.any() else "suite"
         message += f" The {part} improved overall, though, {means}."
     elif decision.trade_off and account and account.gained:
-        message += f" It is a trade-off: {listed(change.scenario_id for change in account.gained)} gained about as much, or more."
+        gained = listed(change.scenario_id for change in account.gained)
+        message += f" It is a trade-off: {gained} gained about as much, or more."
     return [Finding("regression", decision.outcome, message, tuple(subjects), tuple(names))]
 
 
