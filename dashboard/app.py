@@ -116,7 +116,7 @@ def _nothing() -> None:
 
 def _page(view: View, path: str, visitor: Visitor) -> None:
     query = {name: value for name, value in st.query_params.items() if name not in ("suite", "variant")}
-    writes.arrive((view.series, path))
+    writes.arrive((view.series, path), query)
     notices = st.container(key="notices")
     with notices:
         writes.show_problem()
@@ -125,7 +125,6 @@ def _page(view: View, path: str, visitor: Visitor) -> None:
     if problems := view.history.problems(view.series):
         with notices:
             message(f"{len(problems)} of the files cannot be read, and are left out here. {problems[0]}", "warn")
-    writes.problem_shown()
 
 
 def _zone(name: str | None) -> tzinfo:

@@ -4,7 +4,8 @@
   window.regateInput = true;
 
   const DOUBLE_MS = 450; // within which a second click, or the same key again, is a slip
-  const BURST_MS = 150; // within which no other key can be an answer to a new card
+  const DOUBLE_PIXELS = 20;
+  const BURST_MS = 100; // within which no other key can be an answer to a new card
   const swallow = (event) => {
     event.preventDefault();
     event.stopImmediatePropagation();
@@ -12,13 +13,14 @@
   const running = () => !document.querySelector('[data-test-script-state="notRunning"]');
 
   // The page changes under a double click, whose second half would press whatever has come to lie there.
-  let clicked = -Infinity;
+  let clicked = { timeStamp: -Infinity };
   for (const kind of ["pointerdown", "mousedown", "pointerup", "mouseup", "click"]) {
     addEventListener(kind, (event) => {
       if (!event.isTrusted || (kind === "click" && !event.detail)) return;
-      if (event.timeStamp - clicked < DOUBLE_MS) return swallow(event);
+      const near = Math.hypot(event.clientX - clicked.clientX, event.clientY - clicked.clientY) < DOUBLE_PIXELS;
+      if (near && event.timeStamp - clicked.timeStamp < DOUBLE_MS) return swallow(event);
       const button = event.target.closest?.('[data-testid="stButton"] button, [data-testid="stFormSubmitButton"] button');
-      if (kind === "click" && button) clicked = event.timeStamp;
+      if (kind === "click" && button) clicked = event;
     }, true);
   }
 

@@ -20,6 +20,7 @@ class Visit:
     """One stay on one page, in one tab. Streamlit may run a second click beside the first, hence the lock."""
 
     page: object = None
+    query: object = None
     writes: int = 0
     problem: str | None = None
     seen: dict[str, Any] = field(default_factory=dict)
@@ -31,9 +32,17 @@ def visit() -> Visit:
     return current
 
 
-def arrive(page: object) -> None:
-    if (current := visit()).page != page:
+def arrive(page: object, query: object) -> None:
+    current = visit()
+    if (current.page, current.query) != (page, query):
+        current.query, current.problem = query, None
+    if current.page != page:
         current.page, current.seen = page, {}
+
+
+def catch_up(name: str, value: object) -> None:
+    """The visitor says that they have seen its new value."""
+    visit().seen[name], visit().problem = value, None
 
 
 def as_first_seen(name: str, value: Seen) -> Seen:
@@ -60,8 +69,9 @@ def attempt(
                 write()
             except RegateError as error:
                 current.problem = str(error)
+                st.toast("Nothing was stored. The top of the page says why.", icon=":material/block:")
                 return
-            current.writes, current.seen = writes + 1, {}
+            current.writes, current.seen, current.problem = writes + 1, {}, None
         if then:
             then()
         if done:
@@ -71,10 +81,6 @@ def attempt(
 
 
 def show_problem() -> None:
-    """It is forgotten only once a page has been drawn with it, by `problem_shown`."""
+    """It outlasts a refresh, which might otherwise take it away unread."""
     if problem := visit().problem:
         message(problem, "bad")
-
-
-def problem_shown() -> None:
-    visit().problem = None

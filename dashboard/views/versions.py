@@ -44,7 +44,7 @@ def news(view: View) -> None:
             changes = "; ".join(map(str, each.changes))
             message(f"{each.record.author} has meanwhile saved version {each.record.version}: {changes}.", "warn")
     if (version := lookups.policy(view)[1]) != seen(view):
-        st.button(f"Go on from version {version}", on_click=writes.visit().seen.update, args=({"policy": version},))
+        st.button(f"Go on from version {version}", on_click=writes.catch_up, args=("policy", version))
 
 
 def section(place: Place, visitor: Visitor) -> None:

@@ -74,7 +74,6 @@ def test_a_saved_threshold_is_what_the_gate_uses(tab, server, warehouse):
     report = gate(warehouse, run_id)
     assert (report.outcome, report.policy_version, report.findings[0].rule) == ("fail", 1, "floor")
 
-    tab.wait_for_timeout(500)  # sooner, it is the second half of a double click
     tab.get_by_role("button", name="Roll back").click()
     expect(tab.get_by_role("heading", level=1)).to_have_text("Version 2 is in force")
     assert gate(warehouse, run_id).outcome == "pass"
