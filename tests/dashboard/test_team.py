@@ -52,7 +52,7 @@ def press(tab, name):
 def test_a_colleagues_review_takes_neither_the_card_nor_the_note_and_quick_keys_count_once(person, server, warehouse):
     histories.steady_main(warehouse, "shared", runs=2)
     tab, series = go(person(), f"{server}/judges?suite=shared&tab=queue"), Series(suite="shared")
-    card = tab.locator('a.item[aria-current="true"]')
+    card = tab.locator('a.item[href*="trial="][aria-current]')
     link = card.get_attribute("href")
     run, scenario, trial = re.search(r"run=(.+)&scenario=(.+)&trial=(\d)", link).groups()
     tab.get_by_label("Note").press_sequentially("Too ")
@@ -64,7 +64,7 @@ def test_a_colleagues_review_takes_neither_the_card_nor_the_note_and_quick_keys_
     tab.keyboard.press("Enter")
     expect(tab.get_by_label("Note")).not_to_be_focused()
     tab.wait_for_function(serving.DRAWN)
-    tab.keyboard.type("2" * 10, delay=60)
+    tab.keyboard.type("2" * 10, delay=20)
     expect(card).not_to_have_attribute("href", link)
     tab.wait_for_function(serving.DRAWN)
     stored = [(review.reason, review.right_score) for review in warehouse.score_reviews(series)]
