@@ -103,8 +103,8 @@ class PlannedScenario(Record):
     expected_tools: tuple[str, ...] = ()
 
 
-class Difference(Record):
-    """Why some scenarios count as touched. Mostly it is the first thing in which their playback left main's."""
+class Touched(Record):
+    """Scenarios that count as touched for one reason. Mostly it is the first thing in which their playback left main's."""
 
     summary: str  # without any prompt, response or argument value, so fit to publish
     detail: str | None = None  # may quote them
@@ -116,7 +116,7 @@ class Playback(Record):
 
     against: tuple[str, ...] = ()  # main's newest run, or all its shards
     untouched: tuple[str, ...] = ()
-    touched: tuple[Difference, ...] = ()
+    touched: tuple[Touched, ...] = ()
     confirmed: bool = False  # a live trial has worked, without which nothing counts as untouched
     baseline_kept: bool = False  # it is a commit of main that needed no baseline run
 

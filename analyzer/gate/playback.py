@@ -7,7 +7,7 @@ from dataclasses import replace
 from regate.analyzer.gate.case import Case
 from regate.collector.running.collection import Collection
 from regate.collector.running.playing import NOT_RECORDED
-from regate.warehouse.records import Difference, Playback
+from regate.warehouse.records import Playback, Touched
 from regate.warehouse.runs.columns import named
 
 Why = tuple[str, str | None]  # a difference's summary and its detail
@@ -62,7 +62,7 @@ def with_touched(playback: Playback, touched: Mapping[str, Why]) -> Playback:
     for name, why in touched.items():
         groups[why].append(name)
     more = [
-        Difference(summary=summary, detail=None if detail == summary else detail, scenarios=tuple(names))
+        Touched(summary=summary, detail=None if detail == summary else detail, scenarios=tuple(names))
         for (summary, detail), names in groups.items()
     ]
     untouched = tuple(name for name in playback.untouched if name not in touched)

@@ -7,7 +7,7 @@ from regate.analyzer.history.baseline import BaselineSummary
 from regate.analyzer.rules.verdict import Verdict
 from regate.datasets.support.validation import validated
 from regate.warehouse.decisions.records import Outcome, VerdictRecord
-from regate.warehouse.records import Cause, Code, Difference, Record, Series
+from regate.warehouse.records import Cause, Code, Record, Series, Touched
 
 EXIT_CODES: dict[Outcome, int] = {"pass": 0, "fail": 1, "review": 3, "unscored": 4}
 
@@ -52,7 +52,7 @@ class EarlierStop(Record):
 
 class PlaybackSummary(Record):
     against: tuple[str, ...]  # main's runs whose recordings were played
-    touched: list[Difference]
+    touched: list[Touched]
     baseline_kept: bool = False  # a commit of main that needed no baseline run
 
 
