@@ -104,7 +104,7 @@ class PlannedScenario(Record):
 
 
 class Touched(Record):
-    """Scenarios that count as touched for one reason. Mostly it is the first thing in which their playback left main's."""
+    """Scenarios that count as touched for one reason: mostly the first difference from main in their playback."""
 
     summary: str  # without any prompt, response or argument value, so fit to publish
     detail: str | None = None  # may quote them
