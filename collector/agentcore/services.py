@@ -120,7 +120,7 @@ class Services:
         self.settings = settings
         core = botocore.session.get_session()
         core.register_component("data_loader", _models())
-        core.register(f"after-call.{CONTROL}.GetAgentRuntime", _note_unknown_members)
+        core.register(f"after-call.{CONTROL}.GetAgentRuntime", _note_unknown_members)  # type: ignore[arg-type]
         try:
             self._session = boto3.Session(botocore_session=core)
             self.region = region or settings.region or os.getenv("AWS_REGION") or self._session.region_name
