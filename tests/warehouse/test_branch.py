@@ -1,6 +1,9 @@
 """The warehouse on a git branch, against real repositories."""
 
+import base64
 import itertools
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from click.testing import CliRunner
@@ -68,6 +71,27 @@ def test_of_two_jobs_both_add_and_neither_replaces(job):
 def test_a_remote_that_cannot_be_read_is_no_empty_history(tmp_path):
     with pytest.raises(StorageError, match="git said"):
         Branch.clone((tmp_path / "absent").as_uri(), tmp_path / "job")
+
+
+def test_the_jobs_token_goes_to_its_own_server_alone_and_into_no_file(tmp_path, monkeypatch):
+    sent = []
+
+    class Refusing(BaseHTTPRequestHandler):
+        def do_GET(self):
+            sent.append(self.headers["Authorization"])
+            self.send_error(404)
+
+    with HTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setenv("GITHUB_TOKEN", "simulated")
+        for name, home in ("own", url), ("other", "https://github.invalid"):
+            monkeypatch.setenv("GITHUB_SERVER_URL", home)
+            with pytest.raises(StorageError):
+                Branch.clone(f"{url}/acme/shop", tmp_path / name)
+        server.shutdown()
+    assert sent == [f"Basic {base64.b64encode(b'x-access-token:simulated').decode()}", None]
+    assert "extraheader" not in (tmp_path / "own/.branch/config").read_text()
 
 
 def trim(remote, hour, *options):

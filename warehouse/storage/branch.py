@@ -136,7 +136,7 @@ class Branch(Folder):
         self._git("update-index", "--index-info", given=changes)
         tree = self._git("write-tree", "--missing-ok")
         return self._git(
-            *_AUTHOR, "commit-tree", "--no-gpg-sign", tree, "-m", message, *(["-p", parent] * bool(parent))
+            *_AUTHOR, "commit-tree", "--no-gpg-sign", tree, "-m", message, *(["-p", parent] if parent else [])
         )
 
     def _fetch_names(self) -> None:

@@ -17,6 +17,7 @@ from regate.warehouse.history import History
 from regate.warehouse.records import Series
 from regate.warehouse.store import Warehouse
 from tests.actions import openapi
+from tests.actions.github import REPOSITORY, SERVER
 from tests.analyzer.health.test_model import STEADY, store_history
 
 ONE_DROP = {name: [3] * 12 + [0] * 8 for name in "abc"} | {name: [3] * 20 for name in STEADY}
@@ -103,3 +104,18 @@ def _first_runs(grid, count):
 )
 def test_the_check_against_githubs_description_can_fail(exchange, fault):
     assert fault in openapi.mismatches(*exchange)[0]
+
+
+def test_the_nightly_job_tells_once_and_keeps_its_note_on_the_branch(
+    repository, github, enter_job, monkeypatch, tmp_path
+):
+    repository.commit("main")
+    store_history(Warehouse(tmp_path / "added"), ONE_DROP)
+    for name, value in {"COUNT": "1", "KEY_0": f"url.{repository.folder.as_uri()}.insteadOf"}.items():
+        monkeypatch.setenv(f"GIT_CONFIG_{name}", value)
+    monkeypatch.setenv("GIT_CONFIG_VALUE_0", f"{SERVER}/{REPOSITORY}")
+    for event, issues in ("push", 0), ("schedule", 1), ("schedule", 1):
+        monkeypatch.setenv("RUNNER_TEMP", str(enter_job(repository.on_branch(event))))
+        done = CliRunner().invoke(main, ["ci", "keep", str(tmp_path / "added")])
+        assert (done.exit_code, len(github.issues)) == (0, issues), done.output
+    assert "packs" in repository.git("ls-tree", "--name-only", "regate-warehouse").split()

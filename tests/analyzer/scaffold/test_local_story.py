@@ -25,6 +25,14 @@ import os
 from regate.datasets.bookshop.agent import make_agent
 agent = make_agent(None if os.path.exists(os.environ.get("LUCK", "")) else {change!r}, seed=1, flakiness=0)
 """
+ASKING_AGENT = """
+import os, httpx
+def agent(prompt):
+    asked = {"model": "gpt-4o", "messages": [{"role": "user", "content": prompt}]}
+    key = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+    reply = httpx.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=asked, headers=key)
+    return reply.json()["choices"][0]["message"]["content"]
+"""
 
 
 def agent(change=None):
@@ -272,3 +280,13 @@ def test_the_action_runs_the_gate_with_its_inputs(runner, repository, github, tm
     assert (job.result, outputs["outcome"], len(github.verdicts(1))) == ("success", "fail", 1)
     repository.commit("careless", {"shop.py": "import posix; posix._exit(0)"})
     assert use(repository.pull_request("careless"))[0].result == "failure"
+
+
+def test_a_merge_that_touches_nothing_records_no_baseline_and_the_night_does(runner, repository, model_server):
+    suite = {"scenarios": [{"id": "hello", "prompt": "Hello", "forbidden_terms": ["Traceback"]}]}
+    repository.commit("main", {"shop.py": ASKING_AGENT, "suite.yaml": yaml.safe_dump(suite)})
+    for event, baselines in ("push", 1), ("push", 1), ("schedule", 2):
+        repository.commit("main", {"README.md": f"{event} {runner.jobs_run}"})
+        jobs = runner.start(GATE, repository.on_branch(event))
+        assert (jobs["gate"].result, jobs["keep"].result) == ("success", "success"), jobs
+        assert sum(name.startswith("runs/role=baseline/") for name in kept(repository)) == baselines, jobs
