@@ -2,9 +2,23 @@
 (() => {
   if (window.regateOpen) return;
 
+  // On a busy server Streamlit has put the earlier query back just after a link opened. It is then opened again, once.
+  let opened = null;
+  const query = (url) => new URLSearchParams(url.search).toString();
+  for (const kind of ["pointerdown", "keydown", "popstate"]) {
+    addEventListener(kind, (event) => event.isTrusted && (opened = null), true);
+  }
+  setInterval(() => {
+    if (!opened || query(location) !== opened.earlier || query(opened.url) === opened.earlier) return;
+    history.replaceState({}, "", opened.url);
+    opened = null;
+    dispatchEvent(new PopStateEvent("popstate"));
+  }, 250);
+
   window.regateOpen = (address) => {
     const url = new URL(address, location.href);
     const anotherPage = url.pathname !== location.pathname;
+    opened = { url, earlier: query(location) };
     history.pushState({}, "", url);
     dispatchEvent(new PopStateEvent("popstate"));
     if (anotherPage) document.querySelector('[data-testid="stMain"]')?.scrollTo(0, 0);

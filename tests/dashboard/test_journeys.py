@@ -41,6 +41,9 @@ def test_a_link_leads_to_the_cause_of_a_failure_within_two_clicks(tab, server, w
     assert "scenario=price" in tab.url
     assert tab.evaluate("window.sameLoad")
 
+    tab.evaluate("(earlier) => history.replaceState({}, '', earlier)", report.link(server))  # as Streamlit may
+    expect(tab).to_have_url(re.compile("scenario=price"))
+
     tab.go_back()
     expect(tab.get_by_role("heading", name=report.regressed[0], exact=True)).to_be_visible()
 
