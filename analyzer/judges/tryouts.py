@@ -135,7 +135,7 @@ def _challengers(name: str, declared: Evaluator | None, config: Config, asked: C
     for model, (label, rubric) in product(models, asked.rubrics.items() or [("", fields.get("rubric"))]):
         # Settings are written in one provider's words.
         is_same = str(fields.get("model")).partition(":")[0] == model.partition(":")[0]
-        settings = fields.get("settings", {}) if is_same else {}
+        settings: object = fields.get("settings", {}) if is_same else {}
         declaration = {**fields, "settings": settings, "model": model, "rubric": rubric}
         found[f"{model}, {label}" if label else model] = validated(Evaluator, declaration, label or "--judge")
     return found

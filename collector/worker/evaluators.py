@@ -14,7 +14,7 @@ from regate.collector.worker.definitions import definition_of
 from regate.collector.worker.loading import load_object
 from regate.collector.worker.scenarios import Fields, scenario_from
 from regate.collector.worker.taps.answering import Player
-from regate.collector.worker.trials import Evaluation
+from regate.collector.worker.trials import RunningEvaluator
 from regate.datasets.agents import Attempt
 from regate.datasets.support.errors import RegateError
 
@@ -58,7 +58,7 @@ async def evaluate(
     else:
         seen = Attempt(**fields, **hooks.states_of(state_key))
     player = None if playback is None else Player(**playback, on_end=calls.request.get().cancel_soon)
-    evaluation = Evaluation(calls.request.get().report, session_id=attempt["session_id"], player=player)
+    evaluation = RunningEvaluator(calls.request.get().report, session_id=attempt["session_id"], player=player)
     with evaluation.running(), watching.running(owner):
         value, reason = _value_and_reason(await calls.call(_functions[reference], seen, **options))
     kind = "bool" if type(value).__name__ in ("bool", "bool_") else type(value).__name__  # NumPy's is no Number

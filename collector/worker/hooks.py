@@ -16,7 +16,7 @@ from regate.collector.worker import calls, watching
 from regate.collector.worker.definitions import definition_of
 from regate.collector.worker.loading import load_object
 from regate.collector.worker.scenarios import scenario_from
-from regate.collector.worker.trials import Evaluation
+from regate.collector.worker.trials import RunningEvaluator
 from regate.datasets.support.errors import RegateError
 
 _ON_OFFER = {"run": (), "trial": ("scenario", "trial", "session_id", "run_state")}
@@ -32,7 +32,7 @@ class _Held:
         loop = asyncio.get_running_loop()
         self.state: Any = None
         self._owner, self._function, self._arguments = owner, function, arguments
-        self._evaluation = Evaluation(lambda *_, **__: None)
+        self._evaluation = RunningEvaluator(lambda *_, **__: None)
         self._half: asyncio.Future[BaseException | None] = loop.create_future()
         self._released: asyncio.Future[calls.Errand] = loop.create_future()
         self._task = loop.create_task(self._hold())

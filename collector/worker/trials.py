@@ -29,7 +29,7 @@ class RunningTrial:
 
 
 @dataclass(eq=False)
-class Evaluation:
+class RunningEvaluator:
     """An evaluator or a hook at work. Once it has ended, a thread that it left behind cannot hide the agent's calls."""
 
     report: Callable[..., None]
@@ -49,7 +49,7 @@ class Evaluation:
 
 
 current: ContextVar[RunningTrial | None] = ContextVar("regate_trial", default=None)
-evaluating: ContextVar[Evaluation | None] = ContextVar("regate_evaluating", default=None)
+evaluating: ContextVar[RunningEvaluator | None] = ContextVar("regate_evaluating", default=None)
 """Set while an evaluator or a hook runs, whose model calls are not the agent's."""
 
 on_start: list[Callable[[RunningTrial], None]] = []

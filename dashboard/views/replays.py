@@ -22,7 +22,7 @@ POLL_SECONDS = 1
 
 
 @dataclass(frozen=True)
-class Replayed:
+class ReplayView:
     """What can be shown of one variant without waiting."""
 
     view: View  # which may be an earlier one, while newer runs are weighed
@@ -45,7 +45,7 @@ class _Kept:
         self.calibrated: View | None = None
 
 
-def of_every_variant(view: View, wanted: int) -> tuple[Replayed, ...]:
+def of_every_variant(view: View, wanted: int) -> tuple[ReplayView, ...]:
     """One policy governs all of a suite's variants. The view's own comes first."""
     others = (each for each in view.site.series() if each.suite == view.series.suite and each != view.series)
     return tuple(
@@ -53,11 +53,11 @@ def of_every_variant(view: View, wanted: int) -> tuple[Replayed, ...]:
     )
 
 
-def advance(view: View, wanted: int, shown: tuple[Replayed, ...], policies: Sequence[Policy]) -> None:
+def advance(view: View, wanted: int, shown: tuple[ReplayView, ...], policies: Sequence[Policy]) -> None:
     """Go on in the background, and draw the page again at the next stage. `policies` are those that it will try."""
 
     def work(series: Series, kept: _Kept) -> None:
-        whole = Replayed(View(view.site, series, view.history.token(series)), wanted)
+        whole = ReplayView(View(view.site, series, view.history.token(series)), wanted)
         try:
             with suppress(RegateError):  # the page then meets it too, and reports it
                 for policy in policies:
@@ -83,13 +83,13 @@ def advance(view: View, wanted: int, shown: tuple[Replayed, ...], policies: Sequ
         wait()
 
 
-def _so_far(view: View, wanted: int) -> Replayed:
+def _so_far(view: View, wanted: int) -> ReplayView:
     """A short history is done while the page waits."""
-    kept, whole = _kept(view.site, view.series, wanted), Replayed(view, wanted)
+    kept, whole = _kept(view.site, view.series, wanted), ReplayView(view, wanted)
     if kept.calibrated == view or sum(lookups.run_counts(view).values()) <= FIRST_RUNS:
         return whole
     if kept.weighed is None:
-        return Replayed(view, FIRST_RUNS, weighed=False, calibrated=False)
+        return ReplayView(view, FIRST_RUNS, weighed=False, calibrated=False)
     return replace(whole, view=kept.weighed, weighed=kept.weighed == view, calibrated=False)
 
 

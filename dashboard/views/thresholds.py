@@ -17,7 +17,7 @@ from regate.dashboard.ui import charts, controls, theme, writes
 from regate.dashboard.ui.controls import Columns, Place
 from regate.dashboard.ui.markup import heading, render, show
 from regate.dashboard.views import drafts, replays, versions
-from regate.dashboard.views.replays import Replayed
+from regate.dashboard.views.replays import ReplayView
 from regate.datasets.support.wording import counted, listed
 from regate.warehouse.decisions.records import Outcome
 
@@ -89,7 +89,7 @@ def page(place: Place, visitor: Visitor) -> None:
     replays.advance(view, wanted, variants, [current, *_budgets(draft)])
 
 
-def _scope(variants: tuple[Replayed, ...], wanted: int) -> str:
+def _scope(variants: tuple[ReplayView, ...], wanted: int) -> str:
     said = []
     if variants[1:]:
         names = [each.view.series.variant for each in variants]
@@ -102,20 +102,20 @@ def _scope(variants: tuple[Replayed, ...], wanted: int) -> str:
 
 
 @remembered
-def _proposal(view: View, replayed: Replayed) -> str:
+def _proposal(view: View, replayed: ReplayView) -> str:
     proposal = replayed.proposal()
     return render("proposal", proposal=proposal, link=drafts.link(view, proposal.policy))
 
 
 @remembered
-def _figures(place: Place, replayed: Replayed) -> str:
+def _figures(place: Place, replayed: ReplayView) -> str:
     policies = lookups.policy(place.view)[0], drafts.draft(place)
     current, draft = map(replayed.tried, policies)
     return render("backtest", current=current, draft=draft, drafted=policies[0] != policies[1])
 
 
 @remembered
-def _flips(place: Place, variants: tuple[Replayed, ...]) -> list[Flip]:
+def _flips(place: Place, variants: tuple[ReplayView, ...]) -> list[Flip]:
     """A draft is held against the policy in force, so that it is not credited with what earlier versions changed."""
     current, draft = lookups.policy(place.view)[0], drafts.draft(place)
     flips = []
@@ -133,7 +133,7 @@ def _budgets(draft: Policy) -> list[Policy]:
 
 
 @remembered
-def _curve(place: Place, replayed: Replayed) -> go.Figure | None:
+def _curve(place: Place, replayed: ReplayView) -> go.Figure | None:
     draft, current = drafts.draft(place), lookups.policy(place.view)[0]
 
     def trace(policies: list[Policy], **look: Any) -> dict[str, Any]:

@@ -66,7 +66,7 @@ def _columns(sheet: Sheet, name: str) -> list[str]:
     """A column that is not understood is refused, since it may hold an expectation."""
     if not fit(sheet.headings):
         raise RegateError(f"{name}: No row has the heading 'prompt', which a suite's table needs.")
-    keys = []
+    keys: list[str] = []
     for heading in sheet.headings:
         if (key := _key(heading)) is None and heading.strip():
             hint = did_you_mean(heading.strip().lower(), _KEYS)

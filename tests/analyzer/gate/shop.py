@@ -22,7 +22,7 @@ def agent(prompt, context):
     if order == "crash":
         raise KeyError("price")
     if order == "interrupt":
-        os.kill(os.getpid(), signal.SIGINT)
+        os.kill(os.getppid(), signal.SIGINT)  # the command, of which this is the worker
         time.sleep(0.2)
     return order or "right"
 

@@ -163,14 +163,15 @@ def test_earlier_good_trials_do_not_dilute_a_run_that_fails_by_itself():
 def test_a_run_without_the_key_is_forgotten_once_it_is_there(change, monkeypatch):
     with monkeypatch.context() as without:
         without.delenv("SHOP_API_KEY")
-        assert gate("--collect")["outcome"] != "pass"
+        refused = analyzer("gate", "--collect")
+        assert (refused.exit_code, "SHOP_API_KEY" in refused.stderr) == (2, True)
     assert gate("--collect")["outcome"] == "pass"
 
 
 def test_mains_run_without_the_key_goes_red_and_is_no_baseline(main, monkeypatch):
     with monkeypatch.context() as without:
         without.delenv("SHOP_API_KEY")
-        assert "Is SHOP_API_KEY set for this job?" in collector("run", "--run-id", "night", exit_code=4).stderr
+        assert "SHOP_API_KEY" in collector("run", "--run-id", "night", exit_code=2).stderr
     git("checkout", "-q", "-b", "change")
     main.edit("BROKEN = []", "BROKEN = ['a']")
     report = gate("--collect")
