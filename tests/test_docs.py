@@ -1,7 +1,10 @@
 """The manual's examples run, its commands and links exist, and no command is left out of it."""
 
+import json
+import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from importlib.metadata import distribution
@@ -9,13 +12,17 @@ from pathlib import Path
 
 import click
 import pytest
+import yaml
+
+from tests.standin.models.judge import literal
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+START = ROOT / "docs" / "getting-started.md"
 PROGRAMS = {
     script.name: script.load() for script in distribution("regate").entry_points.select(group="console_scripts")
 }
-BLOCK = re.compile(r"^```(\w*)[^\n]*\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^ *```(\w*)[^\n]*\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 by_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -24,10 +31,12 @@ def blocks(page, *languages):
 
 
 def command_lines(page):
-    shell = "\n".join(blocks(page, "sh", "bash", "console")).replace("\\\n", " ").splitlines()
+    shell = "\n".join(blocks(page, "sh", "yaml")).replace("\\\n", " ").splitlines()
     inline = re.findall(r"`([^`]+)`", BLOCK.sub("", page.read_text("utf-8")))
     for line in shell + inline:
-        if found := re.match(rf"(?:\$ )?(?:\w+=\S+ )*(?:uv run )?((?:{'|'.join(PROGRAMS)})\s.*)", line, re.DOTALL):
+        if found := re.match(
+            rf" *(?:script: )?(?:\w+=\S+ )*(?:uv run )?((?:{'|'.join(PROGRAMS)})\s.*)", line, re.DOTALL
+        ):
             words = shlex.shlex(found[1], posix=True, punctuation_chars=True)
             words.whitespace_split = True
             try:
@@ -78,19 +87,109 @@ def test_links_lead_somewhere(page):
             assert anchor in {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-def test_getting_started_works_word_for_word():
-    page = ROOT / "docs" / "getting-started.md"
+@by_page
+def test_shell_examples_are_marked_so_that_they_run(page):
+    assert blocks(page, "", "bash", "shell", "console") == []
+
+
+def shell_lines(page):
+    return [line.strip() for line in "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()]
+
+
+def write_files(page):
     for name, content in re.findall(r'^```\w+ title="(.+?)"\n(.*?)^```$', page.read_text("utf-8"), re.M | re.S):
         Path(name).write_text(content, "utf-8")
 
-    def run(line):
-        program, *words = shlex.split(line)
-        return subprocess.run([Path(sys.executable).with_name(program), *words], capture_output=True, text=True)
 
-    _install, record_main, gate = blocks(page, "sh")
-    assert [run(line).returncode for line in (record_main, gate)] == [0, 0]
+def shell(line, exit_code=0):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(line, shell=True, capture_output=True, text=True, env=os.environ | {"PATH": path})
+    assert done.returncode == exit_code, (line, done.stdout, done.stderr)
+    return done.stdout
+
+
+def follow(line):
+    """Runs an example. One that serves, installs or needs GitHub is held against what would receive it."""
+    words = shlex.split(line.removeprefix("uv run "), comments=True)
+    if words[0] == "dashboard":
+        PROGRAMS["dashboard"].make_context("dashboard", words[1:])
+    elif words[:3] == ["gh", "workflow", "run"]:
+        events = yaml.safe_load(Path(".github/workflows", words[3]).read_text("utf-8"))[True]  # YAML reads `on` as true
+        assert {field.split("=")[0] for field in words[5::2]} <= events["workflow_dispatch"]["inputs"].keys()
+    elif words[:3] == ["gh", "secret", "set"]:
+        assert f"secrets.{words[3]}" in Path(".github/workflows/regate-gate.yml").read_text("utf-8")
+    elif words[0] != "pytest" and words[:3] != ["uv", "tool", "install"]:
+        stated = re.search(r"# exits (\d)", line)
+        shell(line.removeprefix("uv run "), int(stated[1]) if stated else 0)
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    """The project of Getting started, with main recorded."""
+    folder = tmp_path_factory.mktemp("shop")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        write_files(START)
+        for line in shell_lines(START)[:-1]:
+            follow(line)
+    return folder
+
+
+def raise_the_fee():
     Path("shop.py").write_text(Path("shop.py").read_text("utf-8").replace("12.95", "21.95") + "\n", "utf-8")
-    stopped = run(gate)
-    assert stopped.returncode == 1
-    assert "japan" in stopped.stdout
-    assert "12.95" in stopped.stdout
+    return shell(shell_lines(START)[-1], 1)
+
+
+def write_other_tools_files():
+    for name, refund in (("main.csv", 1), ("change.csv", 0)):
+        rows = [f"case-{n},{refund if n == 0 else 1}" for n in range(5) for _ in range(8)]
+        Path(name).write_text("\n".join(["scenario_id,score", *rows]), "utf-8")
+    Path("ragas.csv").write_text("user_input,faithfulness,answer_relevancy\nWhy?,1,0.8\n", "utf-8")
+    call = {"id": "1", "type": "function", "function": {"name": "shipping_fee", "arguments": '{"country": "Japan"}'}}
+    chat = [
+        {"role": "user", "content": "What does shipping to Japan cost?"},
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": "12.95"},
+        {"role": "assistant", "content": "12.95"},
+    ]
+    Path("incident.json").write_text(json.dumps(chat), "utf-8")
+
+
+def push_a_history_branch():
+    shell(
+        "git init -q --bare ../origin && git init -q -b main && git remote add origin ../origin"
+        " && cp -r .regate ../history && cd ../history && rm -f .gitignore && git init -q -b regate-warehouse"
+        " && git add . && git commit -qm History && git push -q ../origin HEAD"
+    )
+    Path("requirements.txt").touch()
+
+
+def test_getting_started_works_word_for_word(shop):
+    shutil.copytree(shop, ".", dirs_exist_ok=True)
+    follow(shell_lines(START)[-1])
+    stopped = raise_the_fee()
+    assert "japan" in stopped
+    assert "12.95" in stopped
+
+
+# What a page takes for granted, beyond Getting started.
+SET_UP = {
+    "README.md": [lambda: shutil.rmtree(".regate")],
+    "ci.md": [push_a_history_branch],
+    "import.md": [lambda: shutil.rmtree(".regate"), Path("regate.toml").unlink, write_other_tools_files],
+    "judges.md": [lambda: shutil.rmtree(".regate")],
+    "recipes.md": [write_other_tools_files],
+    "stopped.md": [raise_the_fee],
+}
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if page != START and shell_lines(page)], ids=lambda p: p.name)
+def test_shell_examples_run(page, shop, model_server, monkeypatch):
+    model_server.model = literal
+    monkeypatch.chdir(shutil.copytree(shop, "shop"))
+    write_files(page)
+    for step in SET_UP.get(page.name, []):
+        step()
+    for line in shell_lines(page):
+        follow(line)

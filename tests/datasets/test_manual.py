@@ -7,11 +7,11 @@ from regate.datasets.agents import Attempt, Context
 from regate.datasets.reading.loading import load_suite
 from regate.datasets.suite import Evaluator, Scenario, Suite
 
-PAGE = (Path(__file__).parents[2] / "docs" / "suites.md").read_text(encoding="utf-8")
+RECIPES, PAGE = ((Path(__file__).parents[2] / "docs" / name).read_text("utf-8") for name in ("recipes.md", "suites.md"))
 
 
 def examples(language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
+    return re.findall(rf"```{language}[^\n]*\n(.*?)```", RECIPES + PAGE, re.DOTALL)
 
 
 def load(text):
