@@ -13,6 +13,7 @@ from pathlib import Path
 import click
 import pytest
 import yaml
+from click.testing import CliRunner
 
 from tests.standin.models.judge import literal
 
@@ -118,9 +119,12 @@ def follow(line):
         assert {field.split("=")[0] for field in words[5::2]} <= events["workflow_dispatch"]["inputs"].keys()
     elif words[:3] == ["gh", "secret", "set"]:
         assert f"secrets.{words[3]}" in Path(".github/workflows/regate-gate.yml").read_text("utf-8")
-    elif words[0] != "pytest" and words[:3] != ["uv", "tool", "install"]:
+    elif words[0] in PROGRAMS and ">" not in words:  # in this process, which spares the imports
+        done = CliRunner().invoke(PROGRAMS[words[0]], words[1:])
         stated = re.search(r"# exits (\d)", line)
-        shell(line.removeprefix("uv run "), int(stated[1]) if stated else 0)
+        assert done.exit_code == (int(stated[1]) if stated else 0), (line, done.output, done.exception)
+    elif words[0] != "pytest" and words[:3] != ["uv", "tool", "install"]:
+        shell(line)
 
 
 @pytest.fixture(scope="module")
