@@ -9,7 +9,7 @@ from regate.collector.ci.github import repository_url
 from regate.warehouse.storage.branch import Branch, visible_files
 
 # Main's job stores a candidate too, when a merge touches nothing.
-CHANGE_ADDS = ("runs/role=candidate/", "index/candidate/", "verdicts/")
+CHANGE_ADDS = ("runs/role=candidate/", "index/candidate/", "runs/role=judging/", "index/judging/", "verdicts/")
 MAIN_ADDS = (*CHANGE_ADDS, "runs/role=baseline/", "index/baseline/")
 
 

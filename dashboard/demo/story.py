@@ -141,6 +141,8 @@ PULL_REQUESTS = [
     PullRequest(45, "upgrade-linter", Behaviour(stumbles={"stock": 2})),
     _harmful(41, "terse-prices", Behaviour(stumbles={"price": 2}), "The price is often left out."),
     _harmful(37, "summarise-orders", Behaviour(slips={"order-status": 0.7}), "It hides the order's status."),
+    _harmful(33, "fewer-tokens", Behaviour({"*": "drops_fact"}), "The answers leave out the price."),
+    _harmful(29, "one-postage-rate", Behaviour({"*": "wrong_fee"}), "Several books ship at the fee for one."),
     PullRequest(
         27,
         "new-shipping-client",

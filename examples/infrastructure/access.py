@@ -16,16 +16,9 @@ AUDIENCE = "sts.amazonaws.com"
 REVIEW_WORKFLOW = "*-approve.yml"  # regate-approve.yml, and that of releases or of a second agent
 
 # The warehouse's folders that each job adds to. No job writes policies.
-PULL_REQUEST_WRITES = ("runs/role=candidate", "index/candidate", "verdicts")
+PULL_REQUEST_WRITES = ("runs/role=candidate", "index/candidate", "runs/role=judging", "index/judging", "verdicts")
 # A merge that touches nothing is stored as a candidate.
-BASELINE_WRITES = (
-    "runs/role=baseline",
-    "index/baseline",
-    "runs/role=candidate",
-    "index/candidate",
-    "verdicts",
-    "packs",
-)
+BASELINE_WRITES = ("runs/role=baseline", "index/baseline", "packs", *PULL_REQUEST_WRITES)
 REVIEW_WRITES = ("reviews",)
 
 

@@ -85,8 +85,8 @@ def test_a_name_does_not_cut_a_headline():
 
 def test_a_tool_path_counts_a_trial_once_and_by_all_its_scores(visit, warehouse):
     rows = {"scenario_id": ["a"] * 4, "trial": [0, 0, 1, 1], "evaluator": ["x", "y"] * 2, "score": [1.0, 1, 1, 0]}
-    keep(warehouse, "paths", 0, pa.table(rows | {"tools": [["find"], None, ["find"], None]}))
-    [path] = visit("scenario?suite=paths&scenario=a").download("paths")
+    keep(warehouse, "some-paths", 0, pa.table(rows | {"tools": [["find"], None, ["find"], None]}))
+    [path] = visit("scenario?suite=some-paths&scenario=a").download("paths")
     assert (path["trials"], path["passed"]) == ("2", "1")
 
 
@@ -98,16 +98,16 @@ def test_a_tag_is_no_text_search_and_the_flakiest_comes_first(visit, warehouse):
             for name, (tag, passes) in plans.items()
             for n in range(6)
         ]
-        keep(warehouse, "tagged", number, trials)
+        keep(warehouse, "retagged", number, trials)
 
     def names(query):
-        return [row["scenario"] for row in visit(f"scenarios?suite=tagged&{query}").download("scenarios")]
+        return [row["scenario"] for row in visit(f"scenarios?suite=retagged&{query}").download("scenarios")]
 
-    [link] = visit("scenario?suite=tagged&scenario=half").links(r"scenarios\?[^\"]*refund")
+    [link] = visit("scenario?suite=retagged&scenario=half").links(r"scenarios\?[^\"]*refund")
     assert names(link.partition("&amp;")[2]) == ["half"]
     assert names("q=%23smo+") == ["refund-text"]
     assert (names("")[0], names("state=flaky")[0]) == ("refund-text", "half")
-    assert float(visit("scenarios?suite=tagged&q=half").download("scenarios")[0]["flakiness"]) == pytest.approx(0.6)
+    assert float(visit("scenarios?suite=retagged&q=half").download("scenarios")[0]["flakiness"]) == pytest.approx(0.6)
 
 
 def test_a_draft_shows_its_flips_in_every_variant(visit, warehouse):

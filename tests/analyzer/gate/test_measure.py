@@ -23,8 +23,6 @@ def test_loosening_a_helper_is_reviewed_or_if_it_is_the_agents_named(monkeypatch
     git("checkout", "-qb", "change")
     Path(f"{settings}.py").write_text("MOST = 9999")
     git("commit", "-qam", "loosen")
-    for module in (settings, checks, shop):
-        del sys.modules[module]
     report = gate("--collect")
     shared = agent_uses_it and not claimed
     assert report["outcome"] == ("pass" if shared else "review")
