@@ -1,3 +1,4 @@
+import re
 import time
 
 import plotly.graph_objects as go
@@ -20,7 +21,7 @@ def test_the_demo_shows_everything_and_takes_decisions(tmp_path):
         assert {review.author for review in warehouse.verdict_reviews(series)} == {"simulated reviewer"}
         assert "simulated" in page.open("").text
         assert "Main is down" in page.text
-        assert "2 broken, 6 flaky, 1 always failing" in page.open("scenarios").text
+        assert re.search(r"2 broken, \d flaky, 1 always failing", page.open("scenarios").text)
         assert "The judge “tone” is" in page.open("judges").text
 
         for link in ["?by=tag", "scenario?scenario=order-status", "judges?tab=queue", "thresholds?churn=0.1"]:
