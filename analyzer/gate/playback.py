@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from regate.analyzer.gate.case import Case
+from regate.collector.ci.git import git_output
 from regate.collector.running.collection import Collection
 from regate.collector.running.playing import NOT_RECORDED
 from regate.warehouse.records import Playback, Touched
@@ -17,6 +18,8 @@ OWED = "An earlier run of this change lost its trials."
 CRITICAL = "It is critical, and main has fewer recordings of it than it needs trials."
 NO_SCORE = "Main's newest run has a veto in it, or lacks one of its scores."
 LATENCY = "the policy limits latency_ms, which only live trials show"
+DEADLINE = "the change edits a timeout, which only live trials can try"
+_OF_DEADLINES = "[Tt]ime_?[Oo]ut|TIME_?OUT|[Dd]eadline|DEADLINE|wait_for|move_on_after|fail_after"
 
 
 def why_not_played(case: Case, collection: Collection) -> str | None:
@@ -27,7 +30,17 @@ def why_not_played(case: Case, collection: Collection) -> str | None:
     # A recording answers at once, so it shows nothing of how long the agent takes.
     if "latency_ms" in case.policy.max_rises:
         return LATENCY
-    return None
+    return DEADLINE if _edits_a_deadline(case, collection) else None
+
+
+def _edits_a_deadline(case: Case, collection: Collection) -> bool:
+    """Whether a line that differs from main's, in a file that the agent uses, speaks of one."""
+    main = case.history.stored[0]
+    uses = (outline.agent_uses or {} for outline in (main.outline, collection.outline) if outline)
+    files = {f":(top,literal){key.removeprefix('file:')}" for used in uses for key in used if key.startswith("file:")}
+    if not (files and main.info.code.commit):
+        return False
+    return bool(git_output("diff", "--name-only", f"-G{_OF_DEADLINES}", main.info.code.commit, "--", *sorted(files)))
 
 
 def play_back(case: Case, collection: Collection) -> Playback | None:

@@ -43,7 +43,8 @@ def tell_stories(grid: Grid, run_ids: Sequence[str], changes: Mapping[str, list[
         own = changes.get(name, [])
         change = max(own, key=lambda each: (each.current, places[each.first_bad.run_id]), default=None)
         since = places[change.first_bad.run_id] if change else 0
-        earlier = max((at for each in own if (at := places[each.first_bad.run_id]) < since), default=0)
+        alike = (each for each in own if change and each.evaluator == change.evaluator)
+        earlier = max((at for each in alike if (at := places[each.first_bad.run_id]) < since), default=0)
         before = float(passed[earlier:since].sum() / max(scored[earlier:since].sum(), 1)) if change else None
         now = slice(max(since, len(run_ids) - RECENT_RUNS), None)
         wins, trials, ran = int(passed[now].sum()), int(scored[now].sum()), scored[now] > 0

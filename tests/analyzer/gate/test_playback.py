@@ -68,6 +68,11 @@ def countries(server):
     return {json.loads(request.prompt.removeprefix("call fee "))["to"] for request in server.requests}
 
 
+def test_an_edited_timeout_is_tried_live(server):
+    change({"agent.py": AGENT.replace("urlopen(request)", "urlopen(request, timeout=20)")})
+    assert (gate("--collect")["untouched"], countries(server)) == ([], set(FEES))
+
+
 def test_a_change_that_touches_nothing_costs_one_trial_and_its_verdict_lasts(server):
     change({"agent.py": f"{AGENT}\n# A remark\n"})
     report = gate("--collect")
