@@ -22,6 +22,7 @@ ADAPTER = "regate_agent.py"
 WORKFLOWS = ".github/workflows"
 RELEASE_CONFIG = "regate.release.toml"
 STARTER_SUITE = "evals/suite.yaml"
+JUDGES_KEYS = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY"}  # Bedrock has a role instead
 # What a workflow's branch filter takes literally, and a shell or a YAML file needs no escape for.
 PLAIN_BRANCH = re.compile(r"\w[\w./-]*")
 
@@ -106,6 +107,8 @@ def describe_projects(
     cdk_folder = cdk_folder or (str(root / app) if app else ".")
     found = (pair for text in earlier.values() for pair in secrets_in(text).items())
     named = {variable: secret for variable, secret in found if variable not in OPTIONAL_SECRETS}
+    if config and config.judge and (key := JUDGES_KEYS.get(config.judge.partition(":")[0].lower())):
+        named.setdefault(key, key)
     agent = agent or (config and config.agent) or ("agentcore" if releases_into else f"{ADAPTER}:agent")
     default_branch = (not releases_into and config and config.main_branch) or default_branch_of_checkout()
     project = Repository(

@@ -236,6 +236,12 @@ def test_an_update_keeps_every_choice(repository, monkeypatch, options, folder):
     assert (done.exit_code, repository.git("diff")) == (0, ""), done.output
 
 
+def test_the_judges_key_is_passed_without_being_named(repository):
+    Path("regate.toml").write_text('agent = "shop:answer"\njudge = "anthropic:simulated"\n')
+    init()
+    assert "secrets.ANTHROPIC_API_KEY" in workflows()["gate"]
+
+
 def test_an_update_replaces_the_last_releases_workflows_and_keeps_their_secret(repository):
     steps = [
         {"env": {"INDEX": "${{ secrets.INDEX }}"}},
