@@ -18,7 +18,16 @@ REVIEW_WORKFLOW = "*-approve.yml"  # regate-approve.yml, and that of releases or
 # The warehouse's folders that each job adds to. No job writes policies.
 PULL_REQUEST_WRITES = ("runs/role=candidate", "index/candidate", "runs/role=judging", "index/judging", "verdicts")
 # A merge that touches nothing is stored as a candidate.
-BASELINE_WRITES = ("runs/role=baseline", "index/baseline", "packs", *PULL_REQUEST_WRITES)
+BASELINE_WRITES = (
+    "runs/role=baseline",
+    "index/baseline",
+    "packs",
+    "runs/role=candidate",
+    "index/candidate",
+    "runs/role=judging",
+    "index/judging",
+    "verdicts",
+)
 REVIEW_WRITES = ("reviews",)
 
 
