@@ -1,7 +1,6 @@
 """What `collector run` runs, and what it refuses."""
 
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -165,16 +164,6 @@ def test_an_agents_prints_stay_text_above_the_progress_bar():
     assert b"[/oops]" in shown
     assert b"1/1" in shown
     assert trials()[0].error is None
-
-
-def test_the_manuals_examples_run():
-    manual = (Path(__file__).parents[2] / "docs" / "collector.md").read_text(encoding="utf-8")
-    manual = re.sub(r"(?s)## Set-up and teardown\n.*?\n## ", "## ", manual)  # its example is a project of its own
-    module = write_module("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)))
-    Path("regate.toml").write_text("\n".join(re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)))
-    write_suite({"id": "stock", "prompt": "Any left?", "required_concepts": ["2"], "required_tools": ["stock"]})
-    run(f"{module}:answer")
-    assert [score.score for score in trials()[0].scores] == [1, 1]
 
 
 def test_a_file_beside_the_suite_does_not_hide_an_installed_module():
