@@ -1,10 +1,9 @@
 """The live trial that always runs: a change can break a key or a connection without changing any request."""
 
 import zlib
-from collections import defaultdict
 from collections.abc import Iterable
-from statistics import fmean
 
+from regate.analyzer.gate.explanation import usual_scores
 from regate.analyzer.gate.playback import with_touched
 from regate.collector.running.collection import Collection
 from regate.warehouse.records import Trial
@@ -68,7 +67,7 @@ def steadiest_first(collection: Collection, main: dict[str, list[Trial]]) -> lis
 
     def rank(name: str) -> tuple[bool, float, int]:
         turn = zlib.crc32(f"{name} {collection.info.run_id}".encode())
-        return name in critical, -min(_means(main[name]).values(), default=0), turn
+        return name in critical, -min(usual_scores(main[name]).values(), default=0), turn
 
     return sorted(main, key=rank)
 
@@ -98,14 +97,5 @@ def _had_outage(trial: Trial) -> bool:
 
 def _is_wrong(trial: Trial, on_main: list[Trial]) -> bool:
     """An agent may catch its client's error and apologise, which only the score shows."""
-    usual = _means(on_main)
-    return any(score < usual.get(evaluator, 0) / 2 for evaluator, score in _means([trial]).items())
-
-
-def _means(trials: Iterable[Trial]) -> dict[str, float]:
-    scores = defaultdict(list)
-    for trial in trials:
-        for score in trial.scores:
-            if score.score is not None:
-                scores[score.evaluator].append(score.score)
-    return {evaluator: fmean(values) for evaluator, values in scores.items()}
+    usual = usual_scores(on_main)
+    return any(score < usual.get(evaluator, 0) / 2 for evaluator, score in usual_scores([trial]).items())
