@@ -79,6 +79,9 @@ class Runner:
         """With its hooks and free evaluators. It is no trial: nothing is charged or handed over."""
         scored = await self._in_worker(self.scorer.worker, attempt, lambda: None)
         self.scorer.project.refuse_edits()
+        # The few live trials that follow may call no tool, and so could not show how the agent reports them.
+        played = scored[0]
+        self.reported.learn(played.tool_calls or (), played.coverage, played.only_asked)
         return scored
 
     async def _trial(self, attempt: LiveTrial, slots: asyncio.Semaphore, finished: Callable[[Trial], None]) -> None:

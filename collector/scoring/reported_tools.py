@@ -8,7 +8,7 @@ from regate.collector.scoring.scorer import UNREPORTED_CALLS, unscored
 from regate.datasets.scenario import Scenario
 from regate.datasets.support.wording import listed
 from regate.datasets.tool_names import PROHIBITIONS, covers, has_wildcard
-from regate.warehouse.records import Score, Trial
+from regate.warehouse.records import Score, ToolCall, Trial
 
 _ADVICE = (
     "If every call goes through `context.call_tool`, say so by returning `answer, []`. "
@@ -27,14 +27,17 @@ class ReportedTools:
         self._complete_with_calls = False
         self._held: list[tuple[Trial, Scenario, Completeness, Trial]] = []
 
+    def learn(self, calls: Collection[ToolCall], coverage: Completeness, only_asked: Collection[str]) -> None:
+        self._tools.update(call.name for call in calls)
+        self._reported.update(call.name for call in calls if call.name not in only_asked)
+        self._complete_with_calls |= coverage is Completeness.COMPLETE and bool(calls)
+
     def settle(
         self, trial: Trial, scenario: Scenario, coverage: Completeness, only_asked: Collection[str] = ()
     ) -> list[Trial]:
         """The records to keep now: the earlier ones that this trial settles, and then its own."""
         known = len(self._tools), len(self._reported), self._complete_with_calls
-        self._tools.update(call.name for call in trial.tool_calls or ())
-        self._reported.update(call.name for call in trial.tool_calls or () if call.name not in only_asked)
-        self._complete_with_calls |= coverage is Completeness.COMPLETE and bool(trial.tool_calls)
+        self.learn(trial.tool_calls or (), coverage, only_asked)
         settled = []
         if known != (len(self._tools), len(self._reported), self._complete_with_calls):
             held, self._held = self._held, []

@@ -1,6 +1,7 @@
 """Playback through the gate, with a real worker, repository and loopback model."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -103,6 +104,18 @@ def test_a_touched_scenario_is_stopped_with_its_cause_which_only_private_places_
     mended = gate("--collect")
     assert (mended["outcome"], mended["untouched"]) == ("pass", ["Chile", "France", "Peru"])
     assert mended["trials"] > 1
+
+
+def test_playback_shows_that_the_agent_reports_its_tools_where_no_live_trial_calls_one(server):
+    greeting = {"id": "greeting", "prompt": "Hello", "forbidden_tools": ["fee"]}
+    scenarios = [*suite(**{to: {"severity": "critical"} for to in FEES})["scenarios"], greeting]  # tried live last
+    offers_none = AGENT.replace(', "tools": TOOLS', "")
+    change({"agent.py": offers_none, "suite.json": suite() | {"scenarios": scenarios}}, "main")
+    server.model = lambda request: obedient(replace(request, tools={"fee": {}}))
+    collector("run", "--trials", 5)
+    change()
+    report = gate("--collect")
+    assert (report["outcome"], report["trials"], report["untouched"]) == ("pass", 1, [*FEES, "greeting"])
 
 
 def test_the_live_trial_is_never_overlooked(server):
