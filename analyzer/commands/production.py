@@ -14,7 +14,7 @@ BAR = 20  # characters for a score of 1
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @warehouse_option
 def production_command(name: str | None, days: int, as_json: bool, location: str) -> None:
-    """Show production's scores day by day, as `collector evaluations` imported them.
+    """Show production's scores day by day, as `collector evaluations` imported them, and when they dropped.
 
     NAME is the evaluation's; without it, all are shown. No verdict rests on these scores.
 
@@ -26,6 +26,7 @@ def production_command(name: str | None, days: int, as_json: bool, location: str
     from datetime import UTC, datetime, timedelta
 
     from regate.analyzer.health.production import production_trend
+    from regate.analyzer.reports.declines import sentence_by_days
     from regate.datasets.support.errors import RegateError
     from regate.datasets.support.wording import counted, did_you_mean
 
@@ -37,15 +38,17 @@ def production_command(name: str | None, days: int, as_json: bool, location: str
     since = datetime.now(UTC).date() - timedelta(days)
     trends = {series: production_trend(warehouse, series, since) for series in chosen}
     if as_json:
-        rows = [
-            {"evaluation": series.suite, "region": series.variant, "evaluator": evaluator}
-            | asdict(day)
-            | {"day": day.day.isoformat()}
+        each = [
+            ({"evaluation": series.suite, "region": series.variant, "evaluator": evaluator}, of_evaluator)
             for series, trend in trends.items()
             for evaluator, of_evaluator in trend.items()
-            for day in of_evaluator
         ]
-        options.print_json({"days": rows})
+        options.print_json(
+            {
+                "days": [names | asdict(day) for names, one in each for day in one.days],
+                "declines": [names | dict(decline) for names, one in each for decline in one.declines],
+            }
+        )
         return
     for series, trend in trends.items():
         options.say(
@@ -53,12 +56,13 @@ def production_command(name: str | None, days: int, as_json: bool, location: str
         )
         for evaluator, of_evaluator in trend.items():
             options.say("", evaluator)
-            for day in of_evaluator:
+            for day in of_evaluator.days:
                 level = "no score"
                 if day.mean is not None:
                     level = f"{'#' * round(day.mean * BAR):<{BAR}}  {day.mean:.2f} ({day.low:.2f} to {day.high:.2f})"
                 unscored = f", {day.unscored} unscored" if day.unscored else ""
                 options.say(f"  {day.day}  {level}  {counted(day.sessions, 'session')}{unscored}")
+            options.say(*(f"  {sentence_by_days(decline)}" for decline in of_evaluator.declines))
 
 
 COMMANDS = [production_command]
