@@ -54,6 +54,7 @@ class LiveTrial:
     model_calls: list[ModelCall] = field(default_factory=list)
     unplaced_calls: int = 0  # model calls made while it ran that could be placed in no trial
     unplaced_reason: str | None = None  # of the first
+    doubted: Collection[str] = ()  # sessions of trials that had ended, and whose calls it turned out it may hold
     only_asked: frozenset[str] = frozenset()  # the tools whose calls nothing but the model calls showed
     usage: tuple[Usage, ...] | None = None  # by model
     traced_usage: list[Usage] = field(default_factory=list)  # of each model call in its trace

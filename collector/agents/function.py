@@ -82,6 +82,8 @@ class FunctionAgent(Agent):
         except DisplacedError:
             reports.finish(None)
             raise
+        finally:
+            self._leaks.end(attempt)
         failure = reports.finish(failure)
         self._keep_apart(reports.ending.get("kept_in"), reports.leak, attempt)
         if failure:
@@ -99,7 +101,8 @@ class FunctionAgent(Agent):
             if kept_in:
                 raise RegateError(f"{self.name} remembers one trial's prompts in the next. {_KEEP_APART}")
             return
-        if (kept_in or (leak and had_company)) and worker.reuses:
+        # Whichever trial ends first after a leak must not be kept: its calls may be in another's record.
+        if (kept_in or (self._leaks.any_found and had_company)) and worker.reuses:
             worker.keeps_apart, worker.reuses = True, False
             how = f"keeps prompts in `{kept_in}`" if kept_in else "sent its model another trial's prompt"
             notice(f"{self.name} {how}, so each trial gets a process of its own, which is slower. {_KEEP_APART}")
@@ -151,6 +154,8 @@ class _Reports:
         elif kind == "unplaced_call":
             attempt.unplaced_calls += 1
             attempt.unplaced_reason = attempt.unplaced_reason or fields["reason"]
+        elif kind == "doubted":
+            attempt.doubted = fields["sessions"]
         else:
             take_event(attempt.model_calls, kind, fields)
             if kind == "model_request":

@@ -18,10 +18,16 @@ class Leaks:
     def __init__(self) -> None:
         self._asked: dict[str, str] = {}  # each prompt that a trial has begun with, and its scenario
         self._answers: defaultdict[str, set[str]] = defaultdict(set)
+        self._running: dict[str, set[str]] = {}  # the prompts of each session in flight
+        self.any_found = False
         self._examples: set[str] | None = None  # the agent's own: sent before any trial could have left them
 
     def begin(self, attempt: LiveTrial) -> None:
-        self._asked.update(dict.fromkeys(_prompts(attempt), attempt.scenario.id))
+        self._running[attempt.session_id] = prompts = _prompts(attempt)
+        self._asked.update(dict.fromkeys(prompts, attempt.scenario.id))
+
+    def end(self, attempt: LiveTrial) -> None:
+        del self._running[attempt.session_id]
 
     def answered(self, prompt: object, response: str) -> None:
         if isinstance(prompt, str) and self._examples is not None:
@@ -34,9 +40,13 @@ class Leaks:
         if self._examples is None:
             self._examples = users - own
         self._examples |= users - self._asked.keys()
-        # Without its own prompt beside it, it may be this one's translation or summary.
-        foreign = users - own - self._examples if any(prompt in text for prompt in own for text in users) else ()
-        leaks = [Leak(self._asked[text], bool(self._answers[text].intersection(said) - {""})) for text in foreign]
+        foreign = users - own - self._examples
+        if any(prompt in text for prompt in own for text in users):
+            leaks = [Leak(self._asked[text], bool(self._answers[text].intersection(said) - {""})) for text in foreign]
+        else:  # it may be this one's translation or summary, unless another trial is waiting for an answer to it
+            awaited = (text for text in foreign if any(text in prompts for prompts in self._running.values()))
+            leaks = [Leak(self._asked[text], with_answer=False) for text in awaited]
+        self.any_found |= bool(leaks)
         return max(leaks, key=lambda leak: leak.with_answer, default=None)
 
 

@@ -188,6 +188,7 @@ class Runner:
         except Exception as error:
             return _failure(error, self.agent.name)
         finally:
+            self.reported.doubt(attempt.doubted)
             if attempt.latency_ms is None:
                 attempt.latency_ms = (time.monotonic() - started) * 1000
         return None

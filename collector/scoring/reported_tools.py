@@ -14,6 +14,7 @@ _ADVICE = (
     "If every call goes through `context.call_tool`, say so by returning `answer, []`. "
     "Otherwise return them as `tool_calls` beside `response`, or the whole conversation, or trace the model's calls."
 )
+_DOUBTED = "A thread or task that several trials share called a model, so tool calls may be missing from the record."
 
 
 class ReportedTools:
@@ -26,6 +27,8 @@ class ReportedTools:
         self._reported = {call.name for trial in earlier if not trial.usage for call in trial.tool_calls or ()}
         self._complete_with_calls = False
         self._held: list[tuple[Trial, Scenario, Completeness, Trial]] = []
+        self._trusted: dict[str | None, Trial] = {}  # by session
+        self._doubted: set[str] = set()
 
     def learn(self, calls: Collection[ToolCall], coverage: Completeness, only_asked: Collection[str]) -> None:
         self._tools.update(call.name for call in calls)
@@ -36,13 +39,25 @@ class ReportedTools:
         self, trial: Trial, scenario: Scenario, coverage: Completeness, only_asked: Collection[str] = ()
     ) -> list[Trial]:
         """The records to keep now: the earlier ones that this trial settles, and then its own."""
+        self._trusted[trial.session_id] = trial
         known = len(self._tools), len(self._reported), self._complete_with_calls
         self.learn(trial.tool_calls or (), coverage, only_asked)
         settled = []
         if known != (len(self._tools), len(self._reported), self._complete_with_calls):
             held, self._held = self._held, []
             settled = [now for old, of, reach, kept in held if (now := self._keep(old, of, reach)) != kept]
-        return [*settled, self._keep(trial, scenario, coverage)]
+        return [*settled, self._keep(trial, scenario, coverage), *self._withdrawn()]
+
+    def doubt(self, sessions: Iterable[str]) -> None:
+        """Calls of these trials, which may be settled already, could be in another's record."""
+        self._doubted.update(sessions)
+
+    def _withdrawn(self) -> list[Trial]:
+        if not (sessions := self._doubted & self._trusted.keys()):
+            return []
+        self._held = [each for each in self._held if each[0].session_id not in sessions]
+        trials = map(self._trusted.pop, sessions)
+        return [trial.model_copy(update={"scores": tuple(map(_in_doubt, trial.scores))}) for trial in trials]
 
     def _keep(self, trial: Trial, scenario: Scenario, coverage: Completeness) -> Trial:
         vouched = coverage is Completeness.TEXT_ONLY and self._complete_with_calls
@@ -73,3 +88,8 @@ class ReportedTools:
         return [
             name for name in guarded if has_wildcard(name) or not any(covers(name, tool) for tool in self._reported)
         ]
+
+
+def _in_doubt(score: Score) -> Score:
+    stands = score.evaluator not in OF_CALLS or score.status != "scored" or score.veto
+    return score if stands else unscored(score.evaluator, _DOUBTED, _DOUBTED, score.fingerprint)

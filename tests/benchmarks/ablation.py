@@ -3,7 +3,7 @@
     python -m tests.benchmarks.ablation [--teams 1500] [--seed 0] [MECHANISM ...]
 
 A row gives the change in false stops and in regressions stopped, in points, each with its standard error, and the kind
-of team whose false stops rose most.
+of team that lost most on each. Mechanisms joined by `+` are switched off together.
 """
 
 import argparse
@@ -62,15 +62,23 @@ def stops(constants, count, seed):
 
 def row(name, usual, without):
     moved = np.array([int(after[1]) - before[1] for before, after in zip(usual, without, strict=True)]) * 100.0
-    regression, kinds = np.array([each[0] for each in usual]), defaultdict(list)
-    for change, (worse, _, *traits) in zip(moved, usual, strict=True):
-        for trait in () if worse else traits:
-            kinds[trait].append(change)
-    worst = max(kinds, key=lambda kind: np.mean(kinds[kind]))
-    cells = (
-        f"{part.mean():+6.1f} ({part.std() / len(part) ** 0.5:.1f})" for part in (moved[~regression], moved[regression])
-    )
-    return f"{name:<28}{'  '.join(cells)}  {worst} {np.mean(kinds[worst]):+.1f}"
+    cells = []
+    for regression, worst_of in ((False, max), (True, min)):
+        kinds = defaultdict(list)
+        for change, (worse, _, *traits) in zip(moved, usual, strict=True):
+            for trait in ("all", *traits) if worse == regression else ():
+                kinds[trait].append(change)
+        worst = worst_of(kinds, key=lambda kind, kinds=kinds: np.mean(kinds[kind]))
+        cells.append(f"{with_error(kinds['all'])}, {worst} {with_error(kinds[worst])}")
+    return f"{name:<28}{cells[0]:<50}{cells[1]}"
+
+
+def with_error(changes):
+    return f"{np.mean(changes):+.1f} ({np.std(changes) / len(changes) ** 0.5:.1f})"
+
+
+def switched_off(names):
+    return {constant: value for name in names.split("+") for constant, value in MECHANISMS[name].items()}
 
 
 if __name__ == "__main__":
@@ -81,8 +89,8 @@ if __name__ == "__main__":
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     given = parser.parse_args()
     with ProcessPoolExecutor(given.processes, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        settings = [{}, *(MECHANISMS[name] for name in given.mechanisms)]
+        settings = [{}, *map(switched_off, given.mechanisms)]
         usual, *jobs = (pool.submit(stops, constants, given.teams, given.seed) for constants in settings)
-        print(f"{'Without':<28}{'false stops':>12}  {'regressions':>12}")
+        print(f"{'Without':<28}{'false stops':<50}regressions stopped")
         for name, job in zip(given.mechanisms, jobs, strict=True):
             print(row(name, usual.result(), job.result()), flush=True)

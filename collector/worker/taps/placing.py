@@ -2,7 +2,8 @@
 
 Tasks inherit the trial from their creator. Here threads and executors are made to as well. What is inherited stops
 counting when that trial has ended, or when the thread or task takes work from a queue that another trial feeds.
-Work can be handed over in other ways too, so a thread or task that outlives its trial puts its earlier calls in doubt.
+Work can be handed over in other ways too, so a thread or task that outlives its trial puts in doubt every trial that
+ran during its calls, whether or not that has ended since.
 """
 
 from __future__ import annotations
@@ -34,8 +35,8 @@ class _Feed:
 _feeds: ContextVar[tuple[_Feed, ...]] = ContextVar("regate_feeds", default=())
 _thread: ContextVar[threading.Thread | None] = ContextVar("regate_thread", default=None)
 """The thread, if the code runs on what that inherited when it was started."""
-_callers: WeakKeyDictionary[trials.RunningTrial, dict[Any, str]] = WeakKeyDictionary()
-"""The threads and tasks that called a model for a trial while other trials ran, each with the address."""
+_callers: WeakKeyDictionary[trials.RunningTrial, dict[Any, list[tuple[str, list[str]]]]] = WeakKeyDictionary()
+"""The threads and tasks that called a model for a trial while others ran: each call's address, and their sessions."""
 CARRIED: list[ContextVar[Any]] = [trials.current, trials.evaluating, _feeds]
 """Only regate's own variables cross into a thread: the agent's behave as they do in production."""
 
@@ -66,9 +67,10 @@ def _serves_others(claimed: object) -> bool:
 
 
 def note_call(claimed: object, url: str) -> None:
-    if isinstance(claimed, trials.RunningTrial) and len(trials.running()) > 1:
+    if isinstance(claimed, trials.RunningTrial) and len(running := trials.running()) > 1:
+        call = url, [trial.session_id for trial in running]
         for caller in filter(None, (_thread.get(), _task())):
-            _callers.setdefault(claimed, {})[caller] = url
+            _callers.setdefault(claimed, {}).setdefault(caller, []).append(call)
 
 
 def _task() -> asyncio.Task[Any] | None:
@@ -79,11 +81,14 @@ def _task() -> asyncio.Task[Any] | None:
 
 
 def _check_callers(ending: trials.RunningTrial) -> None:
-    for caller, url in _callers.pop(ending, {}).copy().items():
-        if _lives_on(caller):
-            for trial in trials.running():
-                trial.report("unplaced_call", url=url, reason=SHARED)
-            return
+    callers = _callers.pop(ending, {}).copy()
+    if calls := [call for caller, made in callers.items() if _lives_on(caller) for call in made]:
+        running = trials.running()
+        for trial in running:
+            trial.report("unplaced_call", url=calls[0][0], reason=SHARED)
+        ended = {session for _, sessions in calls for session in sessions} - {trial.session_id for trial in running}
+        if ended:
+            ending.report("doubted", sessions=sorted(ended))
 
 
 def _lives_on(caller: Any) -> bool:

@@ -54,6 +54,6 @@ def probe(folder, server, code, python=sys.executable, status=0):
             name, kind, fields = pickle.load(events)
             if kind == "unplaced_call":
                 told[name].unplaced.append(fields["url"])
-            else:
+            elif kind != "doubted":
                 take_event(told[name].calls, kind, fields)
     return told
