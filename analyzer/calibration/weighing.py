@@ -15,6 +15,7 @@ from regate.analyzer.reviews.reproduction import recorded_case
 from regate.analyzer.rules.decide import outcome_under
 from regate.analyzer.rules.evidence import Evidence
 from regate.analyzer.rules.policy import Policy
+from regate.analyzer.rules.rows import OPTIONAL_COLUMNS, REQUIRED_COLUMNS, LastCoding
 from regate.analyzer.stats.evidence import LastFit
 from regate.warehouse.decisions.records import Outcome
 from regate.warehouse.records import RunInfo, RunRef
@@ -61,8 +62,8 @@ def past_cases(
     """
     main = [ref for ref in refs.values() if ref.role == "baseline"]
     pinned = [refs[run_id] for run_id in policy.pinned_runs if run_id in refs]
-    columns = list(dict.fromkeys([*columns_for(policy), "tags"]))  # so that a tag's floor can be tried at once
-    last_fit, previous = LastFit(), None
+    columns = _columns(policy)
+    last_fit, last_coding, previous = LastFit(), LastCoding(), None
     for batch in _batches(candidates):
         reader = _Reader(warehouse, refs, columns)
         releases = list(whole_runs(reader.read(pinned)))
@@ -80,7 +81,13 @@ def past_cases(
                 if _is_same(history, previous):  # whose table is joined already
                     history = previous or history
                 previous = history
-                yield candidate, replace(case, history=history, last_fit=last_fit), releases
+                yield candidate, replace(case, history=history, last_fit=last_fit, last_coding=last_coding), releases
+
+
+def _columns(policy: Policy) -> list[str]:
+    """A metric without a limit decides nothing. Tags are always read, so that a tag's floor can be tried at once."""
+    metrics = columns_for(policy) if policy.max_rises else []
+    return list(dict.fromkeys([*REQUIRED_COLUMNS, *OPTIONAL_COLUMNS, *metrics]))
 
 
 def _is_same(history: Baseline, other: Baseline | None) -> bool:
@@ -150,9 +157,9 @@ def _before(main: list[MainRun], run: StoredRun) -> list[MainRun]:
 
 
 def weigh_case(case: Case, releases: list[MainRun]) -> Weighed:
-    info = case.pool.info
+    info, alone = case.pool.info, replace(case, last_fit=None, last_coding=None)
     against = [
-        replace(case, history=Baseline([release], case.pool.columns, "name"), last_fit=None).evidence()
+        replace(alone, history=Baseline([release], case.pool.columns, "name")).evidence()
         for release in releases
         if release[0].info.started_at < info.started_at and case.history.chosen_by != "name"
     ]

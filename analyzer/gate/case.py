@@ -20,7 +20,7 @@ from regate.analyzer.rules.decide import decide, outcome_under, regresses
 from regate.analyzer.rules.evidence import Circumstances, Evidence, weigh
 from regate.analyzer.rules.metrics import metric_columns
 from regate.analyzer.rules.policy import Policy
-from regate.analyzer.rules.rows import OPTIONAL_COLUMNS, REQUIRED_COLUMNS
+from regate.analyzer.rules.rows import OPTIONAL_COLUMNS, REQUIRED_COLUMNS, LastCoding
 from regate.analyzer.rules.verdict import Finding, Verdict
 from regate.analyzer.stats.evidence import LastFit
 from regate.datasets.support.errors import RegateError
@@ -45,6 +45,7 @@ class Case:
     approvals: Callable[[], list[VerdictReview]] = list  # of this code; a pass never asks for them
     earlier_stop: EarlierStop | None = None
     last_fit: LastFit | None = field(default=None, repr=False, compare=False)  # shared by cases with one history
+    last_coding: LastCoding | None = field(default=None, repr=False, compare=False)  # likewise
     _weighed: dict[int, Evidence] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @cached_property
@@ -103,6 +104,7 @@ class Case:
             ),
             suspects=self.earlier_stop.trials if self.earlier_stop else {},
             last_fit=self.last_fit,
+            last_coding=self.last_coding,
         )
 
     def _repriced(self) -> Iterator[Finding]:

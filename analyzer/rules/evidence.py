@@ -12,7 +12,7 @@ from regate.analyzer.rules.crashes import crash_findings, crashed_runs
 from regate.analyzer.rules.floors import Means, measure_means, tagged_scenarios
 from regate.analyzer.rules.metrics import measure_metrics, unrecorded_metrics
 from regate.analyzer.rules.policy import Policy
-from regate.analyzer.rules.rows import SEVERITY_RANKS, Coded, Rows, code_tables
+from regate.analyzer.rules.rows import SEVERITY_RANKS, Coded, LastCoding, Rows, code_tables
 from regate.analyzer.rules.suite_changes import compare_suites, weakening_findings
 from regate.analyzer.rules.untouched import find_untouched
 from regate.analyzer.rules.verdict import Finding, MetricChange
@@ -36,6 +36,7 @@ class Circumstances:
     findings: tuple[Finding, ...] = ()  # from outside the tables: an unfinished run, a shallow clone
     untouched: frozenset[str] = frozenset()  # as playback found; each has rows that say what was planned
     last_fit: statistics.LastFit | None = field(default=None, compare=False, repr=False)
+    last_coding: LastCoding | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ class Evidence:
 def weigh(history: pa.Table, candidate: pa.Table, policy: Policy, context: Circumstances | None = None) -> Evidence:
     """Of the policy it reads only the quarantines, `full_trials`, and which metrics have a limit."""
     context = context or Circumstances()
-    return weigh_coded(code_tables(history, candidate, context.aliases), history, candidate, policy, context)
+    coded = code_tables(history, candidate, context.aliases, context.last_coding)
+    return weigh_coded(coded, history, candidate, policy, context)
 
 
 def weigh_coded(
@@ -112,7 +114,7 @@ def weigh_coded(
         evaluators=coded.evaluators,
         history_runs=coded.history_runs,
         crashed_runs=named(coded.history_runs, crashed),
-        context=replace(context, last_fit=None),
+        context=replace(context, last_fit=None, last_coding=None),
         findings=findings,
         coverage=coverage,
         covered=not gaps,

@@ -14,7 +14,7 @@ from regate.datasets.support.validation import did_you_mean
 from regate.datasets.support.wording import listed
 from regate.warehouse.decisions.subjects import Subject
 from regate.warehouse.runs.columns import Bools, Floats, Ints, named
-from regate.warehouse.runs.tables import to_numpy
+from regate.warehouse.runs.tables import column, to_numpy
 
 ROUNDING = 1e-9
 MOST_NAMED = 10
@@ -38,16 +38,19 @@ class Means:
 
 
 def tagged_scenarios(table: pa.Table, rows: Rows, scenarios: int) -> dict[str, Bools]:
-    if "tags" not in table.column_names or not pa.types.is_nested(table["tags"].type):
+    if "tags" not in table.column_names or table["tags"].null_count == table.num_rows:
+        return {}
+    if not pa.types.is_nested(table["tags"].type):
         return {}
     first_row = np.full(scenarios, -1)
     if table["tags"].null_count:  # a scenario's tags need not be on each of its rows
         rows = rows.where(to_numpy(table["tags"].is_valid().combine_chunks().cast(pa.int8()), 0)[rows.position] == 1)
     first_row[rows.scenario[::-1]] = rows.position[::-1]
     tagged: dict[str, Bools] = {}
-    column = table["tags"]
-    for s in np.flatnonzero(first_row >= 0):
-        for tag in column[first_row[s]].as_py() or ():
+    present = np.flatnonzero(first_row >= 0)
+    lists = table["tags"].take(column(first_row[present].tolist(), pa.int64())).to_pylist()
+    for s, tags in zip(present.tolist(), lists, strict=True):
+        for tag in tags or ():
             if tag not in tagged:
                 tagged[tag] = np.zeros(scenarios, bool)
             tagged[tag][s] = True

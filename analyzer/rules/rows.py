@@ -1,8 +1,8 @@
 """The history and the candidate as integer-coded rows over one set of scenarios and evaluators."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -83,46 +83,69 @@ class Coded:
         return found.reshape(self.shape)
 
 
-def code_tables(history: pa.Table, candidate: pa.Table, aliases: Mapping[str, str]) -> Coded:
+class _Names(NamedTuple):
+    scenario: Labels
+    evaluator: Labels
+    fingerprint: Labels
+
+
+@dataclass
+class LastCoding:
+    """Changes that are weighed against one table of history, and bring no new name, code it once."""
+
+    history: pa.Table | None = None
+    names: _Names | None = None
+    key: object = None
+    coded: tuple[list[str], Rows] | None = None
+
+
+def code_tables(
+    history: pa.Table, candidate: pa.Table, aliases: Mapping[str, str], last: LastCoding | None = None
+) -> Coded:
     """`aliases` maps an earlier scenario id to today's, so that a renamed scenario keeps its history."""
-    tables = {"history": history, "candidate": candidate}
-    for side, table in tables.items():
-        if table.num_rows and (absent := [name for name in REQUIRED_COLUMNS if name not in table.column_names]):
-            raise RegateError(f"The {side} table has no column {', '.join(absent)}.")
-    scenario, evaluator = ([_required(table, name, side) for side, table in tables.items()] for name in _CELL_COLUMNS)
-    scenario[0] = Labels([aliases.get(name, name) for name in scenario[0].names], scenario[0].codes)
-    fingerprint = [labels(table, "fingerprint") for table in tables.values()]
-    scenarios, evaluators, fingerprints = _places(scenario), _places(evaluator), _places(fingerprint)
-
-    runs, rows = [], []
-    for i, (side, table) in enumerate(tables.items()):
-        run_ids, run = _runs_in_order(table, side)
-        score, applies, crashed = _evidence(table, side)
-        in_suite, judged_by = scenario[i].recoded(scenarios), evaluator[i].recoded(evaluators)
-        severity = _severity(table, side)
-        flagged, trial = numbers(table, "veto"), numbers(table, "trial")
-        runs.append(run_ids)
-        rows.append(
-            Rows(
-                position=np.arange(table.num_rows),
-                run=run,
-                scenario=in_suite,
-                evaluator=judged_by,
-                cell=in_suite * len(evaluators) + judged_by,
-                trial=np.where(np.isnan(trial), 0, trial).astype(np.intp),
-                score=score,
-                applies=applies,
-                outage=(numbers(table, "outage") == 1) & np.isnan(score) & applies,
-                crashed=crashed,
-                veto=np.where(np.isnan(flagged), (severity == SEVERITY_RANKS["critical"]) & (score < 1), flagged == 1),
-                severity=severity,
-                fingerprint=fingerprint[i].recoded(fingerprints),
-            )
-        )
-    return Coded(list(scenarios), list(evaluators), runs[0], rows[0], rows[1])
+    last = last or LastCoding()
+    if last.names is None or last.history is not history:
+        last.history, last.names, last.coded = history, _names(history, "history"), None
+    before, after = last.names, _names(candidate, "candidate")
+    if aliases:
+        renamed = [aliases.get(name, name) for name in before.scenario.names]
+        before = before._replace(scenario=Labels(renamed, before.scenario.codes))
+    places = [_places(sides) for sides in zip(before, after, strict=True)]
+    key = dict(aliases), places
+    if last.coded is None or last.key != key:
+        last.key, last.coded = key, _rows(history, "history", before, places)
+    return Coded(list(places[0]), list(places[1]), *last.coded, _rows(candidate, "candidate", after, places)[1])
 
 
-_CELL_COLUMNS = ("scenario_id", "evaluator")
+def _names(table: pa.Table, side: str) -> _Names:
+    if table.num_rows and (absent := [name for name in REQUIRED_COLUMNS if name not in table.column_names]):
+        raise RegateError(f"The {side} table has no column {', '.join(absent)}.")
+    scenario, evaluator = _required(table, "scenario_id", side), _required(table, "evaluator", side)
+    return _Names(scenario, evaluator, labels(table, "fingerprint"))
+
+
+def _rows(table: pa.Table, side: str, names: _Names, places: list[dict[str, int]]) -> tuple[list[str], Rows]:
+    """With the ids of its runs."""
+    run_ids, run = _runs_in_order(table, side)
+    score, applies, crashed = _evidence(table, side)
+    scenario, evaluator, fingerprint = (column.recoded(place) for column, place in zip(names, places, strict=True))
+    severity = _severity(table, side)
+    flagged, trial = numbers(table, "veto"), numbers(table, "trial")
+    return run_ids, Rows(
+        position=np.arange(table.num_rows),
+        run=run,
+        scenario=scenario,
+        evaluator=evaluator,
+        cell=scenario * len(places[1]) + evaluator,
+        trial=np.where(np.isnan(trial), 0, trial).astype(np.intp),
+        score=score,
+        applies=applies,
+        outage=(numbers(table, "outage") == 1) & np.isnan(score) & applies,
+        crashed=crashed,
+        veto=np.where(np.isnan(flagged), (severity == SEVERITY_RANKS["critical"]) & (score < 1), flagged == 1),
+        severity=severity,
+        fingerprint=fingerprint,
+    )
 
 
 def _required(table: pa.Table, name: str, side: str) -> Labels:
@@ -132,7 +155,7 @@ def _required(table: pa.Table, name: str, side: str) -> Labels:
     return column
 
 
-def _places(columns: list[Labels]) -> dict[str, int]:
+def _places(columns: Iterable[Labels]) -> dict[str, int]:
     return {name: place for place, name in enumerate(sorted({name for column in columns for name in column.names}))}
 
 

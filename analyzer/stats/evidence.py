@@ -29,7 +29,7 @@ from regate.analyzer.stats.kinds import (
     add_factors,
 )
 from regate.analyzer.stats.means import LOG_WEIGHTS, weigh_means
-from regate.analyzer.stats.pass_fail import weigh_pass_fail
+from regate.analyzer.stats.pass_fail import Expectation, expect, weigh_pass_fail
 from regate.analyzer.stats.rates import RATES
 from regate.analyzer.stats.scores import Scores
 from regate.analyzer.stats.tuning import VISIBLE_DROP
@@ -73,6 +73,7 @@ class StatisticalEvidence:
 class LastFit:
     """Rounds of one collection, and changes gated between two merges, have the same history. It is fitted once."""
 
+    expected: dict[int, Expectation] = field(default_factory=dict)  # the last of each stream of random numbers
     _key: tuple[bytes, ...] = ()
     _baselines: list[BaselineModel | None] = field(default_factory=list)
 
@@ -95,7 +96,7 @@ def weigh(
 ) -> StatisticalEvidence:
     """The `pass_marks`, one for each evaluator, only count passes for the report."""
     baselines = (last_fit.of if last_fit else _fitted)(history, scenarios, evaluators, pass_marks)
-    return weigh_against(baselines, candidate, scenarios, pass_marks)
+    return weigh_against(baselines, candidate, scenarios, pass_marks, last_fit)
 
 
 def _fitted(history: Scores, scenarios: int, evaluators: int, pass_marks: Floats | float) -> list[BaselineModel | None]:
@@ -125,6 +126,7 @@ def weigh_against(
     candidate: Scores,
     scenarios: int,
     pass_marks: Floats | float = CHECKS_PASS_MARK,
+    last_fit: LastFit | None = None,
 ) -> StatisticalEvidence:
     evaluators = len(baselines)
     factors = np.full((evaluators, len(TOLERANCES), len(KINDS)), NEVER)
@@ -142,7 +144,7 @@ def weigh_against(
     shares, parts, simulations = prior_shares(baselines), candidate.by_evaluator(evaluators), []
     for stream, (e, baseline) in enumerate(fitted):
         known, share = baseline.known, shares[e]
-        readings = _read(baseline, parts[e], stream)
+        readings = _read(baseline, parts[e], stream, last_fit.expected if last_fit else {})
         own = np.array([reading.factors for reading in readings])
         total = add_factors(own)
         factors[e] = total + np.log(share)
@@ -192,7 +194,7 @@ def _signature(baseline: BaselineModel, trials: Floats) -> list[float]:
     return [round(float(part), 8) for part in parts]
 
 
-def _read(baseline: BaselineModel, candidate: Scores, stream: int) -> list[Reading]:
+def _read(baseline: BaselineModel, candidate: Scores, stream: int, expected: dict[int, Expectation]) -> list[Reading]:
     candidate = candidate.take(baseline.known[candidate.scenario])
     scenario, score = (baseline.known.cumsum() - 1)[candidate.scenario], candidate.score
 
@@ -201,10 +203,12 @@ def _read(baseline: BaselineModel, candidate: Scores, stream: int) -> list[Readi
 
     trials, graded = total(None), baseline.graded
     weights = (WEIGHTS + baseline.gradedness * (GRADED_WEIGHTS - WEIGHTS)) / len(baseline.rates)
-    readings = [
-        weigh_pass_fail(rates, trials, total(score > rates.marks[scenario]), weights, 2 * stream + number)
-        for number, rates in enumerate(baseline.rates)
-    ]
+    readings = []
+    for number, rates in enumerate(baseline.rates, 2 * stream):
+        last = expected.get(number)
+        if not (last and last.main is rates and np.array_equal(last.trials, trials)):
+            last = expected[number] = expect(rates, trials, weights, number)
+        readings.append(weigh_pass_fail(last, total(score > rates.marks[scenario])))
     if graded:
         raised = total(np.maximum(score, graded.floors[scenario]))
         readings.append(weigh_means(graded, trials, raised, baseline.gradedness, stream))

@@ -38,18 +38,56 @@ _SLIPS = np.array([kind.slip > 0 for kind in PASS_FAIL_KINDS])
 class _Sums(NamedTuple):
     """Each kind's terms, added up over scenarios."""
 
-    seen: Floats  # [tolerance, kind]
     simulated: Floats  # [kind, simulation]
     variance: Floats  # per kind, from trial noise
     slope: Floats  # [kind, shared shift]
 
 
-def weigh_pass_fail(main: RateBaseline, trials: Floats, passes: Floats, weights: Floats, stream: int) -> Reading:
+class _Group(NamedTuple):
+    """Scenarios with equally many trials."""
+
+    scenarios: Ints
+    table: Floats  # see `outcome_chances`
+    ratios: Floats  # of likelihoods, [fails, kind, scenario]
+
+
+class Expectation(NamedTuple):
+    """All that follows from main and from the candidate's numbers of trials, however they went."""
+
+    main: RateBaseline
+    trials: Floats
+    counts: Ints  # the trials that count
+    groups: list[_Group]
+    hit: Floats
+    trust: Floats  # this and the next: per kind
+    base: Floats
+    simulations: Floats
+    information: Floats
+    if_broken: Floats
+
+
+def weigh_pass_fail(expected: Expectation, passes: Floats) -> Reading:
+    trials, hit, posterior = expected.trials, expected.hit, expected.main.posterior
+    fails = np.rint((trials - passes) * expected.counts / np.maximum(trials, 1)).astype(np.intp)
+    odds, parts = np.empty(hit.shape), []
+    for which, table, ratios in expected.groups:
+        parts.append(_seen(table, posterior[which], fails[which], hit[:, which]))
+        odds[:, which] = ratios[fails[which], :, np.arange(len(which))].T
+    odds *= hit
+    seen = sum(parts[1:], parts[0])
+    seen[:, ONE] = np.log(seen[:, ONE])
+    reading = blank_reading(expected.simulations, len(trials))
+    reading.factors[:, PASS_FAIL] = expected.trust * seen + expected.base
+    reading.information[PASS_FAIL] = expected.information
+    reading.information[SEVERAL] *= odds[SEVERAL] / (1 - hit[SEVERAL] + odds[SEVERAL])
+    return reading._replace(suspects=odds[ONE], if_broken=expected.if_broken)
+
+
+def expect(main: RateBaseline, trials: Floats, weights: Floats, stream: int) -> Expectation:
     """`weights` are the kinds' prior probabilities, and `stream` picks the random numbers of the simulations."""
     posterior, run_effect, scenarios = main.posterior, main.run_effect, len(trials)
     most = np.minimum(main.most_trials, MOST_TRIALS)
     counts = np.minimum(trials, most).astype(np.intp)
-    fails = np.rint((trials - passes) * counts / np.maximum(trials, 1)).astype(np.intp)
     rate, worse, hit = posterior @ RATES, WORSENED @ posterior.T, _chances_of_a_hit(posterior)
 
     # Ordered by their data, so that names and row order cannot change which random numbers a scenario gets.
@@ -58,33 +96,29 @@ def weigh_pass_fail(main: RateBaseline, trials: Floats, passes: Floats, weights:
     noise = _normals(max(1 << scenarios.bit_length(), 256), len(run_effect.draws))
     noise = noise.take(np.arange(scenarios + 1) + round(float(rate.sum()) * 1e5) % len(noise), axis=0, mode="wrap")
     shared = np.stack([np.roll(run_effect.draws, 37 * stream), noise[-1]], dtype=np.float32)
-    ratios, parts = np.empty((2, *hit.shape)), []
+    broken, groups, parts = np.empty(hit.shape), [], []
     for start, end in pairwise([0, *(np.flatnonzero(np.diff(counts[order])) + 1), scenarios]):
-        which = order[start:end]
+        which, count = order[start:end], int(counts[order[start]])
+        table = outcome_chances(count, main.correlation if count <= MANY_TRIALS else cautious(main.correlation))
         group = main._replace(posterior=posterior[which], shared_doubt=main.shared_doubt[which])
-        sums, ratios[..., which] = _weigh_group(
-            group, int(counts[which[0]]), fails[which], hit[:, which], noise[start:end], shared
-        )
+        sums, ratios = _simulate_group(group, table, hit[:, which], noise[start:end], shared)
+        broken[:, which] = ratios[-1]
+        groups.append(_Group(which, table, ratios))
         parts.append(sums)
-    seen, simulated, variance, slope = (sum(rest, first) for first, *rest in zip(*parts, strict=True))
-    seen[:, ONE], simulated[ONE] = np.log(seen[:, ONE]), np.log(simulated[ONE])
+    simulated, variance, slope = (sum(rest, first) for first, *rest in zip(*parts, strict=True))
+    simulated[ONE] = np.log(simulated[ONE])
 
     # Part of a sum's variance comes from shifts that all scenarios share, and only the rest is evidence.
     slope[ONE] = 0
     trust = (variance + 1e-12) / (variance + 1e-12 + slope**2 @ [run_effect.variance, 1])
     base = np.log(_by_cost(weights, (rate - worse).mean(axis=1))) - trust * slope[:, 0] * run_effect.mean
 
-    odds, if_broken = hit * ratios
     information = -np.log(np.sqrt(rate * worse) + np.sqrt((1 - rate) * (1 - worse)))
-    information[SEVERAL] *= (odds / (1 - hit + odds))[SEVERAL]
     information[ALL] /= 1 + counts * _doubt(posterior, rate)
+    information *= (trust[:, None] / (1 + counts * main.correlation)) ** 2 * (trials < most)
     simulations = np.roll(add_factors(trust[:, None] * simulated + base[:, None]), -37 * stream)
-    reading = blank_reading(simulations, scenarios)
-    reading.factors[:, PASS_FAIL] = trust * seen + base
-    reading.information[PASS_FAIL] = (
-        information * (trust[:, None] / (1 + counts * main.correlation)) ** 2 * (trials < most)
-    )
-    return reading._replace(suspects=odds[ONE], if_broken=weights[ONE] @ if_broken[ONE])
+    if_broken = weights[ONE] @ (hit * broken)[ONE]
+    return Expectation(main, trials, counts, groups, hit, trust, base, simulations, information, if_broken)
 
 
 def _chances_of_a_hit(posterior: Floats) -> Floats:
@@ -97,12 +131,11 @@ def _chances_of_a_hit(posterior: Floats) -> Floats:
     return hit
 
 
-def _weigh_group(
-    main: RateBaseline, trials: int, fails: Ints, hit: Floats, noise: Floats, shared: Floats
+def _simulate_group(
+    main: RateBaseline, table: Floats, hit: Floats, noise: Floats, shared: Floats
 ) -> tuple[_Sums, Floats]:
-    """Scenarios with equally many trials: their sums, and likelihood ratios [as seen or all failed, kind, scenario]."""
-    kinds, scenarios = hit.shape
-    table = outcome_chances(trials, main.correlation if trials <= MANY_TRIALS else cautious(main.correlation))
+    """The sums of a `_Group`, and its ratios."""
+    kinds, trials = len(hit), len(table) - 1
     chance, ratios = _likelihood_ratios(table[:, 0], main.posterior)
     for count in range(trials):  # one more fail is never less evidence
         np.maximum(ratios[count], ratios[count + 1], out=ratios[count + 1])
@@ -124,8 +157,7 @@ def _weigh_group(
     for step, bar in zip(steps.astype(np.float32), bars.astype(np.float32), strict=True):
         simulated += step @ np.less(drawn, bar[:, None], out=under, casting="unsafe")
     slope = -np.einsum("fs,fks->ks", density, steps) @ pull
-    sums = _Sums(_seen(table, main.posterior, fails, hit), simulated, variance, slope)
-    return sums, np.stack([ratios[fails, :, np.arange(scenarios)].T, ratios[-1]])
+    return _Sums(simulated, variance, slope), ratios
 
 
 def _seen(table: Floats, posterior: Floats, fails: Ints, hit: Floats) -> Floats:

@@ -15,12 +15,17 @@ from regate.analyzer.calibration.backtest import backtest, errors_of
 from regate.analyzer.calibration.calibrate import calibrate
 from regate.analyzer.calibration.replay import PastRun, Replay
 from regate.analyzer.policy.versions import save_policy
+from regate.analyzer.rules.decide import decide
+from regate.analyzer.rules.evidence import Circumstances, weigh
+from regate.analyzer.rules.rows import LastCoding
+from regate.analyzer.stats.evidence import LastFit
 from regate.analyzer.stats.intervals import rate
 from regate.warehouse.records import Code, RunInfo, Series
 from regate.warehouse.store import Warehouse
 from tests.analyzer.gate.driving import commit, gate, import_main, import_run, steady
 from tests.analyzer.reviews.test_approvals import BROKEN, done
 from tests.benchmarks.calibration_teams import SERIES, START, Team, usual_agent
+from tests.benchmarks.simulation_teams import panel, pass_fail
 
 
 def new_team(warehouse, churn, seed=3, **traits):
@@ -177,3 +182,25 @@ def test_a_warehouse_with_one_run_has_nothing_to_calibrate():
     import_main(steady(), runs=1)
     assert "15 more reviews" in done("calibrate")
     assert "false_stops: 0.05 -> 0.02" in done("calibrate", "--budget", 0.02)
+
+
+@pytest.mark.parametrize("scoring", [pass_fail, panel])
+def test_what_is_kept_of_one_history_changes_no_verdict(scoring):
+    rng = np.random.default_rng(0)
+    team = Team(rng, usual_agent(rng, 20), 0.1, main_runs=6, scoring=scoring)
+    kept = Circumstances(last_fit=LastFit(), last_coding=LastCoding())
+    shorter, renamed = team.history.slice(team.main[0].num_rows), {"case-00003": "case-00004"}
+    for history, trials, aliases in [
+        (team.history, team.evenly(3), {}),
+        (team.history, team.evenly(3), {}),
+        (team.history, rng.integers(1, 6, 20), {}),
+        (team.history, team.evenly(3), renamed),
+        (team.history, team.evenly(3)[:15], {}),
+        (shorter, team.evenly(3)[:15], {}),
+    ]:
+        candidate = team.table(team.main_runs, team.broken(), trials)
+        with_kept, afresh = (
+            decide(weigh(history, candidate, Policy(), replace(context, aliases=aliases)), Policy())
+            for context in (kept, Circumstances())
+        )
+        assert with_kept == afresh
