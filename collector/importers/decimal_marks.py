@@ -1,10 +1,13 @@
 """Whether a spreadsheet's 2.100 is a little over two, or over two thousand. Its other numbers tell."""
 
+from functools import partial
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from regate.collector.importers.cells import DecimalMark
 from regate.collector.importers.columns import field_of
+from regate.collector.importers.rows import of_each_text
 
 FRACTIONS = ("score", "latency_ms", "cost_usd", "judge_cost_usd")
 # Unlike a thousands separator, it follows a nought or four digits or another mark, or has no three digits after it.
@@ -14,12 +17,13 @@ COMMA, POINT = (SURELY_DECIMAL.format(mark=mark, other=other) for mark, other in
 
 def decimal_mark(table: pa.Table, has_semicolons: bool) -> DecimalMark:
     """Spreadsheets write semicolons where the comma is the decimal mark, but programs do so with points."""
-    numbers = [table[name] for name in table.column_names if field_of(name) in FRACTIONS]
+    numbers = [table[name] for name in table.column_names if field_of(name) in FRACTIONS and table.num_rows]
 
     def shows(pattern: str) -> bool:
-        return any(pc.any(pc.match_substring_regex(cells, pattern)).as_py() for cells in numbers)
+        matches = partial(pc.match_substring_regex, pattern=pattern)
+        return any(pc.any(of_each_text(cells, matches)).as_py() for cells in numbers)
 
-    has_commas = any(pc.any(pc.match_substring(cells, ",")).as_py() for cells in numbers) and shows(COMMA)
+    has_commas = shows(",") and shows(COMMA)
     if not (has_commas or has_semicolons):
         return DecimalMark.POINT
     if shows(POINT):

@@ -22,7 +22,7 @@ from regate.collector.importers.rows import FileRows
 from regate.collector.importers.runs import OWN_ID, Naming, split_runs
 from regate.collector.importers.scales import Scales, without_unbounded
 from regate.collector.importers.scores import read_table
-from regate.collector.importers.source import open_source
+from regate.collector.importers.source import Source, open_source
 from regate.collector.importers.suites import find_suite, outline_of, with_suites_ids
 from regate.collector.money.totals import totals_of
 from regate.collector.redaction.redactor import Redactor
@@ -76,47 +76,49 @@ def import_file(
     config = config or load_config()
     redactor = Redactor(config.secret_variables(), config.sensitive_arguments)
     try:
-        name, suite, folder = find_suite(options.suite, config)
-        redactor.add_sensitive(suite.sensitive_arguments if suite else ())
-        series = Series(suite=name or DEFAULT_SUITE, variant=options.variant or config.variant or DEFAULT_VARIANT)
         with open_source(file) as source:
-            branch = options.branch and cells.branch(options.branch)
-            naming = Naming(series, options.run_id, branch, options.commit, config.main_branch, lambda: source.digest)
-            judging = _with_judges(suite, options, config)
-            content = read_file(source, replace(options.columns, to_judge=judging is not None))
-            if isinstance(content, FileRows):
-                has_scores = "score" in content
-                found = _from_rows(content if has_scores else _with_stand_in(content), naming, options, suite, redactor)
-                _refuse_other_scale(found.runs, warehouse, options.scales, suite)
-                if judging and folder and "response" in content:
-                    from regate.collector.importers.judged_rows import RowJudge
-
-                    judge = RowJudge(judging, config, folder, redactor, None if has_scores else STAND_IN)
-                    found = replace(found, runs=[_judged(run, judge, warehouse) for run in found.runs])
-                elif options.judge:
-                    raise RegateError(
-                        f"{source.name} has no column response, so there is nothing for --judge to judge."
-                    )
-            elif suite and folder:
-                from regate.collector.importers.trace_scoring import score_traces
-
-                suite = judging or suite
-                table, outline, notices = score_traces(content, suite, options.scenario, config, [folder], redactor)
-                info = naming.info(content.source, datetime.now(UTC), None, None, None)
-                found = Imported([ImportedRun(info, table, outline)], notices)
-            else:
-                raise RegateError(
-                    f"{source.name} holds traces, which are scored against a suite. Give its file with --suite, or "
-                    f"make a scenario with `collector scenario`. If it holds scores, name them with --column."
-                    f"{content.listing(content.sessions)}"
-                )
+            found = _read(source, warehouse, options, config, redactor)
         runs = [replace(run, info=run.info.model_copy(update=totals_of(run.scores))) for run in found.runs]
         runs = [replace(run, info=redactor.run(run.info, run.outline)) for run in runs]
     except RegateError as error:
         raise RegateError(redactor.text(str(error))) from None
     except (MemoryError, OverflowError, pa.ArrowCapacityError):
         raise RegateError(f"{file} holds more text than can be imported at once. Split it.") from None
+    pa.default_memory_pool().release_unused()  # the file's cells, to make room for the writer
     return Imported(_store(warehouse, runs), [redactor.text(notice) for notice in found.notices])
+
+
+def _read(source: Source, warehouse: Warehouse, options: ImportOptions, config: Config, redactor: Redactor) -> Imported:
+    name, suite, folder = find_suite(options.suite, config)
+    redactor.add_sensitive(suite.sensitive_arguments if suite else ())
+    series = Series(suite=name or DEFAULT_SUITE, variant=options.variant or config.variant or DEFAULT_VARIANT)
+    branch = options.branch and cells.branch(options.branch)
+    naming = Naming(series, options.run_id, branch, options.commit, config.main_branch, lambda: source.digest)
+    judging = _with_judges(suite, options, config)
+    content = read_file(source, replace(options.columns, to_judge=judging is not None))
+    if isinstance(content, FileRows):
+        has_scores = "score" in content
+        found = _from_rows(content if has_scores else _with_stand_in(content), naming, options, suite, redactor)
+        _refuse_other_scale(found.runs, warehouse, options.scales, suite)
+        if judging and folder and "response" in content:
+            from regate.collector.importers.judged_rows import RowJudge
+
+            judge = RowJudge(judging, config, folder, redactor, None if has_scores else STAND_IN)
+            return replace(found, runs=[_judged(run, judge, warehouse) for run in found.runs])
+        if options.judge:
+            raise RegateError(f"{source.name} has no column response, so there is nothing for --judge to judge.")
+        return found
+    if not (suite and folder):
+        raise RegateError(
+            f"{source.name} holds traces, which are scored against a suite. Give its file with --suite, or "
+            f"make a scenario with `collector scenario`. If it holds scores, name them with --column."
+            f"{content.listing(content.sessions)}"
+        )
+    from regate.collector.importers.trace_scoring import score_traces
+
+    table, outline, notices = score_traces(content, judging or suite, options.scenario, config, [folder], redactor)
+    info = naming.info(content.source, datetime.now(UTC), None, None, None)
+    return Imported([ImportedRun(info, table, outline)], notices)
 
 
 def _with_judges(suite: "Suite | None", options: ImportOptions, config: Config) -> "Suite | None":

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate, islice
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -37,6 +38,10 @@ class ParsedColumn(Generic[T]):
     values: list[T]
     codes: Integers
 
+    @classmethod
+    def constant(cls, value: T, rows: int) -> Self:
+        return cls([value], np.broadcast_to(np.int32(0), rows))
+
     def __getitem__(self, row: int) -> T:
         return self.values[int(self.codes[row])]
 
@@ -67,7 +72,10 @@ class ParsedColumn(Generic[T]):
 
 @dataclass(frozen=True)
 class FileRows:
-    """What every reader gives: a row for each score, under the names of the flat format, with every cell as text."""
+    """What every reader gives: a row for each score, under the names of the flat format, with every cell as text.
+
+    A column may be dictionary-encoded. Each text in a chunk's dictionary is then that of some row in the chunk.
+    """
 
     file: str
     source: str  # the format
@@ -113,9 +121,11 @@ class FileRows:
     def parsed(self, name: str, parse: Callable[[str], U | None]) -> ParsedColumn[U | None]:
         """The column read by `parse`, which never sees an empty cell. An absent column is all None."""
         if name not in self or self.table[name].null_count == len(self):
-            return ParsedColumn([None], np.zeros(len(self), np.int32))
-        encoded = pc.dictionary_encode(self.table[name], null_encoding="encode").combine_chunks()
-        texts: ParsedColumn[str | None] = ParsedColumn(encoded.dictionary.to_pylist(), to_numpy(encoded.indices, 0))
+            return ParsedColumn.constant(None, len(self))
+        encoded = pc.dictionary_encode(self.table[name]).combine_chunks()
+        distinct = encoded.dictionary.to_pylist()
+        codes = to_numpy(encoded.indices, len(distinct))
+        texts: ParsedColumn[str | None] = ParsedColumn([*distinct, None] if encoded.null_count else distinct, codes)
 
         def read(text: str | None) -> U | None:
             try:
@@ -131,7 +141,7 @@ class FileRows:
         if self.decimal_mark != cells.DecimalMark.POINT:
             return None
         try:
-            return to_numpy(self.table[name].cast(kind).cast(pa.float64()), np.nan)
+            return to_numpy(of_each_text(self.table[name], lambda texts: texts.cast(kind).cast(pa.float64())), np.nan)
         except pa.ArrowInvalid:
             return None
 
@@ -154,7 +164,7 @@ def take_rows(table: pa.Table, rows: Integers) -> pa.Table:
     if len(rows) == table.num_rows and (rows == np.arange(len(rows))).all():
         return table
     if table.nbytes < PIECE_BYTES or not len(rows):
-        return table.take(to_arrow(rows)) if len(rows) else table.slice(0, 0)
+        return unencoded(table).take(to_arrow(rows)) if len(rows) else table.slice(0, 0)
     batches = table.to_batches()
     starts = np.cumsum([0, *map(len, batches)])
     pieces = []
@@ -162,13 +172,47 @@ def take_rows(table: pa.Table, rows: Integers) -> pa.Table:
         order = np.argsort(piece, kind="stable")
         shares = zip(batches, starts, np.split(piece[order], np.searchsorted(piece[order], starts[1:])), strict=False)
         ascending = [batch.take(to_arrow(share - start)) for batch, start, share in shares if len(share)]
-        pieces.append(pa.Table.from_batches(ascending).take(to_arrow(np.argsort(order))))
+        pieces.append(unencoded(pa.Table.from_batches(ascending)).take(to_arrow(np.argsort(order))))
     return pa.concat_tables(pieces)
 
 
+def as_plain(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return cells.cast(pa.string()) if pa.types.is_dictionary(cells.type) else cells
+
+
 def unencoded(table: pa.Table) -> pa.Table:
-    columns = [each.cast(pa.string()) if pa.types.is_dictionary(each.type) else each for each in table.columns]
+    return pa.table(list(map(as_plain, table.columns)), table.column_names)
+
+
+def some_rows(table: pa.Table, start: int, length: int) -> pa.Table:
+    """A plain slice would keep every other row's text in its dictionaries."""
+    columns = [as_plain(cells.slice(start, length)).cast(cells.type) for cells in table.columns]
     return pa.table(columns, table.column_names)
+
+
+def of_each_text(texts: pa.Array | pa.ChunkedArray, compute: Callable[[pa.Array], pa.Array]) -> pa.ChunkedArray:
+    """Arrow's function of each cell, worked out once for a text that a dictionary holds."""
+    if not pa.types.is_dictionary(texts.type):
+        return compute(texts)
+    chunks = _chunks(texts)
+    results = compute(pa.chunked_array([chunk.dictionary for chunk in chunks])).combine_chunks()
+    starts = accumulate((len(chunk.dictionary) for chunk in chunks), initial=0)
+    return pa.chunked_array([results[start:].take(chunk.indices) for start, chunk in zip(starts, chunks, strict=False)])
+
+
+def with_cells(texts: pa.Array | pa.ChunkedArray, rows: Mask, new: Iterable[str | None]) -> pa.ChunkedArray:
+    """The column with `new` in those rows, and no trace of what stood there. Other chunks are not copied."""
+    chunks, remaining = [], iter(new)
+    for chunk in _chunks(texts):
+        mask, rows = rows[: len(chunk)], rows[len(chunk) :]
+        if own := list(islice(remaining, np.count_nonzero(mask))):
+            chunk = pc.replace_with_mask(chunk.cast(pa.string()), to_arrow(mask), column(own, pa.string()))
+        chunks.append(chunk.cast(texts.type))
+    return pa.chunked_array(chunks, texts.type)
+
+
+def _chunks(values: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
+    return list(values.chunks) if isinstance(values, pa.ChunkedArray) else [values]
 
 
 def text_table(records: Sequence[Mapping[str, Any]], names: Iterable[str]) -> pa.Table:
@@ -187,5 +231,6 @@ def group_keys(*codes: Integers) -> Integers:
         if size := int(code.max()):
             if (int(keys.max()) + 1) * (size + 1) >= 2**63:
                 keys = np.unique(keys, return_inverse=True)[1]
-            keys = keys * (size + 1) + code
+            keys *= size + 1
+            keys += code
     return keys

@@ -14,7 +14,7 @@ import pyarrow as pa
 from regate.collector.ci import git
 from regate.collector.ci.systems import code_from_ci
 from regate.collector.importers import cells
-from regate.collector.importers.rows import FileRows, ParsedColumn, group_keys, take_rows, unencoded
+from regate.collector.importers.rows import FileRows, ParsedColumn, group_keys, some_rows, take_rows
 from regate.collector.importers.scores import ImportedScores
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import Code, Role, RunInfo, Series
@@ -92,14 +92,13 @@ def split_runs(scores: ImportedScores, naming: Naming) -> Iterator[tuple[RunInfo
     several = len(runs.values) > 1
     _check_runs(rows, runs, naming)
     branches, commits = (_of_each_run(rows, runs, name, getattr(naming, name)) for name in ("branch", "commit"))
-    order = np.argsort(runs.codes, kind="stable") if several else None
-    # Each run's file would otherwise hold the names of every run.
-    table = scores.table if order is None else unencoded(take_rows(scores.table, order))
-    sizes = np.bincount(runs.codes).tolist()
+    table = take_rows(scores.table, np.argsort(runs.codes, kind="stable")) if several else scores.table
+    sizes = np.bincount(runs.codes).tolist() if several else [len(rows)]
     start = 0
     for run, (run_id, started_at) in enumerate(zip(runs.values, _start_times(rows, runs), strict=True)):
         info = naming.info(rows.source, started_at, run_id, branches[run], commits[run])
-        yield info.model_copy(update={"complete": rows.complete}), table.slice(start, sizes[run])
+        own = some_rows(table, start, sizes[run]) if several else table
+        yield info.model_copy(update={"complete": rows.complete}), own
         start += sizes[run]
 
 

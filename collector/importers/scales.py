@@ -49,7 +49,7 @@ def parse_scales(ranges: Iterable[str], lower_is_better: Iterable[str]) -> Scale
 def read_scores(rows: FileRows) -> tuple[Floats, ParsedColumn[Spelling]]:
     """Each row's value, NaN where it has none, and how it was written."""
     if (values := rows.plain_numbers("score", pa.float64())) is not None:
-        return values, ParsedColumn([Spelling.NUMBER], np.zeros(len(rows), np.int32))
+        return values, ParsedColumn.constant(Spelling.NUMBER, len(rows))
     read = rows.parsed("score", lambda text: cells.score(text, rows.decimal_mark))
     values = read.each(lambda cell: cell[0] if cell else math.nan)
     return values, read.map(lambda cell: cell[1] if cell else Spelling.NUMBER)

@@ -13,10 +13,12 @@ from regate.collector.importers.rows import (
     Integers,
     Mask,
     ParsedColumn,
+    as_plain,
     group_keys,
     take_rows,
     to_arrow,
     unencoded,
+    with_cells,
 )
 from regate.collector.importers.scales import Scales, declared_scales, normalise, on_a_scale, read_scores
 from regate.collector.importers.secrets import redact, redact_ids
@@ -32,11 +34,13 @@ from regate.collector.importers.summary_rows import refuse_summary_rows
 from regate.collector.redaction.redactor import Redactor
 from regate.datasets.tool_names import GUARDS
 from regate.warehouse.records import Scale
+from regate.warehouse.runs.tables import to_numpy
 
 if TYPE_CHECKING:
     from regate.datasets.suite import Scenario, Suite
 
 NAMES = pa.list_(pa.string())
+UNSAID = {AGENT_FAILED: "The agent failed.", UNSCORED: "The file gives no score."}
 
 
 @dataclass(frozen=True)
@@ -144,14 +148,15 @@ def _names(lists: ParsedColumn[tuple[str, ...] | None], redactor: Redactor) -> p
 
 def _texts(rows: FileRows, errors: ParsedColumn[str | None], statuses: Integers) -> dict[str, pa.Array]:
     texts = {name: rows.table[name] for name in ("prompt", "response", "reason") if name in rows}
-    if any(errors.values) or ((statuses == AGENT_FAILED) | (statuses == UNSCORED)).any():
-        said = errors.arrow(pa.string())
-        texts["error"] = pc.if_else(to_arrow(statuses != SCORED), said, pa.nulls(len(said), pa.string()))
-        unsaid = ParsedColumn([None, "The agent failed.", "The file gives no score.", None], statuses).arrow(
-            pa.string()
-        )
-        texts["reason"] = pc.coalesce(said, texts.get("reason", unsaid), unsaid)
-    return texts
+    failed = (statuses == AGENT_FAILED) | (statuses == UNSCORED)
+    if not (any(errors.values) or failed.any()):
+        return texts
+    kept = np.where(statuses == SCORED, np.int32(len(errors.values)), errors.codes)
+    texts["error"] = ParsedColumn([*errors.values, None], kept).arrow(pa.string())
+    reasons = texts["reason"] if "reason" in texts else pa.nulls(len(rows), pa.string())
+    told = errors.each(bool) | (failed & to_numpy(reasons.is_null(), False))
+    said = (errors[row] or UNSAID[statuses[row]] for row in np.flatnonzero(told))
+    return texts | {"reason": with_cells(reasons, told, said)}
 
 
 def _tools(rows: FileRows, redactor: Redactor) -> dict[str, pa.Array]:
@@ -179,12 +184,14 @@ def _calls_in(rows: FileRows, name: str, redactor: Redactor) -> tuple[pa.Array, 
     names = _names(rows.parsed(name, read), redactor)
     if not rewritten:
         return names, rows.table[name].chunk(0)
-    return names, rows.parsed(name, lambda text: rewritten.get(text, text)).arrow(pa.string())
+    return names, rows.parsed(name, lambda text: rewritten.get(text, text)).arrow(pa.string()).cast(
+        rows.table[name].type
+    )
 
 
 def _first_present(columns: list[pa.Array]) -> pa.Array:
     has_gaps = len(columns) > 1 and columns[0].null_count and columns[1].null_count < len(columns[1])
-    return pc.coalesce(*columns) if has_gaps else columns[0]
+    return pc.coalesce(*map(as_plain, columns)) if has_gaps else columns[0]
 
 
 def _measures(rows: FileRows, redactor: Redactor) -> dict[str, pa.Array]:

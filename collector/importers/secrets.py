@@ -2,15 +2,13 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regate.collector.importers.rows import Integers, Mask, ParsedColumn, to_arrow
+from regate.collector.importers.rows import Integers, Mask, ParsedColumn, of_each_text, to_arrow, with_cells
 from regate.collector.redaction.redactor import Redactor
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import ToolCall, Trial
@@ -33,13 +31,13 @@ def redact(columns: dict[str, pa.Array], trials: Integers, redactor: Redactor) -
         done = {text: _redact_calls(text, redactor) for text in set(texts)}
         for trial, text in zip(trials[rows].tolist(), texts, strict=True):
             echoes[trial] |= done[text][1]
-        redacted["tool_calls"] = _replace(columns["tool_calls"], rows, [done[text][0] for text in texts])
+        redacted["tool_calls"] = with_cells(columns["tool_calls"], rows, [done[text][0] for text in texts])
     echoing = np.isin(trials, [trial for trial, values in echoes.items() if values])
     for name, suspect in suspects.items():
         rows = suspect | echoing
         cells = zip(trials[rows].tolist(), _cells(columns[name], rows), strict=True)
         texts = [text and redactor.text(text, echoes.get(trial, ())) for trial, text in cells]
-        redacted[name] = _replace(columns[name], rows, texts)
+        redacted[name] = with_cells(columns[name], rows, texts)
     return redacted
 
 
@@ -54,21 +52,14 @@ def redact_ids(ids: ParsedColumn[str], redactor: Redactor) -> ParsedColumn[str]:
 
 
 def _matches(cells: pa.Array, pattern: str) -> Mask:
-    return to_numpy(pc.match_substring_regex(cells, pattern), False)
+    found = of_each_text(cells, lambda texts: pc.match_substring_regex(texts, pattern))
+    mask = np.zeros(len(cells), bool)
+    mask[to_numpy(pc.indices_nonzero(found), 0)] = True
+    return mask
 
 
 def _cells(cells: pa.Array, rows: Mask) -> list[str]:
-    return list(cells.filter(to_arrow(rows)).to_pylist())
-
-
-def _replace(cells: pa.Array, rows: Mask, texts: Iterable[str]) -> pa.Array:
-    """Chunk by chunk, so that those without a secret are not copied."""
-    chunks, start, remaining = [], 0, iter(texts)
-    for chunk in cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]:
-        mask, start = rows[start : start + len(chunk)], start + len(chunk)
-        new = list(islice(remaining, int(mask.sum())))
-        chunks.append(pc.replace_with_mask(chunk, to_arrow(mask), column(new, pa.string())) if new else chunk)
-    return pa.chunked_array(chunks, pa.string())
+    return list(cells.filter(to_arrow(rows)).to_pylist()) if rows.any() else []
 
 
 def _redact_calls(text: str, redactor: Redactor) -> tuple[str, set[str]]:

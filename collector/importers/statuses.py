@@ -60,13 +60,9 @@ def told_by(error: str | None) -> ReportedStatus:
         return ReportedStatus.ASSERTION
     if is_bug_text(error):
         return ReportedStatus.CRASH
-    return (
-        ReportedStatus.LOSS
-        if _REFUSED_CREDENTIALS.search(error)
-        else ReportedStatus.TIMEOUT
-        if _TIMEOUT.search(error)
-        else ReportedStatus.CRASH
-    )
+    if _REFUSED_CREDENTIALS.search(error):
+        return ReportedStatus.LOSS
+    return ReportedStatus.TIMEOUT if _TIMEOUT.search(error) else ReportedStatus.CRASH
 
 
 def said_to_fail(rows: FileRows) -> Mask:
@@ -97,9 +93,9 @@ def settle(rows: FileRows, scores: Floats) -> Outcomes:
     crashed = _status_is(rows, "agent_failed") | (_status_is(rows, "error") & ~excused)
     statuses = np.select(
         [crashed, counts, _status_is(rows, "not_applicable") & (told == ReportedStatus.NOTHING)],
-        [AGENT_FAILED, SCORED, NOT_APPLICABLE],
+        list(map(np.int32, (AGENT_FAILED, SCORED, NOT_APPLICABLE))),
         UNSCORED,
-    ).astype(np.int32)
+    )
     nought = crashed | (counts & (np.isnan(scores) | ((told != ReportedStatus.NOTHING) & (scores == 1))))
     return Outcomes(statuses, np.where(nought, 0, np.where(counts, scores, np.nan)), outage & (statuses == UNSCORED))
 

@@ -17,12 +17,11 @@ from regate.datasets.support.wording import counted
 if TYPE_CHECKING:
     from _csv import Reader
 
-    from python_calamine import CalamineSheet
+    from python_calamine import CalamineWorkbook
 
 DELIMITERS = ",;\t|"
 MOST_TITLE_LINES = 100
 LONGEST_CELL = 16 * 2**20
-BATCH_ROWS = 500  # few enough that a batch stays in the processor's cache
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 Fit = Callable[[Sequence[str]], int]  # how many of the wanted columns a row names
@@ -40,11 +39,6 @@ class Sheet(ABC):
     @abstractmethod
     def records(self) -> Iterator[tuple[int, list[str]]]:
         """Each row, with the line on which it starts."""
-
-    def batches(self) -> Iterator[list[list[str]]]:
-        """The same rows, some hundreds at a time."""
-        records = (record for _, record in self.records())
-        return iter(lambda: list(islice(records, BATCH_ROWS)), [])
 
     def place(self, line: int) -> str:
         return f"line {line}"
@@ -88,40 +82,37 @@ class Delimited(Sheet):
     delimiter: str
 
     def records(self) -> Iterator[tuple[int, list[str]]]:
-        with open_text(self.path, self.name) as file:
-            reader, line = self._reader(file), self.line + 1
+        with self.body() as file:
+            reader, line = self.reader(file), self.line + 1
             try:
                 for record in reader:
                     if record:
-                        yield line, self._padded(record)
+                        yield line, self.padded(record)
                     line = self.line + reader.line_num + 1
             except csv.Error as error:
                 cause = f"a quotation mark is not closed, or a cell is too long ({error})."
                 raise RegateError(f"{self.name}, line {line}: {cause}") from None
-            except _RaggedError as ragged:
+            except RaggedError as ragged:
                 raise RegateError(f"{self.name}, line {line}: {ragged}") from None
 
-    def batches(self) -> Iterator[list[list[str]]]:
-        """Lines are counted only to name a fault."""
+    @contextmanager
+    def body(self) -> Iterator[TextIO]:
+        """The file from below its header."""
         with open_text(self.path, self.name) as file:
-            records = filter(None, self._reader(file))
-            try:
-                while batch := list(islice(records, BATCH_ROWS)):
-                    yield batch if set(map(len, batch)) == {len(self.headings)} else list(map(self._padded, batch))
-            except (csv.Error, _RaggedError) as error:
-                for _ in self.records():
-                    pass
-                raise RegateError(f"{self.name} changed while it was read: {error}") from None
+            for _ in range(self.line):
+                file.readline()
+            yield file
 
-    def _reader(self, file: Iterable[str]) -> "Reader":
-        return csv.reader(islice(file, self.line, None), delimiter=self.delimiter, skipinitialspace=True, strict=True)
+    def reader(self, lines: Iterable[str]) -> "Reader":
+        return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
 
-    def _padded(self, record: list[str]) -> list[str]:
+    def padded(self, record: list[str]) -> list[str]:
         """Spreadsheets leave out, or add, empty cells at the end of a row."""
-        width = len(self.headings)
+        if len(record) == (width := len(self.headings)):
+            return record
         named = max((position for position, heading in enumerate(self.headings, 1) if heading.strip()), default=0)
-        if len(record) != width and any(map(str.strip, record[width:] if len(record) >= named else record)):
-            raise _RaggedError(self._ragged(record))
+        if any(map(str.strip, record[width:] if len(record) >= named else record)):
+            raise RaggedError(self._ragged(record))
         return (record + [""] * width)[:width]
 
     def _ragged(self, record: list[str]) -> str:
@@ -134,8 +125,8 @@ class Delimited(Sheet):
         return f"{counts} A cell that holds {self.delimiter!r}{comma} needs quotation marks."
 
 
-class _RaggedError(Exception):
-    pass
+class RaggedError(Exception):
+    """A row that is not as wide as the header."""
 
 
 @dataclass(frozen=True)
@@ -159,7 +150,7 @@ def _read_workbook(path: Path, name: str, fit: Fit, title: str | None) -> Worksh
             titles = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
             if title is not None and title not in book.sheet_names:
                 raise RegateError(f"{name} has no sheet {title!r}. Its sheets are: {', '.join(titles)}.")
-            sheets = [_worksheet(name, book.get_sheet_by_name(each), fit) for each in ([title] if title else titles)]
+            sheets = [_worksheet(name, book, each, fit) for each in ([title] if title else titles)]
     except CalamineError as error:
         raise RegateError(f"{name} is no workbook, or is damaged or protected by a password ({error}).") from None
     if not sheets:
@@ -175,9 +166,16 @@ class SeveralSheetsError(RegateError):
     """The caller adds how to name one."""
 
 
-def _worksheet(name: str, sheet: "CalamineSheet", fit: Fit) -> Worksheet:
+def _worksheet(name: str, book: "CalamineWorkbook", title: str, fit: Fit) -> Worksheet:
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        sheet = book.get_sheet_by_name(title, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # in OpenDocument files
+        sheet, merged = book.get_sheet_by_name(title, load_merged_cells=False), []
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():  # such a cell stands for each of its rows
+    for (top, left), (bottom, _) in merged:  # such a cell stands for each of its rows
         for row in rows[top + 1 : bottom + 1]:
             row[left : left + 1] = rows[top][left : left + 1]
     firsts = [list(map(_cell_text, row)) for row in rows[:MOST_TITLE_LINES]] or [[]]

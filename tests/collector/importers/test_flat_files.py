@@ -5,11 +5,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import duckdb
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from regate.collector.importers import cells, source
+from regate.collector.importers import cells, sheets, source
+from regate.collector.importers.columns import Columns
+from regate.collector.redaction.redactor import REDACTED
+from regate.datasets.reading.tables import read_sheet
+from regate.datasets.support.errors import RegateError
 from regate.warehouse.sql import flat_files
 from tests.collector.importers.commands import gate, imported, refused, run, runs, states, values, write
 
@@ -243,3 +248,44 @@ def test_one_system_of_a_public_suite_imports_as_it_is(shared_data, name):
         for t in imported(Path("slice.parquet"))
     ]
     assert found == duckdb.sql("SELECT scenario_id, trial, score, nullif(tools, []) FROM 'slice.parquet'").fetchall()
+
+
+def read_in_blocks(text):
+    with source.open_source(write(text)) as file:
+        return sheets.read_spreadsheet(file, Columns()).table.to_pylist()
+
+
+def read_row_by_row(text):
+    records = read_sheet(Path(write(text)), "results", Columns().fit).records()
+    return [{"scenario_id": first or None, "score": second or None} for _, (first, second) in records]
+
+
+PIECES = ["a", "é", ",", "a,b\n", "a,b\n", ",\r\n", '"', '""', '"a,\nb"', '"a","b"\n', " ", "\n", "\r", "\0", "NA"]
+
+
+@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join), st.sampled_from([1, 9, 1000]))
+def test_the_quick_parser_reads_and_refuses_what_the_strict_one_does(monkeypatch, body, block):
+    monkeypatch.setattr(sheets, "BLOCK_BYTES", block)
+
+    def outcome(read):
+        try:
+            return read(f"scenario_id,score\n{body}")
+        except RegateError as error:
+            return str(error)
+
+    assert outcome(read_in_blocks) == outcome(read_row_by_row)
+
+
+def test_text_that_repeats_leaves_no_secret_and_no_other_runs_text_in_a_file(monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "fake-key-123")
+    calls = '"[{""name"": ""pay"", ""arguments"": {""with"": ""\\u0066ake-key-123""}}]"'
+    head, row = "run_id,scenario_id,score,response,tool_calls\n", "RUN,a,1,Of RUN: fake-key-123," + calls + "\n"
+    imported(head + row.replace("RUN", "alone") * 9)
+    imported(head + row.replace("RUN", "first") * 9 + row.replace("RUN", "second") * 9)
+    stored = []
+    for path in Path(".regate").rglob("*.parquet"):
+        table = pq.ParquetFile(path, read_dictionary=["response", "tool_calls"]).read()
+        stored += table["response"].chunk(0).dictionary.to_pylist()
+        assert "ake-key" not in str(table["tool_calls"].chunk(0).dictionary.to_pylist())
+    assert sorted(stored) == [f"Of {name}: {REDACTED}" for name in ("alone", "first", "second")]
