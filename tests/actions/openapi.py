@@ -1,25 +1,31 @@
-"""Checks what regate sent, and what the stand-in answered, against GitHub's OpenAPI description."""
+"""Checks what regate sent, what the stand-in answered, and the events' payloads against GitHub's descriptions."""
 
 import json
 import re
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 from jsonschema import Draft4Validator
 
-DESCRIPTION = Path(__file__).parents[2] / ".tools/openapi/api.github.com.json"  # .ci/run fetches it
+DESCRIPTION = Path(__file__).parents[2] / ".tools/openapi/api.github.com.json"  # .ci/run fetches both
+WEBHOOKS = DESCRIPTION.with_name("webhooks.json")
 
 
 @cache
-def _description():
-    return json.loads(DESCRIPTION.read_bytes())
+def _description(file=DESCRIPTION):
+    return json.loads(file.read_bytes())
 
 
-def _resolved(part):
+def _resolved(part, file=DESCRIPTION):
     while "$ref" in part:
         _, kind, name = part["$ref"].rsplit("/", 2)
-        part = _description()["components"][kind][name]
+        part = _description(file)["components"][kind][name]
+    if parts := [_resolved(each, file) for each in part.get("allOf", ())]:
+        return {
+            "properties": {name: inner for each in parts for name, inner in each.get("properties", {}).items()},
+            "required": [name for each in parts for name in each.get("required", ())],
+        }
     return part
 
 
@@ -34,21 +40,23 @@ def _operation(method, path):
     return min(found, key=lambda each: each[0])[1] if found else None
 
 
-def _faults(value, schema, where, *, whole):
+def _faults(value, schema, where, *, whole, file=DESCRIPTION):
     """An answer may leave out what regate does not read, but no side may have a field that is not described."""
-    schema = _resolved(schema)
-    if value is None:
-        return [] if schema.get("nullable") else [f"{where} cannot be null"]
+    schema, within = _resolved(schema, file), partial(_faults, whole=whole, file=file)
+    if value is None and schema.get("nullable"):
+        return []
     if choices := schema.get("oneOf") or schema.get("anyOf"):
-        return min((_faults(value, choice, where, whole=whole) for choice in choices), key=len)
+        return min((within(value, choice, where) for choice in choices), key=len)
     plain = {key: schema[key] for key in ("type", "enum", *["required"] * whole) if key in schema}
     faults = [f"{where}: {error.message}" for error in Draft4Validator(plain).iter_errors(value)]
     if not faults and isinstance(value, list):
-        faults += [fault for item in value for fault in _faults(item, schema["items"], f"{where}[]", whole=whole)]
-    elif not faults and isinstance(value, dict):
+        faults += [fault for item in value for fault in within(item, schema["items"], f"{where}[]")]
+    elif (
+        not faults and isinstance(value, dict) and (schema.get("properties") or not schema.get("additionalProperties"))
+    ):
         for name, inner in value.items():
             described = schema.get("properties", {}).get(name)
-            faults += _faults(inner, described, f"{where}.{name}", whole=whole) if described else [f"no {where}.{name}"]
+            faults += within(inner, described, f"{where}.{name}") if described else [f"no {where}.{name}"]
     return faults
 
 
@@ -67,3 +75,28 @@ def mismatches(method, address, body, status, reply):
     elif status < 300:  # the description leaves out most refusals, such as a bad token's
         faults.append(f"no status {status}")
     return [f"{method} {path}: {fault}" for fault in faults]
+
+
+def payload_schema(event, action=None):
+    name = "-".join(filter(None, [event.removesuffix("_target"), action])).replace("_", "-")
+    webhook = _description(WEBHOOKS)["webhooks"].get(name)
+    return webhook and _resolved(webhook["post"]["requestBody"]["content"]["application/json"]["schema"], WEBHOOKS)
+
+
+def payload_mismatches(event, payload):
+    """`schedule` is no webhook, so GitHub does not describe it."""
+    if event == "schedule" or not payload:
+        return []
+    if not (schema := payload_schema(event, payload.get("action"))):
+        return [f"no event {event} with the action {payload.get('action')}"]
+    return _faults(payload, schema, event, whole=False, file=WEBHOOKS)
+
+
+def is_always_sent(field, event, action=None):
+    """`field` is a path with dots. Whatever is on the way to it may still be null."""
+    schema = payload_schema(event, action)
+    for name in field.split("."):
+        if name not in schema.get("required", ()):
+            return False
+        schema = _resolved(schema["properties"][name], WEBHOOKS)
+    return True

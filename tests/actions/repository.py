@@ -6,6 +6,7 @@ import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tests.actions import openapi
 from tests.actions.github import READ_ONLY_TOKEN, REPOSITORY, SERVER, TOKEN
 
 
@@ -29,6 +30,8 @@ class Event:
 
     def variables(self, github, folder):
         """What the runner sets for a step, with its files in `folder`."""
+        if openapi.WEBHOOKS.exists():
+            assert openapi.payload_mismatches(self.name, self.payload) == []
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "event.json").write_text(json.dumps(self.payload))
         return {
@@ -117,7 +120,7 @@ class Repository:
         commit = self._merged(base, branch, base)
         self.git("update-ref", ref, commit)
         group = {"head_sha": commit, "head_ref": ref, "base_sha": base_sha, "base_ref": f"refs/heads/{base}"}
-        return Event("merge_group", ref, commit, base, {"merge_group": group})
+        return Event("merge_group", ref, commit, base, {"action": "checks_requested", "merge_group": group})
 
     def merge(self, branch, base="main"):
         self.git("checkout", "--quiet", base)

@@ -8,6 +8,7 @@ import pytest
 from regate.collector.ci.git import describe_code, role_of
 from regate.collector.ci.github import code_of_event
 from regate.datasets.support.errors import RegateError
+from tests.actions import openapi
 
 
 def scores(passing):
@@ -63,6 +64,7 @@ def test_nothing_else_passes_for_main(repository, feature, enter_job):
     from_fork = repository.pull_request("feature", fork_branch="main")
     deleted_fork = repository.pull_request("feature", fork_branch="main")
     deleted_fork.payload["pull_request"]["head"]["repo"] = None
+    deleted_fork.payload["action"] = "labeled"  # one for which GitHub describes that null
     on_main = repository.on_branch()
     for event in (
         from_fork,
@@ -117,3 +119,39 @@ def test_a_shallow_checkout_names_the_remedy_and_never_passes(repository, github
     assert "fetch-depth: 0" in github.verdicts(1)[0]
     assert "--baseline" in github.verdicts(1)[0]
     assert gate("--baseline", "on-main").exit_code == 0
+
+
+described = pytest.mark.skipif(not openapi.WEBHOOKS.exists(), reason="needs GitHub's webhooks, which .ci/run fetches")
+OF_A_PULL_REQUEST = ["number", "head.sha", "head.ref", "head.label", "head.repo.full_name", "base.repo.full_name"]
+
+
+@described
+@pytest.mark.parametrize("action", ["opened", "synchronize", "reopened", "edited"])
+def test_github_always_sends_what_is_read_of_a_pull_request(action):
+    read = ["repository.private", *(f"pull_request.{field}" for field in OF_A_PULL_REQUEST)]
+    assert [field for field in read if not openapi.is_always_sent(field, "pull_request", action)] == []
+
+
+@described
+def test_github_always_sends_what_is_read_of_other_events():
+    assert openapi.is_always_sent("inputs", "workflow_dispatch")
+    assert all(openapi.is_always_sent("repository.private", event) for event in ("push", "workflow_dispatch"))
+    assert not openapi.is_always_sent("changes.base", "pull_request", "edited")
+
+
+@described
+@pytest.mark.parametrize(
+    ("event", "payload", "fault"),
+    [
+        ("merge_group", {"merge_group": {}}, "no event merge_group"),
+        (
+            "pull_request",
+            {"action": "edited", "pull_request": {"head": {"commit": ""}}},
+            "no pull_request.pull_request",
+        ),
+        ("pull_request", {"action": "synchronize", "pull_request": {"number": "1"}}, "not of type 'integer'"),
+        ("push", {"repository": {"private": None}}, "None is not of type"),
+    ],
+)
+def test_the_check_of_payloads_can_fail(event, payload, fault):
+    assert fault in openapi.payload_mismatches(event, payload)[0]
