@@ -9,7 +9,7 @@ from regate.collector.adapters.interface import EvaluatorAdapter, LiveTrial
 from regate.collector.config import Config
 from regate.collector.failures import is_outage
 from regate.collector.judging import prompts
-from regate.collector.judging.models import UNREADABLE, Model, NoAnswerError, open_model
+from regate.collector.judging.models import UNREADABLE, Model, NoAnswerError
 from regate.collector.judging.prompts import Question
 from regate.collector.judging.transcripts import Transcript, transcript_of
 from regate.collector.messages.model_calls import ModelCall
@@ -48,7 +48,7 @@ class ModelJudge(EvaluatorAdapter):
     async def score(self, attempt: LiveTrial) -> Score:
         if not attempt.responses:
             return self._unscored("The response was not recorded.")
-        transcript = transcript_of(attempt, self._redactor)
+        transcript = transcript_of(attempt, self._redactor, tools_matter=self._declared.check != "reference")
         if self._declared.check == "groundedness" and not transcript.has_results:
             return self._unscored(_NO_RESULTS, attempt.trace_problem)
         calls = attempt.judge_calls.setdefault(self.name, [])
@@ -76,7 +76,9 @@ class ModelJudge(EvaluatorAdapter):
         if (value := scale.value(reply.get(scale.key))) is not None:
             return Ruling(question, value, reason)
         if transcript.gaps and reply.get(scale.key, "") == scale.unknown:
-            return NoAnswerError(name, _CANNOT_TELL, " ".join([question.text, *transcript.gaps, reason]))
+            return NoAnswerError(
+                name, _CANNOT_TELL, f"{' '.join(transcript.gaps)} To “{question.text}” it said: {reason}"
+            )
         return NoAnswerError(name, UNREADABLE, json.dumps(reply, ensure_ascii=False))
 
     def _scored(self, answers: Sequence[Ruling], losses: Sequence[NoAnswerError], scenario: Scenario) -> Score:
@@ -110,7 +112,7 @@ def model_judges(evaluators: Sequence[Evaluator], config: Config, redactor: Reda
         if not declared.model:
             raise RegateError(f"The evaluator {declared.name!r} needs a model. {NO_MODEL}.")
         key = json.dumps([declared.model, declared.settings], sort_keys=True)
-        models.setdefault(key, open_model(declared.model, config, declared.settings))
+        models.setdefault(key, Model(declared.model, config, declared.settings))
         judges.append(ModelJudge(declared, models[key], redactor))
     return judges
 

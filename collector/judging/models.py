@@ -57,8 +57,9 @@ class UnavailableError(NoAnswerError, InfrastructureError):
 
 
 class Model:
-    def __init__(self, name: str, config: Config, settings: Mapping[str, Any] | None = None) -> None:
-        self.name, self._settings, self._timeout = name, dict(settings or {}), config.timeout
+    def __init__(self, name: str, config: Config, settings: Mapping[str, Any]) -> None:
+        """`name` is PROVIDER:MODEL. `settings` are laid over the body of each request."""
+        self.name, self._settings, self._timeout = name, settings, config.timeout
         self._concurrency = config.concurrency or Agent.concurrency
         self._slots = asyncio.Semaphore(self._concurrency)
         self._provider: Provider | None = None
@@ -154,11 +155,6 @@ class Model:
         if len(given) > 1 or not isinstance(found, dict):
             raise NoAnswerError(self.name, UNREADABLE, str(given[0]))
         return found
-
-
-def open_model(name: str, config: Config, settings: Mapping[str, Any] | None = None) -> Model:
-    """`name` is PROVIDER:MODEL. `settings` are laid over the body of each request."""
-    return Model(name, config, settings)
 
 
 def _whole_object(text: str) -> Any:

@@ -32,7 +32,7 @@ _TASKS = {
 }
 _RUBRIC = "Grade the session by this rubric, and by nothing else:\n{}"
 _REPLY = 'Reply with one JSON object and nothing else: "reason", a sentence or two on the evidence, and then "{}", {}.'
-_GAPS = 'The record is incomplete. {} If your answer depends on what is missing, make "{}" {}.'
+_GAPS = '{} Make "{}" {} only if your answer depends on that. Otherwise judge by the transcript.'
 _EXAMPLES = "Maintainers have reviewed the following sessions. Hold to their standard."
 
 
@@ -106,8 +106,9 @@ def system_prompt(declared: Evaluator) -> str:
 
 
 def user_prompt(transcript: Transcript, question: str, scale: AnswerScale) -> str:
+    """What the record lacks comes first. Next to the question, a small model takes it for the thing to answer."""
     gaps = _GAPS.format(" ".join(transcript.gaps), scale.key, line(scale.unknown)) if transcript.gaps else ""
-    return "\n\n".join(filter(None, [f"Transcript:\n{transcript.text}", gaps, question]))
+    return "\n\n".join(filter(None, [gaps, f"Transcript:\n{transcript.text}", question]))
 
 
 def questions(declared: Evaluator, scenario: Scenario) -> list[Question]:

@@ -22,7 +22,7 @@ class Transcript:
     has_results: bool  # of all the tool calls that were made
 
 
-def transcript_of(attempt: LiveTrial, redactor: Redactor) -> Transcript:
+def transcript_of(attempt: LiveTrial, redactor: Redactor, *, tools_matter: bool = True) -> Transcript:
     turns, calls = attempt.scenario.turns, attempt.tool_calls or []
     payloads = [ToolCall(name="", arguments=turn.input) for turn in turns if isinstance(turn.input, dict)]
     hidden = redactor.sensitive_values([*calls, *payloads])
@@ -39,8 +39,8 @@ def transcript_of(attempt: LiveTrial, redactor: Redactor) -> Transcript:
     has_calls = attempt.tool_calls is not None and attempt.coverage is not Completeness.PARTIAL
     has_results = not calls or any(call.result is not None or call.error for call in calls)
     gaps = {
-        "The agent may have made tool calls that were not recorded.": not has_calls,
-        "The tools' results were not recorded.": not has_results,
+        "The agent may have made tool calls that were not recorded.": tools_matter and not has_calls,
+        "The tools' results were not recorded.": tools_matter and not has_results,
         "Some of the agent's responses were not recorded.": unrecorded > 0,
         f"{REDACTED} stands where there was a secret or a sensitive value.": REDACTED in text,
     }

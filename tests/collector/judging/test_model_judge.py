@@ -254,10 +254,16 @@ def test_secrets_do_not_reach_the_judge(server):
 def test_the_judge_is_told_of_an_incomplete_record_and_may_decline(server, record):
     server.model = lambda _: Answer(data={"reason": "No calls are shown.", "verdict": "unknown"})
     assert "incomplete record" in judged(suite_of(assertions=["It never refunds"]), **record).summary
-    assert "not recorded" in server.requests[0].prompt
+    assert "not recorded" in server.requests[0].prompt.partition("Transcript:")[0]
     assert "unknown" in server.requests[0].schema["properties"]["verdict"]["enum"]
     assert judged(suite_of(evaluators=["groundedness"]), **record).status == "unscored"
     assert len(server.requests) == 1
+
+
+def test_agreement_with_a_reference_does_not_depend_on_unrecorded_calls(server):
+    assert judged(suite_of(evaluators=["reference"], expected_response="It shipped"), calls=None).score == 1
+    assert "not recorded" not in server.requests[0].prompt
+    assert server.requests[0].schema["properties"]["verdict"]["enum"] == ["pass", "fail"]
 
 
 def test_the_reference_of_each_turn_replaces_the_overlap_of_words(server):

@@ -11,7 +11,7 @@ from tests.standin.models.simulated import Answer
 
 def events(request):
     """The transcript in a judge's prompt."""
-    return [json.loads(line) for line in request.prompt.split("\n\n")[0].splitlines()[1:]]
+    return [json.loads(line) for line in request.prompt.partition("Transcript:\n")[2].split("\n\n")[0].splitlines()]
 
 
 def literal(request):
