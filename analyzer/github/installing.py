@@ -33,7 +33,7 @@ def install_command(root: Path) -> str | None:
     for name, command in _BY_LOCK.items():
         if Path(name).is_file():
             return command
-    if b"[build-system]" in _pyproject():
+    if b"[build-system]" in _pyproject() or Path("setup.py").is_file():
         return "uv pip install --editable ."
     return "uv pip install --requirements pyproject.toml" if _pyproject() else None
 

@@ -4,6 +4,7 @@ import json
 import os
 import posixpath
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
@@ -16,13 +17,14 @@ from regate.analyzer.github.installing import install_command, python_version
 from regate.analyzer.github.starting import OPTIONAL_SECRETS, secrets_in
 from regate.collector.ci.git import default_branch_of_checkout, git_output
 from regate.collector.config import AGENT_PREFIX, Config, load_config
+from regate.collector.judging.providers import PROVIDERS
+from regate.datasets.reading.loading import load_suite
 from regate.datasets.support.errors import RegateError
 
 ADAPTER = "regate_agent.py"
 WORKFLOWS = ".github/workflows"
 RELEASE_CONFIG = "regate.release.toml"
 STARTER_SUITE = "evals/suite.yaml"
-JUDGES_KEYS = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY"}  # Bedrock has a role instead
 # What a workflow's branch filter takes literally, and a shell or a YAML file needs no escape for.
 PLAIN_BRANCH = re.compile(r"\w[\w./-]*")
 
@@ -73,6 +75,11 @@ class Repository:
     def needs_adapter(self) -> bool:
         return self.agent == f"{ADAPTER}:agent"
 
+    @property
+    def lacks_dependencies(self) -> bool:
+        """An agent on AgentCore or behind a URL does not run in the job's environment."""
+        return not (self.install_agent or self.on_agentcore or "://" in self.agent)
+
     def from_root(self, path: str) -> str:
         return posixpath.normpath(f"{self.folder}/{path}")
 
@@ -107,7 +114,8 @@ def describe_projects(
     cdk_folder = cdk_folder or (str(root / app) if app else ".")
     found = (pair for text in earlier.values() for pair in secrets_in(text).items())
     named = {variable: secret for variable, secret in found if variable not in OPTIONAL_SECRETS}
-    if config and config.judge and (key := JUDGES_KEYS.get(config.judge.partition(":")[0].lower())):
+    suite = _inside(root, suite or (config and config.suite) or STARTER_SUITE, "--suite")
+    for key in _judges_keys(config or Config(), Path(suite)):
         named.setdefault(key, key)
     agent = agent or (config and config.agent) or ("agentcore" if releases_into else f"{ADAPTER}:agent")
     default_branch = (not releases_into and config and config.main_branch) or default_branch_of_checkout()
@@ -116,7 +124,7 @@ def describe_projects(
         root=root,
         folder=here.relative_to(root).as_posix(),
         agent=agent,
-        suite=_inside(root, suite or (config and config.suite) or STARTER_SUITE, "--suite"),
+        suite=suite,
         default_branch=_plain(default_branch),
         branch=_plain(releases_into or default_branch),
         releases=bool(releases_into),
@@ -140,6 +148,15 @@ def describe_projects(
         )
     releases = replace(project, agent="agentcore", prefix="regate-release", config=RELEASE_CONFIG)
     return [replace(project, releases=False, branch=default_branch), releases]
+
+
+def _judges_keys(config: Config, suite: Path) -> list[str]:
+    """An evaluator may name a model of its own. A mistake in the suite is for the first run to report."""
+    evaluators = list(config.evaluators)
+    with suppress(RegateError):
+        evaluators += load_suite(suite).evaluators
+    models = filter(None, [config.judge, *(each.model for each in evaluators)])
+    return sorted({key for model in models if (key := PROVIDERS[model.partition(":")[0]].key)})
 
 
 def _earlier_workflows(root: Path, folder: str) -> dict[str, str]:

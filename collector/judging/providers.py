@@ -3,7 +3,7 @@
 import json
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 from urllib.parse import quote
 
@@ -31,7 +31,15 @@ class Provider(ABC):
     url: str
     forms: tuple[Form, ...]  # in order of preference
     defaults: Json = {}  # settings that a model may reject, and is then asked without
-    credentials: str  # where a user mends them
+    key: str | None = None  # the variable that holds it, which a workflow fills from a secret
+
+    @abstractmethod
+    def __init__(self, model: str, timeout: float, concurrency: int) -> None: ...
+
+    @property
+    def credentials(self) -> str:
+        """Where a user mends them."""
+        return str(self.key)
 
     @abstractmethod
     def request(self, system: str, prompt: str, schema: Json, form: Form) -> Json: ...
@@ -66,12 +74,12 @@ class _Posting(Provider):
 class OpenAI(_Posting):
     forms = ("schema", "tool", "text")
     defaults = {"temperature": 0}
-    credentials = "OPENAI_API_KEY"
+    key: str = "OPENAI_API_KEY"
 
     def __init__(self, model: str, timeout: float, concurrency: int) -> None:
-        key, address = os.getenv("OPENAI_API_KEY"), os.getenv("OPENAI_BASE_URL")
+        key, address = os.getenv(self.key), os.getenv("OPENAI_BASE_URL")
         if not (key or address):
-            raise RegateError("set OPENAI_API_KEY, or OPENAI_BASE_URL for a server that needs no key")
+            raise RegateError(f"set {self.key}, or OPENAI_BASE_URL for a server that needs no key")
         import openai
 
         self._library, self._model, self._path = openai, model, "/chat/completions"
@@ -95,11 +103,11 @@ class OpenAI(_Posting):
 
 class Anthropic(_Posting):
     forms = ("schema", "tool", "text")
-    credentials = "ANTHROPIC_API_KEY"
+    key: str = "ANTHROPIC_API_KEY"
 
     def __init__(self, model: str, timeout: float, concurrency: int) -> None:
-        if not (os.getenv("ANTHROPIC_API_KEY") or os.getenv("ANTHROPIC_AUTH_TOKEN")):
-            raise RegateError("set ANTHROPIC_API_KEY")
+        if not (os.getenv(self.key) or os.getenv("ANTHROPIC_AUTH_TOKEN")):
+            raise RegateError(f"set {self.key}")
         import anthropic
 
         self._library, self._model, self._path = anthropic, model, "/v1/messages"
@@ -187,8 +195,4 @@ def _attempts() -> int:
     return int(given) if given.isdecimal() and int(given) else 1 + RETRIES
 
 
-PROVIDERS: dict[str, Callable[[str, float, int], Provider]] = {
-    "openai": OpenAI,
-    "anthropic": Anthropic,
-    "bedrock": Bedrock,
-}
+PROVIDERS: dict[str, type[Provider]] = {"openai": OpenAI, "anthropic": Anthropic, "bedrock": Bedrock}

@@ -172,13 +172,19 @@ def test_nothing_is_overwritten_and_an_existing_configuration_is_followed(reposi
         ({"poetry.lock": "", "requirements.txt": ""}, "poetry install --no-interaction --no-root"),
         ({"requirements.txt": ""}, "uv pip install --requirements requirements.txt"),
         ({"pyproject.toml": "[build-system]"}, "uv pip install --editable ."),
+        ({"setup.py": ""}, "uv pip install --editable ."),
         ({"pyproject.toml": "[project]"}, "uv pip install --requirements pyproject.toml"),
     ],
 )
 def test_the_agent_is_installed_its_own_way_but_not_where_approvals_are_written(repository, files, command):
     repository.commit("main", files)
-    init()
+    assert "install no package" not in init().stdout
     assert {name for name, text in workflows().items() if command in text} == {"gate"}
+
+
+@pytest.mark.parametrize(("agent", "told"), [("shop:answer", True), ("agentcore", False), ("http://localhost", False)])
+def test_it_says_when_nothing_will_be_installed_for_the_agent(repository, agent, told):
+    assert ("the jobs install no package for the agent" in init("--agent", agent).stdout) == told
 
 
 @pytest.mark.parametrize(
@@ -236,10 +242,14 @@ def test_an_update_keeps_every_choice(repository, monkeypatch, options, folder):
     assert (done.exit_code, repository.git("diff")) == (0, ""), done.output
 
 
-def test_the_judges_key_is_passed_without_being_named(repository):
+def test_each_judges_key_is_passed_without_being_named(repository):
     Path("regate.toml").write_text('agent = "shop:answer"\njudge = "anthropic:simulated"\n')
-    init()
-    assert "secrets.ANTHROPIC_API_KEY" in workflows()["gate"]
+    evaluators = [
+        {"name": name, "rubric": "Is it kind?", "model": f"{name}:simulated"} for name in ("openai", "bedrock")
+    ]
+    Path("suite.json").write_text(json.dumps({"evaluators": evaluators, "scenarios": [{"id": "a", "prompt": "Hi"}]}))
+    init("--suite", "suite.json")
+    assert re.findall(r"secrets\.(\w+_KEY)", workflows()["gate"]) == ["ANTHROPIC_API_KEY", "OPENAI_API_KEY"]
 
 
 def test_an_update_replaces_the_last_releases_workflows_and_keeps_their_secret(repository):
