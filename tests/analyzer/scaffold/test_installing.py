@@ -97,3 +97,18 @@ def test_the_action_leaves_the_agents_packages_as_they_are(shell):
 def test_under_uvx_the_agent_runs_in_the_environment_beside_it(shell):
     shell("uv sync")
     assert_runs_as_locked(shell, 'env -u VIRTUAL_ENV uvx --from "$REGATE_SOURCE" collector')
+
+
+def test_the_examples_cdk_app_runs_where_regates_checkout_is_not(shell, tmp_path):
+    """`uv add --dev PATH` puts a path into the lock that no job has."""
+    shutil.copytree(ROOT / "examples", "app", ignore=shutil.ignore_patterns(".venv", "cdk.out"))
+    (checkout := tmp_path / "regate").mkdir()
+    (checkout / "pyproject.toml").write_text('[project]\nname = "regate"\nversion = "1"\n')
+    shell(f"cd app && uv add --quiet --no-sync --dev {checkout}")
+    shutil.rmtree(checkout)
+    settings = json.loads(Path("app/cdk.json").read_text())
+    image = f"123456789012.dkr.ecr.us-east-1.amazonaws.com/agent@sha256:{'0' * 64}"
+    context = settings["context"] | {"stack": "regate-22-pr-1", "image": image}
+    as_the_cli_does = {"CDK_CONTEXT_JSON": json.dumps(context), "CDK_OUTDIR": str(tmp_path / "out")}
+    shell(f"cd app && {settings['app']}", as_the_cli_does | {"UV_PROJECT_ENVIRONMENT": "${{ runner.temp }}/cdk-venv"})
+    assert "AWS::BedrockAgentCore::Runtime" in (tmp_path / "out/regate-22-pr-1.template.json").read_text()
