@@ -17,9 +17,14 @@ def has_wildcard(name: str) -> bool:
     return "*" in name or "?" in name
 
 
+def bare_name(tool: str | None) -> str:
+    """An AgentCore gateway offers a tool as `target___tool`."""
+    return (tool or "").rpartition(_GATEWAY)[2]
+
+
 def names_of(tool: str) -> set[str]:
-    """An AgentCore gateway offers a tool as `target___tool`, and a suite may use either name."""
-    return {tool, tool.rpartition(_GATEWAY)[2]}
+    """A suite may use either."""
+    return {tool, bare_name(tool)}
 
 
 def permits(name: str, tool: str) -> bool:

@@ -1,4 +1,4 @@
-"""Staying under a service's rate limit, and backing off when it pushes back."""
+"""Calls to AWS: within a service's rate limit, tried again when it pushes back, and with errors as sentences."""
 
 import asyncio
 import json

@@ -8,6 +8,7 @@ from regate.collector.failures import UnscoredError
 from regate.collector.traces.sessions import Session
 from regate.collector.traces.spans import STRANDS_SCOPE, is_event_record
 from regate.datasets.suite import Evaluator, Scenario
+from regate.datasets.tool_names import bare_name
 
 RESULTS_A_CALL = 10  # one for each target and dimension
 TARGET_KEYS = {"TRACE": "traceId", "TOOL_CALL": "spanId"}
@@ -47,7 +48,7 @@ def reference_inputs(session: Session, scenario: Scenario, declared: Evaluator) 
     expected = scenario.expected_trajectory
     if expected or (expected is not None and "expected_trajectory" in declared.reads):
         # A suite may leave out the `target___` that a gateway puts before a tool's name.
-        recorded = {call.name.rpartition("___")[2]: call.name for call in session.tool_calls}
+        recorded = {bare_name(call.name): call.name for call in session.tool_calls}
         whole["expectedTrajectory"] = {"toolNames": [recorded.get(call.name, call.name) for call in expected or ()]}
     references = [{"context": {"spanContext": {"sessionId": session.id}}, **whole}] if whole else []
     for turn, planned in zip(session.turns, scenario.turns, strict=True):

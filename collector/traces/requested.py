@@ -10,6 +10,7 @@ from regate.collector.messages.parts import Call, parts_of
 from regate.collector.traces.content import PAYLOAD_ATTRIBUTES, decoded
 from regate.collector.traces.spans import Span, items, mapping
 from regate.collector.traces.traces import Trace
+from regate.datasets.tool_names import bare_name
 
 NUMBERED_CALL = re.compile(
     r"((?:llm\.output_messages|gen_ai\.completion)\..*(?:tool_calls\.\d+\.(?:tool_call\.)?|function_call[._]))"
@@ -27,18 +28,18 @@ def without_spans(traces: list[Trace], askers: list[Span]) -> list[str]:
     ids: dict[str, set[str | None]] = defaultdict(set)  # by id, since several spans may record one reply
     for call in (call for span in askers for call in requests(span) if not call.hosted):
         ids[call.name or ""].add(call.id)
-    ran = Counter((span.tool_name or "").rpartition("___")[2] for span in spans if span.kind == "tool")
+    ran = Counter(bare_name(span.tool_name) for span in spans if span.kind == "tool")
     return [
         name
         for name, asked in ids.items()
-        if ran[name.rpartition("___")[2]] < max(1, len(asked - {None})) and not _never_runs(spans, name)
+        if ran[bare_name(name)] < max(1, len(asked - {None})) and not _never_runs(spans, name)
     ]
 
 
 def unrun(traces: list[Trace]) -> Iterator[tuple[Trace, Call]]:
     """The calls that a model asked for and that no tool's span accounts for, each once."""
     tools = [span for trace in traces for span in trace.of_kind("tool")]
-    ran = Counter((span.tool_name or "").rpartition("___")[2] for span in tools)
+    ran = Counter(bare_name(span.tool_name) for span in tools)
     ran_ids = {span.attribute("gen_ai.tool.call.id") for span in tools} - {None}
     asked: dict[tuple[object, ...], tuple[Trace, Call]] = {}
     for trace in traces:
@@ -49,7 +50,7 @@ def unrun(traces: list[Trace]) -> Iterator[tuple[Trace, Call]]:
     with_id = {(trace.id, call.name, str(decoded(call.arguments))) for trace, call in asked.values() if call.id}
     for trace, call in sorted(asked.values(), key=lambda each: each[1].id not in ran_ids):
         if call.id or (trace.id, call.name, str(decoded(call.arguments))) not in with_id:
-            ran[name := (call.name or "").rpartition("___")[2]] -= 1
+            ran[name := bare_name(call.name)] -= 1
             if ran[name] < 0:
                 yield trace, call
 
