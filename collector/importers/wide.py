@@ -8,11 +8,12 @@ import pyarrow as pa
 from regate.collector.importers import cells
 from regate.collector.importers.columns import JOINED, Columns, field_of
 from regate.collector.importers.layout import without_blank_rows
-from regate.collector.importers.rows import FileRows
+from regate.collector.importers.rows import FileRows, as_plain
 from regate.warehouse.runs.tables import column, constant
 
 # promptfoo's CSV has such a column for each metric, which is empty where a test does not use it.
 METRIC = "Metric: "
+SHARED = ("scenario_id", "prompt", "response", "reason", "tool_calls")  # the others may differ by metric, also in type
 
 
 def narrowed(rows: FileRows, columns: Columns) -> FileRows:
@@ -41,7 +42,7 @@ def _joined(rows: FileRows, field: str) -> FileRows:
 
 def _of_metric(rows: FileRows, number: int, metric: str) -> pa.Table:
     own = {
-        field_of(key): rows.table[key]
+        field_of(key): rows.table[key] if key in SHARED else as_plain(rows.table[key])
         for key in rows.table.column_names
         if key in (field_of(key), f"{field_of(key)}:{number}")
     }

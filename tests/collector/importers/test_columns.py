@@ -91,6 +91,11 @@ def test_several_columns_make_an_id_and_each_score_has_its_reason():
     assert (trial.scenario_id, [(s.evaluator, s.reason) for s in trial.scores]) == ("m / c", [("a", "x"), ("b", "y")])
 
 
+def test_a_metric_that_repeats_itself_stands_beside_one_that_does_not():
+    table = "scenario_id,a,b,judge_tokens\n" + "".join(f"s{n},1,0.{n},7\n" for n in range(5))
+    assert values(imported(table, "--column=score=a", "--column=score=b")) == [1, 0, 1, 0.1, 1, 0.2, 1, 0.3, 1, 0.4]
+
+
 def test_a_fault_in_a_wide_file_names_its_line():
     flags = ["--column=scenario_id=user_input", "--column=score=faithfulness"]
     assert "line 3: score '7' is outside the range of 'recall'" in refused(
