@@ -138,8 +138,10 @@ def _fixed_plan(case: Case, collection: Collection, names: Sequence[str]) -> dic
 
 
 def _most_trials(case: Case, collection: Collection, first: Mapping[str, int]) -> dict[str, float]:
-    share = case.policy.mean_trials * len(collection.scenario_ids) / max(len(first), 1)
-    return {name: max(trials, min(case.policy.most_trials, share)) for name, trials in first.items()}
+    scenarios = len(collection.scenario_ids)
+    share = case.policy.mean_trials * scenarios / max(len(first), 1)
+    most = min(case.policy.most_trials_of(len(first), scenarios), share)
+    return {name: max(trials, most) for name, trials in first.items()}
 
 
 def _alone(case: Case) -> Case:

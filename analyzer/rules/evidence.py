@@ -79,15 +79,16 @@ def weigh_coded(
     quarantined = _quarantined(coded, candidate, policy)
     suspects = {context.aliases.get(name, name) for name in context.suspects}
     untouched = find_untouched(coded, comparable, context.untouched - suspects)
-    whole, filled = coded, untouched.filled_in(coded.candidate)
+    whole, on_main, filled = coded, to_scores(comparable, quarantined), untouched.filled_in(coded.candidate)
     coded, comparable = replace(coded, candidate=untouched.without(coded.candidate)), untouched.without(comparable)
     played = bool(untouched.scenarios.any())
     weighed = statistics.weigh(
-        to_scores(comparable, quarantined),
+        on_main,
         to_scores(coded.candidate, quarantined),
         *coded.shape,
         _pass_marks(whole, candidate),
         context.last_fit,
+        ~untouched.scenarios if played else None,
     )
 
     if context.rounds_done == 1:  # however uneven its trials, nothing has had a second look

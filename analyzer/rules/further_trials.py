@@ -31,7 +31,8 @@ def next_trials(evidence: Evidence, policy: Policy, thresholds: Thresholds, deci
 def _within_limits(evidence: Evidence, policy: Policy, thresholds: Thresholds, rounds_left: int) -> Ints:
     spent, coverage = evidence.spent, evidence.coverage
     mean_trials = policy.mean_trials + np.minimum(spent, suspected(evidence)).sum() / max(len(spent), 1)
-    limits = Limits(mean_trials, policy.most_trials, policy.full_trials, rounds_left)
+    most = policy.most_trials_of(int((~evidence.untouched).sum()), len(spent))
+    limits = Limits(mean_trials, most, policy.full_trials, rounds_left)
     # With one round left there is no later chance to top up for a floor.
     floored = near_a_floor(evidence.means, policy) or (rounds_left == 1 and bool(policy.floors or policy.tag_floors))
     wanted = plan(evidence.statistics, thresholds, limits, spent, evidence.critical | floored, evidence.untouched)

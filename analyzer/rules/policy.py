@@ -34,5 +34,9 @@ class Policy(Record):
     quarantines: tuple[Quarantine, ...] = ()
     pinned_runs: tuple[str, ...] = ()  # releases that the candidate is compared with as well
 
+    def most_trials_of(self, touched: int, scenarios: int) -> int:
+        """Where playback spares most of the suite, a doubtful scenario can be followed twice as far."""
+        return self.most_trials * (2 if 2 * touched < scenarios else 1)
+
     def quarantined(self, day: date) -> frozenset[str]:
         return frozenset(entry.scenario_id for entry in self.quarantines if day <= entry.until)

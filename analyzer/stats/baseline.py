@@ -1,6 +1,6 @@
 """What main's history says about one evaluator, before any candidate is looked at."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -43,6 +43,22 @@ class BaselineModel(NamedTuple):
     @property
     def has_own_marks(self) -> bool:
         return self.between >= PARTIAL_SHARE
+
+    def only(self, scenarios: Bools) -> Self:
+        """For some of the suite's scenarios, with all that the others showed of its shape and of how its runs vary."""
+        keep = scenarios[self.known]
+        graded = self.graded and self.graded._replace(
+            **{name: getattr(self.graded, name)[keep] for name in ("floors", "means", "trials", "weights")}
+        )
+        return self._replace(
+            known=self.known & scenarios,
+            regime=self.regime._replace(kept=self.regime.kept[:, keep]),
+            spread=self.spread._replace(scenarios=self.spread.scenarios[keep]),
+            current=Tally._make(side[:, keep] for side in self.current),
+            passing=self.passing[keep],
+            rates=tuple(RateBaseline(*(part[keep] for part in each[:4]), *each[4:]) for each in self.rates),
+            graded=graded,
+        )
 
     @property
     def allowed(self) -> float:

@@ -19,7 +19,6 @@ from regate.analyzer.stats.tuning import (
     FAIL_FACTOR,
     FAIL_SHARE,
     FEW_BROKEN,
-    LEAST_FACTOR,
     LIKELY,
     SECOND_LOOK,
     SUSPECT,
@@ -66,7 +65,7 @@ def weigh_up(evidence: StatisticalEvidence, thresholds: Thresholds) -> Significa
     factors = _tolerant_factors(evidence, thresholds)
     total = _total(factors)
     p_value = _p_value(evidence.simulations, total) if evidence.compared else 1.0
-    stops = _stops(evidence, p_value, total, thresholds)
+    stops = _stops(evidence, p_value, thresholds)
     clear = stops and _is_clear(evidence, factors, thresholds.false_stops * (1 - thresholds.grey_zone))
     return Significance(factors, total, p_value, stops, clear)
 
@@ -77,9 +76,7 @@ def judge(evidence: StatisticalEvidence, thresholds: Thresholds) -> Decision:
         return Decision("pass", p_value)
     alone = np.logaddexp.reduce(factors, axis=1).tolist()
     order = sorted((e for e, overall in enumerate(evidence.overall) if overall), key=lambda e: -alone[e])
-    worse = order[:1] + [
-        e for e in order[1:] if _stops(evidence, _p_value(evidence.simulations, alone[e]), alone[e], thresholds)
-    ]
+    worse = order[:1] + [e for e in order[1:] if _stops(evidence, _p_value(evidence.simulations, alone[e]), thresholds)]
     culprits, likely = _culprits(evidence, worse)
     kind = _reach(evidence, worse[0], KINDS[int(factors[worse[0]].argmax())].reach, culprits[:likely])
     culprits = culprits[:likely] if kind == "one" else culprits
@@ -101,7 +98,7 @@ def judge_outcome(evidence: StatisticalEvidence, thresholds: Thresholds) -> Outc
 def would_notice(evidence: StatisticalEvidence, thresholds: Thresholds) -> Bools:
     """Per scenario, whether failing all its trials would by itself have stopped this run, with no churn allowed for."""
     bar = evidence.simulations[-max(int(thresholds.false_stops * len(evidence.simulations)), 1)]
-    return np.asarray(evidence.if_broken.sum(axis=0) > max(exp(min(bar, 700)), LEAST_FACTOR))
+    return np.asarray(evidence.if_broken.sum(axis=0) > exp(min(bar, 700)))
 
 
 def _tolerant_factors(evidence: StatisticalEvidence, thresholds: Thresholds) -> Floats:
@@ -136,9 +133,8 @@ def _p_value(simulations: Floats, total: float) -> float:
     return simulated if as_bad else min(simulated, exp(-max(total, 0)))
 
 
-def _stops(evidence: StatisticalEvidence, p_value: float, total: float, thresholds: Thresholds) -> bool:
-    limit = thresholds.false_stops * (1 + SECOND_LOOK * _cleared(evidence, thresholds))
-    return p_value <= limit and total >= log(LEAST_FACTOR)
+def _stops(evidence: StatisticalEvidence, p_value: float, thresholds: Thresholds) -> bool:
+    return p_value <= thresholds.false_stops * (1 + SECOND_LOOK * _cleared(evidence, thresholds))
 
 
 def _cleared(evidence: StatisticalEvidence, thresholds: Thresholds) -> float:

@@ -93,9 +93,15 @@ def weigh(
     evaluators: int,
     pass_marks: Floats | float = CHECKS_PASS_MARK,
     last_fit: LastFit | None = None,
+    compared: Bools | None = None,
 ) -> StatisticalEvidence:
-    """The `pass_marks`, one for each evaluator, only count passes for the report."""
+    """The `pass_marks`, one for each evaluator, only count passes for the report.
+
+    Main is fitted on all its scenarios, also when only some are `compared`.
+    """
     baselines = (last_fit.of if last_fit else _fitted)(history, scenarios, evaluators, pass_marks)
+    if compared is not None:
+        baselines = [each.only(compared) if each and (each.known & compared).any() else None for each in baselines]
     return weigh_against(baselines, candidate, scenarios, pass_marks, last_fit)
 
 

@@ -17,9 +17,7 @@ from regate.analyzer.stats.scores import Cells, Scores, ratio
 from regate.analyzer.stats.tuning import (
     FULL_MARKS,
     GRADED_SHARE,
-    HEAVY_TAILS,
     LEAST_SD,
-    LEAST_SKEW,
     MOST_WEIGHT,
     SD_PER_LOG_ODDS,
     SUITE_WEIGHT,
@@ -74,7 +72,7 @@ def fit_means(
         variance = max(float((weights**2 * misses).sum() / (weights * trials * (others > 0)).sum()), LEAST_SD**2)
 
     shortfall = means[rows.scenario] - raised
-    skew = max(float((shortfall * shortfall) @ shortfall / len(raised) / spread.suite**1.5), LEAST_SKEW)
+    skew = float((shortfall * shortfall) @ shortfall / len(raised) / spread.suite**1.5)
 
     unit = SD_PER_LOG_ODDS * np.sqrt(spread.suite)
     runs = regime.varying & history.runs_with_trials()
@@ -84,7 +82,7 @@ def fit_means(
     level = (weights * (history.total - history.trials * means))[runs].sum(axis=1) / size
     shift = forecast(level / unit, noise / unit**2, 1 / float((1 / noise).sum()) / unit**2, simulations)
     run_effect = shift._replace(mean=shift.mean * unit, variance=shift.variance * unit**2, draws=shift.draws * unit)
-    worth, freedom = (trials / effect).sum(axis=0), max(spread.freedom / HEAVY_TAILS, 3)
+    worth, freedom = (trials / effect).sum(axis=0), max(spread.freedom, 3)
     return MeanBaseline(floors, means, worth, weight / known, variance, skew, freedom, correlation, run_effect)
 
 
@@ -104,7 +102,7 @@ def weigh_means(main: MeanBaseline, trials: Floats, total: Floats, gradedness: f
     churned = variance + churn**2 * float(weight @ weight) / size**2
     factors = _DROPS * (fall - excused - min_drop - _DROPS / 2) / churned + prior
     rng = np.random.default_rng([2, stream])
-    shape = 4 * max(size, 1) / min(main.skew, WINSOR) ** 2  # of a gamma distribution with the mean's skew
+    shape = 4 * max(size, 1) / np.clip(main.skew, 0.01, WINSOR) ** 2  # of a gamma distribution with the mean's skew
     chance = (rng.gamma(shape, size=len(run_effect.draws)) - shape) / np.sqrt(shape)
     chance /= np.sqrt(rng.chisquare(main.freedom, len(chance)) / main.freedom)
     falls = np.sqrt(noise) * chance - (run_effect.draws - run_effect.mean)

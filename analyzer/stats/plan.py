@@ -18,7 +18,6 @@ from regate.analyzer.stats.tuning import (
     OPENING,
     ROUND_PRICE,
     SCALE,
-    SPARED,
     STEADY_SCORE,
     TOUCHED_TRIALS,
     TRIAL_PRICE,
@@ -47,7 +46,7 @@ def plan(
 ) -> Ints:
     """Further trials per scenario, after the `spent` ones. Scenarios `in_full` get at least the full number.
 
-    The `idle` get none, which leaves more for each of the rest.
+    The `idle` get none, which leaves more for each steady one of the rest.
     """
     standing = weigh_up(evidence, thresholds)
     if limits.rounds_left <= 0 or standing.clear:
@@ -57,7 +56,7 @@ def plan(
     known = changes.main_trials.any(axis=1)
     needed = np.where(in_full | ~known, limits.full_trials, 1)
     active = len(spent) if idle is None else max(int((~idle).sum()), 1)
-    spared = min(len(spent) // (2 * active), TOUCHED_TRIALS, limits.most_trials)
+    spared = min(TOUCHED_TRIALS * len(spent) // (10 * active), TOUCHED_TRIALS, limits.most_trials)
     needed = np.maximum(needed, spared * (changes.main >= STEADY_SCORE).any(axis=1))
     room = np.maximum(max(limits.most_trials, limits.full_trials) - spent, 0)
     room = room if idle is None else room * ~idle
@@ -66,8 +65,9 @@ def plan(
         return owed
 
     doubt = np.exp(standing.factors - np.logaddexp(0, standing.total - np.log(EVEN_ODDS)))
-    size = active * (len(spent) / active) ** SPARED
-    price = TRIAL_PRICE / size**SCALE * LAST_ROUNDS.get(limits.rounds_left, 1 if scored.any() else OPENING)
+    # The active share all the doubt. This keeps each at the price that it would have in the whole suite.
+    price = TRIAL_PRICE / len(spent) ** SCALE * len(spent) / active
+    price *= LAST_ROUNDS.get(limits.rounds_left, 1 if scored.any() else OPENING)
     budget = int(limits.mean_trials * len(spent)) - int(spent.sum())
     share = 2 / 3 if limits.rounds_left > 1 else 1  # some are kept for the suspects that this round turns up
     trials, settled = _allocate(evidence, doubt, owed, room, int(budget * share), price)

@@ -1,7 +1,8 @@
 """Every constant of the method that was chosen rather than derived, with its reason.
 
 They were set on simulated teams. `python -m tests.benchmarks.ablation` switches each mechanism off in turn and shows
-what it earns, and tests/analyzer/stats/test_error_rates.py guards the rates that they give.
+what it earns, and tests/analyzer/stats/test_error_rates.py guards the rates that they give. Three matter only in
+histories that those teams seldom have, and each has a test of such a history: OWN_STEP, STEP_CHANCE and the reverts.
 """
 
 # Which of main's runs describe it now (`regime`, `reverts`)
@@ -76,8 +77,6 @@ LUCKY_MARKS = 0.15  # the prior share of a graded evaluator's scenarios whose pa
 BEYOND_MAIN = 3  # trials that a graded scenario counts for beyond the number that main has
 WINSOR = 3.0  # standard deviations, at which one trial's shortfall is capped
 MOST_WEIGHT = 2.0  # of a scenario, against one with the suite's variance
-LEAST_SKEW = 0.5  # scores near a ceiling can only fall, and a short history does not show it
-HEAVY_TAILS = 2.5  # how many more trials a variance needs than if scores were normal
 SD_PER_LOG_ODDS = 0.4  # puts a graded run's effect on the scale of a pass/fail one
 FULL_MARKS = 0.975  # where main has only ever scored 0 and 1, anything short of this is a fail
 PARTIAL_SHARE = 0.02  # of main's scores must be partial before each scenario gets marks of its own
@@ -90,7 +89,6 @@ USUAL_DROP = 1 / 16  # slips are weighted by how near to this they bring the sui
 STEADINESS = 20  # a loss matters most in a scenario that would pass this many trials in a row
 
 # The verdict (`decision`, `missing`)
-LEAST_FACTOR = 0.4  # however unusual a run is, it passes if a regression explains it worse than this
 SECOND_LOOK = 0.6  # further trials clear most harmless runs in doubt, so the rest may use so much more of the budget
 FAIL_SHARE = 0.6  # of the fail budget is used, because a run that is still in doubt gets a second look
 FAIL_FACTOR = 0.2  # over the fail budget: the Bayes factor that a fail needs too
@@ -112,12 +110,9 @@ AS_MUCH = 0.8  # gains of this share of the losses count as equal, since neither
 # Further trials (`plan`)
 TRIAL_PRICE = 0.0097  # the doubt that one more trial must settle, in a suite of one scenario
 SCALE = 0.7  # a larger suite gets more trials in all, but fewer a scenario: 1 would be the same number each
-SPARED = 0.25  # how far touched scenarios are priced as the whole suite is (1), rather than as a suite of their own (0)
-TOUCHED_TRIALS = (
-    5  # at least, where a change touches a tenth of the suite: a halved scenario then shows 97 times in 100
-)
-STEADY_SCORE = 0.8  # on main, from which a touched scenario gets those
 ROUND_PRICE = 0.004  # and that a round must settle on top
+TOUCHED_TRIALS = 6  # at least, where a tenth of the suite is touched: a halved scenario then shows 98 times in 100
+STEADY_SCORE = 0.95  # on main, from which a touched scenario gets those
 OPENING = 2.5  # times the price in the first round, since what it shows may make further trials needless
 LAST_ROUNDS = {1: 0.3, 2: 0.8}  # times the price with so few rounds left, since there is less chance to follow up
 EVEN_ODDS = 1.1  # the Bayes factor at which a regression is as likely as none

@@ -22,6 +22,8 @@ from regate.datasets.agents import Context, Exchange
 from regate.datasets.support.errors import RegateError
 
 Ask = Callable[[Any], Awaitable[Any]]  # plays the turn that has this input
+# The search for kept prompts costs as much as a playback, in which they would also show as a request that differs.
+_PLAYBACKS_SEARCHED = 20
 
 
 class Loaded:
@@ -35,6 +37,7 @@ class Loaded:
             raise RegateError(f"The class of {name} needs an argument. Name a function that builds the agent instead.")
         self.memory = Memory(target, name, modules=not is_given)
         self.prompts: dict[str, list[Any]] = {}  # of the trials in flight
+        self.played_through = 0  # playbacks
 
 
 _loaded: dict[str, Loaded] = {}
@@ -109,7 +112,9 @@ class _Trial:
             self._request.report("ending", **self._ending(), kept_in=self._holder())
             raise
         else:
-            return {"reply": reply, **self._ending(), "kept_in": self._holder()}
+            agent.played_through += playback is not None
+            is_settled = playback is not None and agent.played_through > _PLAYBACKS_SEARCHED
+            return {"reply": reply, **self._ending(), "kept_in": None if is_settled else self._holder()}
         finally:
             del agent.prompts[session_id]
 

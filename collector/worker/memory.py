@@ -52,10 +52,10 @@ class Memory:
         for text, name in fresh.items():
             if any(_quotes(text, each) for each in said):
                 return name
-        for name, text in self._texts(self._owner if self._follows_code else []):
-            if text in fresh and len(text) >= _SHORTEST_PART and any(_quotes(each, text) for each in said):
-                return name
-        return None
+        parts = {text for text in fresh if len(text) >= _SHORTEST_PART and any(_quotes(each, text) for each in said)}
+        if not (parts and self._follows_code):
+            return None
+        return next((name for name, text in self._texts(self._owner) if text in parts), None)
 
     def _texts(self, roots: list[tuple[str, Any]], first: bool = False) -> Iterator[tuple[str, str]]:
         waiting, seen = deque(roots), set[int]()

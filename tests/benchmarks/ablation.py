@@ -36,10 +36,7 @@ MECHANISMS = {
     "trials beyond main's": {"BEYOND_MAIN": NEVER},
     "winsorising": {"WINSOR": 100.0},
     "precision weights": {"MOST_WEIGHT": 1.0},
-    "skew": {"LEAST_SKEW": 0.01},
-    "heavy tails of scores": {"HEAVY_TAILS": 1.0},
     "visible drop": {"VISIBLE_DROP": -1.0},
-    "least factor": {"LEAST_FACTOR": 1 / NEVER},
     "second look": {"SECOND_LOOK": 0.0},
 }
 
@@ -55,8 +52,10 @@ def stops(constants, count, seed):
         rng = np.random.default_rng([seed, number])
         shape = simulation.random_shape(rng, teams.REGRESSIONS if number % 3 == 0 else [teams.unchanged])
         team = teams.new_team(rng, **shape | {"scenarios": min(shape["scenarios"], 80), "runs": min(shape["runs"], 25)})
-        verdict = simulation.adaptive_verdict(team)[0] if number % 2 else simulation.fixed_verdict(team)
-        rows.append((number % 3 == 0, verdict.outcome != "pass", shape["history"].__name__, shape["scoring"].__name__))
+        trials = (3, None, 20, None)[number % 4]
+        verdict = simulation.fixed_verdict(team, trials) if trials else simulation.adaptive_verdict(team)[0]
+        traits = shape["history"].__name__, shape["scoring"].__name__, f"{trials or 'adaptive'} trials"
+        rows.append((number % 3 == 0, verdict.outcome != "pass", *traits))
     return rows
 
 
@@ -70,7 +69,7 @@ def row(name, usual, without):
                 kinds[trait].append(change)
         worst = worst_of(kinds, key=lambda kind, kinds=kinds: np.mean(kinds[kind]))
         cells.append(f"{with_error(kinds['all'])}, {worst} {with_error(kinds[worst])}")
-    return f"{name:<28}{cells[0]:<50}{cells[1]}"
+    return f"{name:<27} {cells[0]:<50}{cells[1]}"
 
 
 def with_error(changes):

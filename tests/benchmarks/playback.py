@@ -1,6 +1,6 @@
 """What playback saves beside `--live`, counted at a loopback server, and what it does to the error rates.
 
-python -m tests.benchmarks.playback [--frameworks NAME ...] [--scenarios 100] [--changes 200]
+python -m tests.benchmarks.playback [--frameworks NAME ...] [--scenarios 100] [--changes 200] [--harmless 100]
 
 The agents are real frameworks' (the environment of tests/frameworks), and their model and judge are simulated.
 """
@@ -21,6 +21,7 @@ import numpy as np
 from regate.analyzer import Policy
 from regate.analyzer.rules.decide import decide
 from regate.analyzer.rules.evidence import Circumstances, weigh
+from regate.analyzer.stats.evidence import LastFit
 from tests.analyzer.rules.tables import planned, rows, table
 from tests.benchmarks.processes import program, show
 from tests.frameworks.conftest import PYTHON
@@ -74,9 +75,9 @@ def simulated_change(seed, touched, halved, size=100, runs=8):
     rates = {f"s{number:03}": rate for number, rate in enumerate(pass_rates(seed, size))}
     main = table(*(rows({name: draws.random(3) < rate for name, rate in rates.items()}, run) for run in range(runs)))
     rates["s000"] = 0.5 if halved else rates["s000"]
-    live, untouched = {}, frozenset(list(rates)[touched:])
+    live, untouched, last_fit = {}, frozenset(list(rates)[touched:]), LastFit()
     for rounds_done in range(policy.rounds + 1):
-        context = Circumstances(untouched=untouched, rounds_done=rounds_done)
+        context = Circumstances(untouched=untouched, rounds_done=rounds_done, last_fit=last_fit)
         verdict = decide(weigh(main, planned(live, rates), policy, context), policy)
         if not verdict.next_trials:
             break
@@ -85,24 +86,34 @@ def simulated_change(seed, touched, halved, size=100, runs=8):
     return verdict.outcome != "pass", sum(map(len, live.values()))
 
 
-def simulated_model(size):
-    rates, luck = pass_rates(0, size), random.Random(0)
+class SimulatedModel:
+    """After `reseed` with one number, a scenario's trials have the same luck, so that two ways can be compared."""
 
-    def answer(request):
+    def __init__(self, size):
+        self._rates = pass_rates(0, size)
+        self.reseed("main")
+
+    def reseed(self, seed):
+        self._luck = [random.Random(f"{seed} {zone}") for zone in range(len(self._rates))]
+
+    def __call__(self, request):
         if request.model == "judge":
             return "1"
         if not request.results:
             return obedient(request)
-        rate = 0.5 if "or so" in request.results[0] else rates[json.loads(request.prompt.partition("fee ")[2])["zone"]]
-        return Answer(f"It is {request.results[0]}." if luck.random() < rate else "I do not know.")
-
-    return answer
+        zone = json.loads(request.prompt.partition("fee ")[2])["zone"]
+        rate = 0.5 if "or so" in request.results[0] else self._rates[zone]
+        return Answer(f"It is {request.results[0]}." if self._luck[zone].random() < rate else "I do not know.")
 
 
 class Gated(NamedTuple):
     calls: int
     seconds: float
     report: dict
+
+    def causes(self):
+        touched = (self.report["playback"] or {}).get("touched", ())
+        return [each["detail"] for each in touched if set(each["scenarios"]) & set(self.report["regressed"])]
 
 
 class Project:
@@ -124,7 +135,7 @@ class Project:
         assert done.returncode in (0, 1, 3), done.stderr.decode() + done.stdout.decode()
         return done.stdout
 
-    def gate(self, change, *options):
+    def gate(self, change, seed, *options):
         """In a copy of main's warehouse, so that no change is pooled with another."""
         source = self.source
         for old, new in EDITS[change].items():
@@ -133,6 +144,7 @@ class Project:
         with tempfile.TemporaryDirectory() as copy:
             shutil.copytree(self.folder / ".regate", copy, dirs_exist_ok=True)
             self.server.served.clear()
+            self.server.model.reseed(seed)
             start = time.perf_counter()
             report = self.run(
                 "analyzer", "gate", "--collect", "--json", "--branch", "pr", "--warehouse", copy, *options
@@ -140,43 +152,47 @@ class Project:
             return Gated(self.server.calls, time.perf_counter() - start, json.loads(report))
 
 
-def measure(framework, size, main_runs):
-    with tempfile.TemporaryDirectory() as folder, ModelServer(simulated_model(size)) as server:
-        project, calls = Project(Path(folder), framework, size, server), {}
-        for _ in range(main_runs):
+def measure(framework, given):
+    with tempfile.TemporaryDirectory() as folder, ModelServer(SimulatedModel(given.scenarios)) as server:
+        project, calls, seconds = Project(Path(folder), framework, given.scenarios, server), {}, {}
+        for _ in range(given.main_runs):
             project.run("collector", "run", "--branch", "main")
-        print(f"\n{framework}: {size} scenarios, {main_runs} runs on main", flush=True)
+        print(f"\n{framework}: {given.scenarios} scenarios, {given.main_runs} runs on main", flush=True)
+        if given.harmless:
+            reports = [project.gate("nothing", seed).report for seed in range(given.harmless)]
+            trials = np.mean([report["trials"] for report in reports])
+            stopped = sum(report["outcome"] != "pass" for report in reports)
+            show(f"Touches nothing, {given.harmless} times, with {trials:.2f} live trials each: stops", stopped, 0)
+            return
         for change in EDITS:
             timed = change in ("nothing", "everything")
             server.delay = SLOW_CALL if timed else 0
-            played, live = calls[change] = project.gate(change), project.gate(change, "--live")
-            for way, gated in (("playback", played), ("--live", live)):
-                trials, outcome = gated.report["trials"], gated.report["outcome"]
-                took = f", {gated.seconds:.0f} s at {SLOW_CALL:g} s a call" if timed else ""
-                print(f"  touches {change}, {way}: {outcome}, {trials} trials, {gated.calls} calls{took}", flush=True)
-            for each in played.report["playback"]["touched"]:
-                if set(each["scenarios"]) & set(played.report["regressed"]):
-                    print(f"    blamed {played.report['regressed'][0]}: {each['detail']}")
+            seeds = range(1 if timed else given.draws)
+            for way, options in (("playback", ()), ("--live", ("--live",))):
+                draws = [project.gate(change, seed, *options) for seed in seeds]
+                calls[change, way], seconds[change, way] = np.mean([each[:2] for each in draws], axis=0)
+                outcomes = ", ".join(f"{each.report['outcome']} in {each.report['trials']} trials" for each in draws)
+                took = f", {seconds[change, way]:.0f} s at {SLOW_CALL:g} s a call" if timed else ""
+                print(f"  touches {change}, {way}: {calls[change, way]:.0f} calls{took} ({outcomes})", flush=True)
+                for cause in {cause for each in draws for cause in each.causes()}:
+                    print(f"    blamed on: {cause}")
 
-    def share(change, what):
-        return getattr(calls[change][0], what) / getattr(calls[change][1], what)
+    def share(figures, change):
+        return figures[change, "playback"] / figures[change, "--live"]
 
-    played, live = (sum(count * calls[change][way].calls for change, count in STREAM.items()) for way in (0, 1))
-    show("Touches nothing: live trials", calls["nothing"][0].report["trials"], 1)
-    show("Touches nothing: share of the time", share("nothing", "seconds"), 0.2)
-    show("Touches a tenth: share of the calls", share("a tenth", "calls"), 0.25)
-    show("Touches everything: share of the calls (both draw their own luck)", share("everything", "calls"), 1)
-    show("Touches everything: share of the time", share("everything", "seconds"), 1.1)
+    played, live = (sum(n * calls[change, way] for change, n in STREAM.items()) for way in ("playback", "--live"))
+    show("Touches nothing: share of the time", share(seconds, "nothing"), 0.2)
+    show("Touches a tenth: share of the calls", share(calls, "a tenth"), 0.25)
+    show("Touches everything: share of the calls", share(calls, "everything"), 1)
+    show("Touches everything: share of the time", share(seconds, "everything"), 1.1)
     show("The assumed stream of pull requests: share of the calls", played / live, 0.25)
 
 
-def error_rates(size, changes):
-    print(f"\nThrough the rules alone, {changes} simulated changes a row, 8 runs on main")
+def error_rates(size, seeds):
+    print(f"\nThrough the rules alone, {len(seeds)} simulated changes a row, 8 runs on main")
     for way, touched in (("playback", size // 10), ("--live, or everything touched", size)):
         for halved in (False, True):
-            stopped, trials = np.mean(
-                [simulated_change(seed, touched, halved, size) for seed in range(changes)], axis=0
-            )
+            stopped, trials = np.mean([simulated_change(seed, touched, halved, size) for seed in seeds], axis=0)
             what = "one scenario halved" if halved else "harmless"
             print(f"  {way}, {what}: {stopped:.1%} stopped, {trials:.0f} trials", flush=True)
 
@@ -186,9 +202,12 @@ if __name__ == "__main__":
     parser.add_argument("--frameworks", nargs="*", choices=AGENTS, default=list(AGENTS))
     parser.add_argument("--scenarios", type=int, default=100)
     parser.add_argument("--main-runs", type=int, default=4)
+    parser.add_argument("--draws", type=int, default=3, help="of each change that is not timed")
+    parser.add_argument("--harmless", type=int, default=0, help="only gate a change that touches nothing, so often")
     parser.add_argument("--changes", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     for name in given.frameworks:
-        measure(name, given.scenarios, given.main_runs)
+        measure(name, given)
     if given.changes:
-        error_rates(given.scenarios, given.changes)
+        error_rates(given.scenarios, range(given.seed, given.seed + given.changes))
