@@ -118,6 +118,19 @@ def test_trimming_leaves_one_sound_commit_with_the_reviewed_runs(job, remote):
     assert (ids(left.all_runs()), findings.damaged, findings.flaws) == (["r5", "r4", "r0"], [], [])
 
 
+def test_trimming_keeps_only_the_recordings_that_playback_may_still_read(job, remote):
+    warehouse = filled(job, 12)
+    for hour in range(12, 23):  # an outage, whose runs are no baseline
+        warehouse.store_run(*run(f"r{hour}", hour, scores={"a": [None]}))
+    for ref in warehouse.all_runs():
+        warehouse.store_recordings(ref, {"a": [ref.run_id.encode()]})
+    warehouse.storage.push("Record")
+    assert "0 runs and 0 verdicts, and the recordings of 2 older runs" in trim(remote, 0).output
+    left = job()
+    assert [ref.run_id for ref in left.all_runs() if not left.read_recordings([ref])] == ["r1", "r0"]
+    assert git(remote, "rev-list", "--objects", BRANCH).count("/recordings/series=default~default/") == 21
+
+
 def test_trimming_never_loses_what_a_job_has_just_added(job):
     filled(job, 1)
     trimmer, other = job().storage, job().storage

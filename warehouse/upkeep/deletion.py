@@ -14,11 +14,13 @@ from regate.warehouse.decisions.ledger import policy_folder, policy_named, revie
 from regate.warehouse.decisions.records import PolicyRecord, VerdictRef, VerdictReview
 from regate.warehouse.history import History
 from regate.warehouse.records import RunRef, Series
-from regate.warehouse.runs import catalog, indexes
+from regate.warehouse.runs import catalog, indexes, recordings
 from regate.warehouse.storage import keys
 from regate.warehouse.storage.interface import concurrently
 from regate.warehouse.store import Warehouse
 from regate.warehouse.trends.packs import remove_other_versions
+
+PLAYED_RUNS = 10  # of main's newest. A change that branched off before them gets live trials
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,19 @@ def delete(warehouse: Warehouse, deletion: Deletion) -> None:
         history.pack(series)
     if deletion.runs:
         remove_other_versions(storage)
+
+
+def outdated_recordings(warehouse: Warehouse) -> list[str]:
+    """Their keys. Playback reads only those of the newest run that a change contains, and they outweigh the runs."""
+    history, outdated = History(warehouse, share=False), []
+    for series in warehouse.series("baseline"):
+        main = history.run_timeline(series, "baseline")
+        if played := main.refs(main.points[:PLAYED_RUNS]):
+            oldest = max(map(recordings.recordings_key, played))
+            outdated += [
+                entry.key for entry in warehouse.storage.files(oldest.rpartition("/")[0]) if entry.key > oldest
+            ]
+    return outdated
 
 
 def lost_review(warehouse: Warehouse, review_id: str) -> str:
