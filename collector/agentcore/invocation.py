@@ -8,6 +8,7 @@ import json
 import re
 import uuid
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -32,6 +33,7 @@ STOP_ACTION = "bedrock-agentcore:StopRuntimeSession"
 SESSION_HEADER = "X-Amzn-Bedrock-AgentCore-Runtime-Session-Id"
 FAILED_STARTS = 12  # what the warm-up and the first trial use up between them
 START_FAILURE = re.compile(r"starting the runtime|initialization time|health check", re.IGNORECASE)
+_TOKEN_REFUSALS = (401, 403)
 MCP_GREETING = {
     "jsonrpc": "2.0",
     "id": 1,
@@ -80,8 +82,14 @@ class Invoker:
         return request
 
     async def stop(self, session_id: str, account: Account | None) -> None:
-        body = {"clientToken": str(uuid.uuid4())}
-        response = await self._exchange(await self._signed("stopruntimesession", session_id, body, account, {}))
+        """A token is renewed once, but not held to be rejected: one that may not stop a session can still invoke."""
+        signed = partial(
+            self._signed, "stopruntimesession", session_id, {"clientToken": str(uuid.uuid4())}, account, {}
+        )
+        response = await self._exchange(await signed())
+        if account and response.status_code in _TOKEN_REFUSALS:
+            account.expire(_token_of(response))
+            response = await self._exchange(await signed())
         if not response.is_success and response.status_code != 404:  # it never began, or has ended
             raise self._error(STOP_ACTION, response)
 
@@ -112,8 +120,8 @@ class Invoker:
 
     async def send(self, request: httpx.Request, account: Account | None) -> httpx.Response:
         response = await self._exchange(request)
-        if account and response.status_code in (401, 403):
-            raise account.rejected(request.headers["Authorization"].removeprefix("Bearer "), _message(response))
+        if account and response.status_code in _TOKEN_REFUSALS:
+            raise account.rejected(_token_of(response), _message(response))
         if account and (response.is_success or response.status_code == 424):
             account.accepted = True
         if response.is_success:
@@ -131,6 +139,10 @@ class Invoker:
     def _error(self, action: str, response: httpx.Response) -> Exception:
         code = response.headers.get("x-amzn-ErrorType", "").partition(":")[0]
         return service_error(action, self._arn, response.status_code, code, _message(response))
+
+
+def _token_of(response: httpx.Response) -> str:
+    return response.request.headers["Authorization"].removeprefix("Bearer ")
 
 
 def _message(response: httpx.Response) -> str:

@@ -46,11 +46,14 @@ class Account:
                     raise RegateError(f"The runtime rejects the token of {self.table}. It is wrong, or has expired.")
             return self._token
 
+    def expire(self, token: str) -> None:
+        if token == self._token:
+            self._renew_at = 0
+
     def rejected(self, token: str, said: str) -> Exception:
         """A token may have been revoked, but when a second one fails before any worked, the settings are wrong."""
         self._rejected.add(token)
-        if token == self._token:
-            self._renew_at = 0
+        self.expire(token)
         if self.accepted or len(self._rejected) == 1:
             return InfrastructureError(f"The runtime rejected a token: {said}")
         return RegateError(

@@ -77,6 +77,19 @@ def test_every_session_is_stopped_but_only_once_its_trace_is_there(aws, collecto
         assert runtime.stopped[trial.session_id] > max(row[0] for row in aws.logs.sessions[trial.session_id])
 
 
+def test_a_token_that_is_revoked_when_a_session_is_to_be_stopped_is_renewed(aws, collector, oauth, monkeypatch):
+    runtime, invoke, revoked = aws.add_runtime("shop", oauth=True), aws._invoke, []
+
+    async def revoking(operation, *request):
+        if operation == "StopRuntimeSession" and not revoked:
+            revoked.append(aws.identity.tokens.popitem())
+        return await invoke(operation, *request)
+
+    monkeypatch.setattr(aws, "_invoke", revoking)
+    assert "could not be stopped" not in collector.run(PRICE, top={"trials": 2}, oauth=oauth)
+    assert (set(runtime.stopped), collector.results) == (set(runtime.turns), {("scored", 1)})
+
+
 def test_a_role_that_may_not_stop_sessions_is_told_once_and_loses_no_score(aws, collector):
     aws.add_runtime("shop")
     aws.denied.add("StopRuntimeSession")
