@@ -1,5 +1,6 @@
 """A run, as the collector makes it and the warehouse keeps it."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
@@ -101,6 +102,11 @@ class PlannedScenario(Record):
     evaluators: dict[str, str] = {}  # those that apply to it, each with the `fingerprint` that its scores carry
     given: str | None = None  # a digest of its turns and context
     expected_tools: tuple[str, ...] = ()
+
+
+def renames(scenarios: Iterable[PlannedScenario]) -> dict[str, str]:
+    """Each earlier id with today's."""
+    return {old: scenario.id for scenario in scenarios for old in scenario.aliases}
 
 
 class Touched(Record):

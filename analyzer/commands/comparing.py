@@ -141,11 +141,11 @@ def failures_command(
       analyzer failures --last 10
     """
     from regate.analyzer.health.failures import load_failures
-    from regate.analyzer.history.series import project_series
+    from regate.analyzer.history.series import chosen_series
     from regate.warehouse.history import History
 
     warehouse = opened(location)
-    series = project_series(warehouse, suite, variant)
+    series = chosen_series(warehouse, suite, variant)
     found = load_failures(History(warehouse), series, "candidate" if candidates else "baseline", last)
     if as_json:
         print_json(found)

@@ -33,10 +33,10 @@ def drift_command(
       analyzer drift --last 300 --json
     """
     from regate.analyzer.health.drift import drift_report
-    from regate.analyzer.history.series import project_series
+    from regate.analyzer.history.series import chosen_series
 
     warehouse = options.opened(location)
-    report = drift_report(warehouse, project_series(warehouse, suite, variant), last)
+    report = drift_report(warehouse, chosen_series(warehouse, suite, variant), last)
     if as_json:
         options.print_json(dict(report) | {"declined": report.declined})
     else:
@@ -95,10 +95,10 @@ def power_command(
       analyzer power --trials 3 --trials 20 --json
     """
     from regate.analyzer.health.power import power_report
-    from regate.analyzer.history.series import project_series
+    from regate.analyzer.history.series import chosen_series
 
     warehouse = options.opened(location)
-    report = power_report(warehouse, project_series(warehouse, suite, variant), trials)
+    report = power_report(warehouse, chosen_series(warehouse, suite, variant), trials)
     if as_json:
         return options.print_json(report)
     _print_detections(report)

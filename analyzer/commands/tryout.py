@@ -72,7 +72,7 @@ def tryout_command(
         raise click.UsageError("Give something to try: --judge, --rubric or --examples.")
     config, warehouse = load_config(), options.opened(location)
     name, loaded, _ = find_suite(suite, config)
-    series = chosen_series(warehouse, name, variant or config.variant)
+    series = chosen_series(warehouse, name, variant)
     if loaded:
         ready_made = [evaluator] if evaluator in ("assertions", "reference", "groundedness") else []
         has_assertions = any(scenario.assertions for scenario in loaded.scenarios)

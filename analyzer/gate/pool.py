@@ -13,7 +13,7 @@ from regate.analyzer.history.tables import as_run, flags, joined
 from regate.analyzer.rules.verdict import Finding
 from regate.datasets.support.wording import listed
 from regate.warehouse.decisions.subjects import Subject
-from regate.warehouse.records import Outline, Playback, RunInfo, RunRef, Score, Trial
+from regate.warehouse.records import Outline, Playback, RunInfo, RunRef, Score, Trial, renames
 from regate.warehouse.runs.baselines import budget_stop, mostly_crashed
 from regate.warehouse.runs.columns import labels, numbers
 from regate.warehouse.runs.tables import to_numpy, trials_table
@@ -45,7 +45,7 @@ class Pool:
 
     @property
     def aliases(self) -> dict[str, str]:
-        return {old: new.id for new in (self.outline.scenarios if self.outline else ()) for old in new.aliases}
+        return renames(self.outline.scenarios if self.outline else ())
 
     @property
     def rounds(self) -> int:

@@ -20,7 +20,7 @@ from regate.analyzer.stats.intervals import wilson
 from regate.analyzer.stats.power import estimate_power
 from regate.analyzer.stats.scores import Scores, ratio
 from regate.datasets.support.errors import RegateError
-from regate.warehouse.records import Code, Record, RunInfo, Series
+from regate.warehouse.records import Code, Record, RunInfo, Series, renames
 from regate.warehouse.runs.columns import Bools, named
 from regate.warehouse.store import Warehouse
 
@@ -143,7 +143,7 @@ def _gate_baseline(warehouse: Warehouse, series: Series) -> GateBaseline | None:
     infos = [shards[0].info for shards in history.runs]
     _, merged = merged_trade_offs(warehouse, infos[0], history, MainLine(infos[0], infos), pinned=False)
     outline = history.runs[0][0].outline
-    aliases = {old: new.id for new in (outline.scenarios if outline else ()) for old in new.aliases}
+    aliases = renames(outline.scenarios if outline else ())
 
     coded = code_tables(history.table, history.table.slice(0, 0), aliases)
     rows = since_trade_offs(coded, compare_suites(coded)[1], history.table, merged.history_since)

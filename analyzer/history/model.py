@@ -20,7 +20,7 @@ from regate.analyzer.stats.evidence import one_thread
 from regate.analyzer.stats.levels import Levels, MeanLevel, find_levels
 from regate.analyzer.stats.scores import ratio
 from regate.warehouse.history import History
-from regate.warehouse.records import PlannedScenario, RunInfo, RunRef, Series
+from regate.warehouse.records import PlannedScenario, RunInfo, RunRef, Series, renames
 from regate.warehouse.runs.baselines import why_left_out
 from regate.warehouse.runs.columns import Bools
 from regate.warehouse.scales import rescaled
@@ -169,16 +169,11 @@ def load_main(history: History, series: Series, policy: Policy, last: int | None
     read = _runs_to_read(len(runs), timeline.cells(points[-1:]).num_rows)
     infos = [runs[place] for place in read]
     cells = timeline.cells([points[place] for place in reversed(read)])
-    grids = _comparable(grids_of_cells(cells, [info.run_id for info in infos], renames(scenarios)), infos)
+    grids = _comparable(grids_of_cells(cells, [info.run_id for info in infos], renames(scenarios.values())), infos)
     since = accepted_levels(history.verdict_reviews(series), infos, grids)
     order = np.arange(len(read))[:, None]
     grids = {name: grid.within(order >= [since.get(s, 0) for s in grid.scenarios]) for name, grid in grids.items()}
     return MainModel(series, runs, left_out, scenarios, policy, read, grids)
-
-
-def renames(scenarios: dict[str, PlannedScenario]) -> dict[str, str]:
-    """Each earlier id with today's."""
-    return {old: new.id for new in scenarios.values() for old in new.aliases if old not in scenarios}
 
 
 def _runs_to_read(runs: int, cells_a_run: int) -> list[int]:

@@ -1,16 +1,11 @@
 """Which suite and variant a command means."""
 
-from typing import TYPE_CHECKING
-
 from regate.collector.config import load_config
 from regate.datasets.reading.loading import load_suite
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.validation import did_you_mean
 from regate.warehouse.records import DEFAULT_VARIANT, Role, Series
 from regate.warehouse.store import Warehouse
-
-if TYPE_CHECKING:
-    pass
 
 
 def matching_series(
@@ -29,12 +24,15 @@ def matching_series(
 
 
 def chosen_series(warehouse: Warehouse, suite: str | None, variant: str | None) -> Series:
-    """Either may be left out when the warehouse leaves no doubt."""
+    """A warehouse may serve several projects, so what is not named, nor beyond doubt, comes from regate.toml."""
+    config = load_config()
+    if suite is None and config.suite and len({series.suite for series in warehouse.series()}) > 1:
+        suite = load_suite(config.suite).name
     name = chosen_suite(warehouse, suite)
     variants = [series.variant for series in warehouse.series() if series.suite == name]
     if not variants:
         raise RegateError(f"{warehouse.location} holds no run of {name} yet.")
-    variant = variant or (variants[0] if len(variants) == 1 else DEFAULT_VARIANT)
+    variant = variant or config.variant or (variants[0] if len(variants) == 1 else DEFAULT_VARIANT)
     if variant not in variants:
         raise RegateError(f"Choose a variant of {name} with --variant: {', '.join(variants)}.")
     return Series(suite=name, variant=variant)
@@ -53,14 +51,6 @@ def chosen_suite(warehouse: Warehouse, suite: str | None) -> str:
     if len(suites) > 1:
         raise RegateError(f"Choose a suite with --suite: {', '.join(suites)}.")
     return suites[0]
-
-
-def project_series(warehouse: Warehouse, suite: str | None, variant: str | None) -> Series:
-    """A warehouse may serve several projects, so what is not named comes from regate.toml."""
-    config = load_config()
-    if suite is None and config.suite and len({series.suite for series in warehouse.series()}) > 1:
-        suite = load_suite(config.suite).name
-    return chosen_series(warehouse, suite, variant or config.variant)
 
 
 def latest_series(warehouse: Warehouse, suite: str | None, variant: str | None) -> Series:

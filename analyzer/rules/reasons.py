@@ -113,7 +113,8 @@ def notes(evidence: Evidence, policy: Policy) -> list[str]:
         if run:
             run_id = evidence.history_runs[run]
             found.append(
-                f"Main has scored differently{_on(evidence, evaluators)} since run {run_id}; earlier runs do not count."
+                f"The baseline{_on(evidence, evaluators)} starts at run {run_id}, since older runs are too unlike the "
+                "newer ones. `analyzer drift` says whether main has changed."
             )
     if allowed:
         found.append(

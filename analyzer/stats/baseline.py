@@ -80,11 +80,15 @@ def fit_baseline(history: Scores, scenarios: int, simulations: int, pass_mark: f
         history = history._replace(scenario=(known.cumsum() - 1)[history.scenario])
     between = history.partial
     is_graded, gradedness = between >= PARTIAL_SHARE, min(between / FULLY_GRADED, 1)
-    cells, scores, squares, spread = _summed(history, int(known.sum()), between)
+    cells = Cells(history, int(known.sum()))
+    scores = cells.tally(history.score)
+    squares = cells.total(history.score**2) if between else scores.total
+    spread = fit_spread(scores, squares)
     reverted = find_reverted(scores, squares, spread.scenarios, is_graded)
     if reverted.cells.any():
-        history = history.take(~reverted.cells[history.run, history.scenario])
-        cells, scores, squares, spread = _summed(history, int(known.sum()), between)
+        history = history.take(cells.leave_out(reverted.cells))
+        scores, squares = scores.within(~reverted.cells), squares * ~reverted.cells
+        spread = fit_spread(scores, squares)
     regime = find_regime(scores, spread.scenarios)
     kept = scores.within(regime.kept)
     correlation = fit_correlation(scores.only(~regime.outlier), squares[~regime.outlier])
@@ -109,13 +113,6 @@ def fit_baseline(history: Scores, scenarios: int, simulations: int, pass_mark: f
     passing = (cells.tally(history.score >= pass_mark) if between else scores).within(current).scenario_means()
     regime = regime._replace(outlier=regime.outlier | reverted.runs)
     return BaselineModel(known, regime, spread, scores.within(current), passing, between, rates, graded, gradedness)
-
-
-def _summed(history: Scores, scenarios: int, partial: float) -> tuple[Cells, Tally, Floats, Spread]:
-    cells = Cells(history, scenarios)
-    scores = cells.tally(history.score)
-    squares = cells.total(history.score**2) if partial else scores.total
-    return cells, scores, squares, fit_spread(scores, squares)
 
 
 def _fit_pass_rates(

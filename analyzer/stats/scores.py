@@ -61,6 +61,12 @@ class Cells:
         self._cell = rows.run.astype(np.intp) * scenarios + rows.scenario
         self._trials = self.total(None)
 
+    def leave_out(self, cells: Bools) -> Bools:
+        """From now on those [run, scenario] have no trials. Gives the rows that are left."""
+        rows = ~cells.ravel()[self._cell]
+        self._cell, self._trials = self._cell[rows], self._trials * ~cells
+        return rows
+
     def total(self, values: Floats | Bools | None) -> Floats:
         sums = np.bincount(self._cell, values, minlength=self._shape[0] * self._shape[1])
         return sums.astype(float).reshape(self._shape)

@@ -8,7 +8,6 @@ import streamlit as st
 from markupsafe import Markup
 
 from regate.analyzer.history.grids import Grid, grids_of_cells
-from regate.analyzer.history.model import renames
 from regate.analyzer.history.stories import RECENT_RUNS, STATES, Story
 from regate.dashboard import lookups
 from regate.dashboard.server.access import Visitor
@@ -17,7 +16,7 @@ from regate.dashboard.ui import controls, hints
 from regate.dashboard.ui.controls import Place
 from regate.dashboard.ui.markup import day, render, show
 from regate.datasets.support.wording import counted, listed
-from regate.warehouse.records import RunInfo
+from regate.warehouse.records import RunInfo, renames
 
 PAGE_SIZE = 25
 QUESTION = "What is each scenario's story?"
@@ -49,7 +48,7 @@ class Strips:
         main = lookups.main(view)
         runs = main.runs[: len(main.runs) - offset][-RECENT_RUNS:]
         cells = view.history.cells(view.series, RECENT_RUNS, evaluator, offset)
-        grids = grids_of_cells(cells, [run.run_id for run in runs], renames(main.scenarios))
+        grids = grids_of_cells(cells, [run.run_id for run in runs], renames(main.scenarios.values()))
         links = [Markup.escape(view.link("run", run=run.run_id)) for run in runs]
         labels = [Markup.escape(f"{day(run.started_at, view)}, {run.run_id}") for run in runs]
         return cls(grids.get(evaluator), runs, links, labels)
