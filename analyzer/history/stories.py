@@ -41,7 +41,10 @@ def tell_stories(grid: Grid, run_ids: Sequence[str], changes: Mapping[str, list[
     for column in np.flatnonzero(grid.present[-1]).tolist():
         name, passed, scored = grid.scenarios[column], grid.passed[:, column], grid.scored[:, column]
         own = changes.get(name, [])
-        change = max(own, key=lambda each: (each.current, places[each.first_bad.run_id]), default=None)
+        ordered = sorted(own, key=lambda each: (each.current, places[each.first_bad.run_id]))
+        # Of each evaluator's last fall, the deepest dates it: a slight one on another may be placed at a later commit.
+        falls = {each.evaluator: each for each in ordered if each.current}
+        change = max(falls.values(), key=lambda each: each.before - each.after, default=ordered[-1] if own else None)
         since = places[change.first_bad.run_id] if change else 0
         alike = (each for each in own if change and each.evaluator == change.evaluator)
         earlier = max((at for each in alike if (at := places[each.first_bad.run_id]) < since), default=0)
