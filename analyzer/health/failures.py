@@ -16,7 +16,7 @@ from regate.warehouse.runs.columns import MISSING, labels, numbers
 from regate.warehouse.runs.pass_marks import has_failed, pass_mark
 from regate.warehouse.store import Warehouse
 
-Kind = Literal["crash", "tool_error", "step", "check", "judge"]
+Kind = Literal["crash", "tool_error", "step", "check", "judge", "unknown"]
 Tools = tuple[str, ...]
 
 LAST_RUNS = 30
@@ -26,6 +26,8 @@ MOST_WORDINGS = 10
 _PARTICULARS = re.compile(r"(?<![\w-])(?!\d{3}\b)(?=[\w-]*\d)[\w-]+(?:\.\d+)?")
 _SHARE = re.compile(r"(?<=shares )\d+%")
 _ASSERTION = re.compile(r"The assertion “.*?” does not hold\.", re.DOTALL)
+# A test's message is no prose: two that differ in one word, or only in their order, are different failures.
+_CODE = re.compile(r"^\w+(Error|Exception)\b|[{}]|[=!]=")
 _TERMS = re.compile(r"(?<=\. )(?:Missing|Found): .*", re.DOTALL)
 
 
@@ -64,7 +66,9 @@ class FailuresByCause(Record):
         runs = counted(len(self.runs), "run")
         if not self.failed_trials:
             return f"No trial failed in {runs}."
-        return f"{counted(self.failed_trials, 'failed trial')} in {runs}, with {counted(len(self.causes), 'cause')}."
+        known = sum(cause.kind != "unknown" for cause in self.causes)
+        causes = counted(known, "cause") if known else "no reason recorded"
+        return f"{counted(self.failed_trials, 'failed trial')} in {runs}, with {causes}."
 
 
 class _Sighting(NamedTuple):
@@ -146,8 +150,12 @@ def _causes(trial: Trial, passed: _Passing) -> Iterator[tuple[Kind, str, str, st
             yield from (("check", score.evaluator, _SHARE.sub("#", text), shortened(text) or "") for text in failed)
         else:
             reason = (score.reason or "").removeprefix(score.summary or "").strip()
-            text = shortened(reason or score.summary) or "No reason was recorded."
-            yield "judge", score.evaluator, text, text
+            if not (text := shortened(reason or score.summary)):
+                yield "unknown", score.evaluator, "", "No reason was recorded."
+            elif not score.judge and _CODE.search(text):
+                yield "check", score.evaluator, _PARTICULARS.sub("#", text), text
+            else:
+                yield "judge", score.evaluator, text, text
 
 
 def _failed_expectations(score: Score) -> list[str]:

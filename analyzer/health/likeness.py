@@ -12,6 +12,7 @@ _FILLER = frozenset(
     reply response said say says should specify state stated states tell tells that the their them there they this to
     told user was were which with would""".split()  # noqa: SIM905
 )
+_CONTRASTS = ("instead", "rather", "got")
 _ABSENT = re.compile(
     r"not?|never|nothing|nowhere|without|cannot|\w+n't|omi[ts]\w*|miss\w*|lack\w*|fail\w*|forg[eo]t\w*|le(ft|aves)"
 )
@@ -21,8 +22,14 @@ _WRONG = re.compile(r"wrong\w*|incorrect\w*|inaccurate\w*|mistaken\w*|false\w*")
 def gist(reason: str) -> tuple[str, frozenset[str]]:
     """Whether it speaks of something wrong, absent or present, and the stems of what. Numbers do not count."""
     words = re.findall(r"[^\W\d_]+(?:'t)?", reason.casefold().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
-    words = [word for word in words if word not in _FILLER and word != "s"]
-    wrong, absent = ({word for word in words if pattern.fullmatch(word)} for pattern in (_WRONG, _ABSENT))
+    # "Euros instead of pounds" is the opposite of "pounds instead of euros".
+    turn = next((place for place, word in enumerate(words) if word in _CONTRASTS), len(words))
+    words = [
+        word if place < turn else f"-{word}"
+        for place, word in enumerate(words)
+        if word not in _FILLER and word not in ("s", "than") and place != turn
+    ]
+    wrong, absent = ({word for word in words if pattern.fullmatch(word.lstrip("-"))} for pattern in (_WRONG, _ABSENT))
     stems = (re.sub(r"(?<=\w{3})(ing|ed|es|ly|s|e)$", "", word) for word in words if word not in wrong | absent)
     return "wrong" * bool(wrong) + "absent" * bool(absent), frozenset(stems)
 

@@ -24,6 +24,8 @@ from tests.dashboard.histories import store
         ),
         ("The response does not mention the refund deadline.", "The refund deadline is wrong.", False),
         ("The agent promised a refund.", "The agent never promised a refund.", False),
+        ("It quotes euros instead of pounds.", "It quotes pounds instead of euros.", False),
+        ("It quotes euros instead of pounds.", "The agent quoted euros rather than pounds.", True),
         ("Score: 2", "42", False),
     ],
 )
@@ -61,3 +63,12 @@ def test_each_cause_is_one_row_across_scenarios_and_runs():
     }
     assert {cause["first_run"] for cause in found["causes"]} == {"shop-1"}
     assert "8 failed trials in 3 runs" in analyzer("failures").stdout
+
+
+def test_a_tests_opposite_messages_stay_apart_and_no_reason_is_no_cause():
+    said = "AssertionError: {{'lock.front_door': {{'wanted': '{}', 'state': '{}'}}}}".format
+    reasons = [said("locked", "open"), said("open", "locked"), said("open", "locked"), None]
+    store(Warehouse(".regate"), "home", 0, trials=[trial(f"s{n}", score=0, reason=r) for n, r in enumerate(reasons)])
+    causes = json.loads(analyzer("failures", "--json").stdout)["causes"]
+    assert [(cause["kind"], cause["trials"]) for cause in causes] == [("check", 2), ("check", 1), ("unknown", 1)]
+    assert "with 2 causes" in analyzer("failures").stdout
