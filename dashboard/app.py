@@ -74,17 +74,18 @@ def run(site: Site) -> None:
     visitor = site.access.visitor(st.user.to_dict())
     unseen = st.container(key="unseen")
     unseen.html(_head(site.access.login, visitor.signed_in), unsafe_allow_javascript=True)
+    query = controls.asked()
     if not visitor.may_view:
-        _keep_out(site, visitor)
+        _keep_out(site, visitor, query.get("sign_in", ""))
         return
     try:
-        _frame(site, path, visitor, unseen)
+        _frame(site, path, query, visitor, unseen)
     except RegateError as error:
         message(str(error), "bad")
 
 
-def _frame(site: Site, path: str, visitor: Visitor, unseen: DeltaGenerator) -> None:
-    suite, variant = st.query_params.get("suite"), st.query_params.get("variant")
+def _frame(site: Site, path: str, query: dict[str, str], visitor: Visitor, unseen: DeltaGenerator) -> None:
+    suite, variant = query.pop("suite", None), query.pop("variant", None)
     stored = site.series(suite, variant)
     found = fitting(stored, suite, variant)
     series = min(found or stored, key=lambda series: series.variant != DEFAULT_VARIANT, default=None)
@@ -96,7 +97,7 @@ def _frame(site: Site, path: str, visitor: Visitor, unseen: DeltaGenerator) -> N
     if not view:
         _welcome(site)
     elif found:
-        _page(view, path, visitor)
+        _page(Place(view, path, tuple(sorted(query.items()))), visitor)
     else:
         wanted = Series(suite=suite or view.series.suite, variant=variant or DEFAULT_VARIANT)
         message(f"{site.warehouse.location} has no run of the suite {wanted}.", "bad")
@@ -114,14 +115,14 @@ def _nothing() -> None:
     """Streamlit only tells which path is open; `run` draws the page."""
 
 
-def _page(view: View, path: str, visitor: Visitor) -> None:
-    query = {name: value for name, value in st.query_params.items() if name not in ("suite", "variant")}
-    writes.arrive((view.series, path), query)
+def _page(place: Place, visitor: Visitor) -> None:
+    view, path = place.view, place.path
+    writes.arrive((view.series, path), place.query)
     notices = st.container(key="notices")
     with notices:
         writes.show_problem()
     with st.container(key=f"page-{path}"):
-        PAGES[path][1](Place(view, path, tuple(sorted(query.items()))), visitor)
+        PAGES[path][1](place, visitor)
     if problems := view.history.problems(view.series):
         with notices:
             message(f"{len(problems)} of the files cannot be read, and are left out here. {problems[0]}", "warn")
@@ -169,14 +170,14 @@ def _links(view: View | None, section: str) -> str:
     return render("bar", view, sections=SECTIONS, section=section, waiting=waiting, icon=_icon())
 
 
-def _keep_out(site: Site, visitor: Visitor) -> None:
+def _keep_out(site: Site, visitor: Visitor, sign_in: str) -> None:
     _bar(site, None, "", [], visitor)
     if visitor.name:
         more = f"{visitor.name} is not on its list of viewers, or the provider has not verified that address."
         show("title", question="No access", answer="You may not view this dashboard", more=more)
     elif site.access.login and not visitor.signed_in:
         show("title", question="Welcome", answer="Sign in to see the runs", more="")
-        if trouble := SIGN_IN_TROUBLES.get(st.query_params.get("sign_in", "")):
+        if trouble := SIGN_IN_TROUBLES.get(sign_in):
             message(trouble, "bad")
         st.button("Sign in", type="primary", on_click=st.login)
     else:
@@ -187,7 +188,7 @@ def _keep_out(site: Site, visitor: Visitor) -> None:
 def _welcome(site: Site) -> None:
     location = site.warehouse.location
     setting = None if site.is_default else shlex.quote(location)
-    show("empty", location=location, setting=setting, run=hints.launcher(), branch=hints.main_branch())
+    show("empty", location=location, setting=setting, branch=hints.main_branch())
 
 
 @cache

@@ -11,7 +11,7 @@ from regate.analyzer.commands._options import json_option, opened, print_json, p
 from regate.collector.commands._options import suite_options
 from regate.datasets.support.commandline import GuardedCommand, notice, warehouse_option
 from regate.datasets.support.errors import RegateError
-from regate.datasets.support.wording import counted, dollars, listed
+from regate.datasets.support.wording import counted, listed
 
 if TYPE_CHECKING:
     from regate.analyzer.comparing.records import SideBySide
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 MOST_SCENARIOS = 15
 MOST_CAUSES = 20
+WIDEST_NAMES = 60  # together; past this the sides are numbered
 
 
 @click.command("compare", cls=GuardedCommand)
@@ -87,41 +88,32 @@ def _print_comparison(result: "SideBySide") -> None:
     from regate.analyzer.comparing import phrases as words
     from regate.analyzer.reports import phrases
 
-    sides, names = result.sides, [side.name for side in result.sides]
     say(f"{result.suite}: {counted(result.scenarios, 'scenario')}. {words.QUALITY}", "")
-    rows: dict[str, Sequence[object]] = {
-        "Quality (95%)": [words.share(side.quality) for side in sides],
-        **{f"- {name}": [words.share(s.evaluators[name]) for s in sides] for name in words.evaluators(result)},
-        "Cost a trial": [side.cost_usd is not None and dollars(side.cost_usd) for side in sides],
-        "Tokens a trial": [side.tokens is not None and f"{side.tokens:,.0f}" for side in sides],
-        "Latency (p95)": [words.latency(side) for side in sides],
-        "Crashed": [side.crashes for side in sides],
-        "Vetoed": [side.vetoes for side in sides],
-        "Trials": [f"{side.trials:,}" for side in sides],
-    }
-    print_table(["", *names], ([name, *(c or phrases.NOTHING for c in row)] for name, row in rows.items() if any(row)))
+    short = {side.name: side.name for side in result.sides}
+    if sum(map(len, short)) > WIDEST_NAMES:
+        short = {name: f"[{number}]" for number, name in enumerate(short, 1)}
+        say(*(f"{number} {name}" for name, number in short.items()), "")
+    print_table(["", *short.values()], ([name, *cells] for name, cells in words.figures(result)))
     say("")
+    ratios = words.ratios(result)
     print_table(
-        ["Side", "Against", "Quality, points", "", "Cost", "Latency"],
+        ["Side", "Against", "Quality, points", "", *ratios],
         (
-            [m.second, m.first, phrases.points(m.difference), words.STANDINGS[m.standing], *words.ratios(m)]
-            for m in result.matchups
+            [short[m.second], short[m.first], phrases.points(m.difference), words.STANDINGS[m.standing], *cells]
+            for m, *cells in zip(result.matchups, *ratios.values(), strict=True)
         ),
     )
     if result.differing:
         say("")
         print_table(
-            ["Where they differ", *names, ""],
+            [*short.values(), "", "Where they differ"],
             (
-                [row.scenario_id, *map(phrases.record, row.quality, row.trials), "clear" if row.clear else ""]
+                [*map("{:.0%} of {:,}".format, row.quality, row.trials), "clear" if row.clear else "", row.scenario_id]
                 for row in result.differing[:MOST_SCENARIOS]
             ),
         )
-        say(
-            *[f"And {len(result.differing) - MOST_SCENARIOS:,} more: see --json."][
-                : len(result.differing) > MOST_SCENARIOS
-            ]
-        )
+    if more := result.differing[MOST_SCENARIOS:]:
+        say(f"And {len(more):,} more: see --json.")
     say("", *result.notes, result.conclusion)
 
 

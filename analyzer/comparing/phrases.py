@@ -1,7 +1,8 @@
 """The words and numbers that the terminal and the dashboard share."""
 
-from regate.analyzer.comparing.records import Matchup, SideBySide, SideFigures, Standing
+from regate.analyzer.comparing.records import SideBySide, SideFigures, Standing
 from regate.analyzer.rules.verdict import Interval
+from regate.datasets.support.wording import dollars
 
 QUALITY = "Quality is the mean of each trial's lowest score."
 STANDINGS: dict[Standing, str] = {
@@ -12,22 +13,45 @@ STANDINGS: dict[Standing, str] = {
 }
 
 
-def share(value: Interval) -> str:
+def figures(result: SideBySide) -> list[tuple[str, list[str]]]:
+    """Rows with a cell for each side. A row that no side has is left out."""
+    sides, names = result.sides, list(result.sides[0].evaluators)
+    # Quality is the score of a lone evaluator, and a perfect one took nothing from it.
+    telling = [name for name in names if len(names) > 1 and any(s.evaluators[name].estimate < 1 for s in sides)]
+    rows = [
+        ("Quality (95%)", [_share(side.quality) for side in sides]),
+        *((f"- {name}", [_share(side.evaluators[name]) for side in sides]) for name in telling),
+        ("Cost a trial", ["" if side.cost_usd is None else dollars(side.cost_usd) for side in sides]),
+        ("Tokens a trial", ["" if side.tokens is None else f"{side.tokens:,.0f}" for side in sides]),
+        ("Latency (p95)", [_latency(side) for side in sides]),
+        ("Crashed", [f"{side.crashes:,}" if side.crashes else "" for side in sides]),
+        ("Vetoed", [f"{side.vetoes:,}" if side.vetoes else "" for side in sides]),
+        ("Trials", [f"{side.trials:,}" for side in sides]),
+    ]
+    return [(name, [cell or "-" for cell in cells]) for name, cells in rows if any(cells)]
+
+
+def ratios(result: SideBySide) -> dict[str, list[str]]:
+    """Columns with a cell for each matchup: cost, or else tokens, and latency."""
+    known = {name for matchup in result.matchups for name in matchup.ratios}
+    columns = {"Cost": "cost_usd"} if "cost_usd" in known else {"Tokens": "tokens"}
+    return {
+        heading: [_ratio(matchup.ratios.get(name)) for matchup in result.matchups]
+        for heading, name in (columns | {"Latency": "latency_ms"}).items()
+        if name in known
+    }
+
+
+def _share(value: Interval) -> str:
     return f"{value.estimate:.0%} ({100 * value.low:.0f} to {100 * value.high:.0f})"
 
 
-def latency(side: SideFigures) -> str:
+def _latency(side: SideFigures) -> str:
     return "" if side.latency_ms is None else f"{side.latency_ms:,.0f} ms ({side.latency_p95_ms:,.0f})"
 
 
-def ratios(matchup: Matchup) -> list[str]:
-    """Of cost, or else of tokens, and of latency."""
-    found = {name: f"x{r.estimate:.2f} ({r.low:.2f} to {r.high:.2f})" for name, r in matchup.ratios.items()}
-    tokens = f"{found['tokens']} in tokens" if "tokens" in found else "-"
-    return [found.get("cost_usd", tokens), found.get("latency_ms", "-")]
-
-
-def evaluators(result: SideBySide) -> list[str]:
-    """Those that say more than quality does: it is the score of a lone one, and a perfect one took nothing from it."""
-    names = list(result.sides[0].evaluators)
-    return [name for name in names if len(names) > 1 and any(s.evaluators[name].estimate < 1 for s in result.sides)]
+def _ratio(value: Interval | None) -> str:
+    if value is None:
+        return "-"
+    low, high = f"{value.low:.2f}", f"{value.high:.2f}"
+    return f"x{value.estimate:.2f}" + (f" ({low} to {high})" if low != high else "")

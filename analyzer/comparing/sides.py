@@ -17,7 +17,7 @@ COLUMNS = (
     *("run_id", "scenario_id", "trial", "evaluator", "score", "status", "veto", "fingerprint", "judge"),
     *("cost_usd", "latency_ms", "input_tokens", "output_tokens"),
 )
-_ROLES: tuple[Role, ...] = ("baseline", "candidate")
+ROLES: tuple[Role, ...] = ("baseline", "candidate")
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def load_sides(warehouse: Warehouse, names: Sequence[str], suite: str | None = N
 
 def _named(warehouse: Warehouse, name: str, suite: str | None) -> list[RunRef]:
     if ref := warehouse.stored_run(name):
-        return _with_shards(warehouse, ref)
+        return with_its_shards(warehouse, ref)
     stored = [series for series in warehouse.series() if suite in (None, series.suite)]
     variants = [series for series in stored if series.variant == name]
     if len(variants) > 1:
@@ -59,13 +59,13 @@ def _named(warehouse: Warehouse, name: str, suite: str | None) -> list[RunRef]:
     if len(parts := name.split("+")) > 1 and all(parts):
         return [ref for part in parts for ref in _named(warehouse, part, suite)]
     try:
-        return _with_shards(warehouse, warehouse.find_run(name))
+        return with_its_shards(warehouse, warehouse.find_run(name))
     except UnknownRunError as error:
         raise RegateError(f"{error}{did_you_mean(name, [series.variant for series in stored])}") from None
 
 
 def _newest_whole(warehouse: Warehouse, series: Series) -> list[RunRef]:
-    refs = [ref for role in _ROLES for ref in islice(warehouse.runs(series, role), MOST_SEARCHED)]
+    refs = [ref for role in ROLES for ref in islice(warehouse.runs(series, role), MOST_SEARCHED)]
     runs = warehouse.read_runs(sorted(refs, key=lambda ref: ref.started_at, reverse=True), [])
     finished = [run for run in runs if run.info.complete]
     for shards in with_shards_joined(sorted(finished, key=lambda run: run.info.filtered)):
@@ -73,7 +73,7 @@ def _newest_whole(warehouse: Warehouse, series: Series) -> list[RunRef]:
     raise RegateError(f"{series} has no finished run. Name a run by its id.")
 
 
-def _with_shards(warehouse: Warehouse, ref: RunRef) -> list[RunRef]:
+def with_its_shards(warehouse: Warehouse, ref: RunRef) -> list[RunRef]:
     [run] = warehouse.read_runs([ref], [])
     if not (run.info.shard and ref.commit):
         return [ref]

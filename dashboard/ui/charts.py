@@ -10,9 +10,10 @@ from urllib.parse import quote_plus
 import plotly.graph_objects as go
 import streamlit as st
 
+from regate.analyzer.reports.html.differences import clipped
+from regate.analyzer.reports.html.markup import day, day_and_time, squeezed
 from regate.dashboard.site import View
 from regate.dashboard.ui import theme
-from regate.dashboard.ui.markup import clipped, day, day_and_time, squeezed
 from regate.datasets.support.wording import listed
 
 Values = Sequence[float | None]

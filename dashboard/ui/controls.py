@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, TypeVar
+from urllib.parse import parse_qsl
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from regate.dashboard.site import View
 from regate.dashboard.ui.markup import render
@@ -23,7 +25,7 @@ class Place:
 
     view: View
     path: str
-    query: tuple[tuple[str, str], ...]
+    query: tuple[tuple[str, str], ...] = ()
 
     def get(self, name: str, default: str = "") -> str:
         return dict(self.query).get(name, default)
@@ -82,6 +84,7 @@ def row(key: str | None = None, *, align: Any = "bottom") -> Any:
 def search(place: Place, hint: str, width: Any = 280, name: str = "q") -> None:
     st.text_input(
         hint,
+        place.get(name),
         placeholder=hint,
         type="search",
         live=True,
@@ -97,6 +100,7 @@ def select(place: Place, name: str, label: str, options: Mapping[str, str], widt
     st.selectbox(
         label,
         list(options),
+        list(options).index(value),
         format_func=options.__getitem__,
         label_visibility="collapsed",
         width=width,
@@ -152,14 +156,43 @@ def sifted(place: Place, name: str, items: Sequence[Item], columns: Columns[Item
     return found
 
 
+def asked() -> dict[str, str]:
+    """This run's query. `st.query_params` is the whole session's, and a run that is being stopped may still set it."""
+    run = get_script_run_ctx()
+    pairs = parse_qsl(run.query_string if run else "")
+    query = {name: value for name, value in pairs if name.lower() not in ("embed", "embed_options")}  # Streamlit's own
+    if _follows_link() and st.session_state.pop("url-written", False):
+        st.query_params.from_dict(query)  # what `go` last sent may reach the browser after the link was opened
+    return query
+
+
 def go(place: Place, **changes: object) -> None:
-    query = place.view.address | dict(place.query) | changes
-    st.query_params.from_dict({name: str(value) for name, value in query.items() if value not in (None, "")})
+    """Called back from the page as it was drawn. A link that was followed since then has the last word."""
+    if not _follows_link():
+        query = place.view.address | dict(place.query) | changes
+        st.session_state["url-written"] = True
+        st.query_params.from_dict({name: str(value) for name, value in query.items() if value not in (None, "")})
 
 
 def bound(place: Place, name: str, value: object, spell: Callable[[Any], str] = str) -> dict[str, Any]:
-    """The arguments that tie a widget to a parameter of the URL."""
-    key = f"url-{name}"
-    if st.session_state.get(key) != value:
-        st.session_state[key] = value
-    return {"key": key, "on_change": lambda: go(place, **{name: spell(st.session_state[key]), "page": None})}
+    """The arguments that tie a widget, whose default is `value`, to a parameter of the URL.
+
+    A browser that lags behind a link keeps sending the widgets of the page before, and Streamlit takes each for a
+    change. So the last value of each is kept here, and a new value in the URL gets a widget with a new key.
+    """
+    values = st.session_state.setdefault("url-values", {}).setdefault(name, [value])
+    if values[-1] != value:
+        values.append(value)
+    number = len(values) - 1
+    key = f"url-{name}-{number}"
+
+    def changed() -> None:
+        if (chosen := st.session_state.get(key, values[number])) != values[number]:
+            values[number] = chosen
+            go(place, **{name: spell(chosen), "page": None})
+
+    return {"key": key, "on_change": changed}
+
+
+def _follows_link() -> bool:
+    return bool((run := get_script_run_ctx()) and run.is_history_navigation)

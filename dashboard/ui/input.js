@@ -40,7 +40,7 @@
   const unsent = () => {
     const sent = [...new URLSearchParams(location.search)];
     return [...document.querySelectorAll('[class*="st-key-url-"] input[type="search"]')].some((input) => {
-      const name = input.closest('[class*="st-key-url-"]').className.match(/st-key-url-(\S+)/)[1];
+      const name = input.closest('[class*="st-key-url-"]').className.match(/st-key-url-(\S+)-\d+/)[1];
       return (sent.find(([key]) => key === name)?.[1] ?? "") !== input.value;
     });
   };
@@ -64,9 +64,10 @@
     if (box && box.checked !== narrow.matches) box.click();
   }, 250);
 
-  // There, a scenario opens below its list.
+  // There, and on Compare, a scenario opens below its list.
   addEventListener("click", (event) => {
     const column = event.target.closest?.(".follows > a.item")?.closest('[data-testid="stColumn"]');
     if (narrow.matches) column?.nextElementSibling?.scrollIntoView();
+    if (event.target.closest?.("table.opens a")) document.querySelector(".trials")?.scrollIntoView();
   });
 })();

@@ -2,23 +2,9 @@
 (() => {
   if (window.regateOpen) return;
 
-  // On a busy server Streamlit has put the earlier query back just after a link opened. It is then opened again, once.
-  let opened = null;
-  const query = (url) => new URLSearchParams(url.search).toString();
-  for (const kind of ["pointerdown", "keydown", "popstate"]) {
-    addEventListener(kind, (event) => event.isTrusted && (opened = null), true);
-  }
-  setInterval(() => {
-    if (!opened || query(location) !== opened.earlier || query(opened.url) === opened.earlier) return;
-    history.replaceState({}, "", opened.url);
-    opened = null;
-    dispatchEvent(new PopStateEvent("popstate"));
-  }, 250);
-
   window.regateOpen = (address) => {
     const url = new URL(address, location.href);
     const anotherPage = url.pathname !== location.pathname;
-    opened = { url, earlier: query(location) };
     history.pushState({}, "", url);
     dispatchEvent(new PopStateEvent("popstate"));
     if (anotherPage) document.querySelector('[data-testid="stMain"]')?.scrollTo(0, 0);
@@ -32,7 +18,7 @@
   });
 
   // A chart's point holds its link. Plotly's own click event can only be had from the chart, once it is drawn.
-  document.addEventListener("pointerover", (event) => {
+  document.addEventListener("pointerdown", (event) => {
     const chart = event.target.closest?.(".js-plotly-plot");
     if (!chart?.on) return;
     chart.removeAllListeners("plotly_click");
@@ -40,5 +26,5 @@
       const link = points.find((point) => String(point.customdata).startsWith("./"))?.customdata;
       if (link) window.regateOpen(link);
     });
-  });
+  }, true);
 })();

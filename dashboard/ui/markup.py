@@ -9,38 +9,12 @@ from typing import Any
 
 import streamlit as st
 
-from regate.analyzer.reports.html.markup import (
-    LONGEST_TEXT,
-    change_name,
-    clipped,
-    day,
-    day_and_time,
-    environment,
-    headline_parts,
-    signed_points,
-    squeezed,
-    told_apart,
-)
+from regate.analyzer.reports.html.markup import environment
 from regate.dashboard.site import View
-
-__all__ = [
-    "LONGEST_TEXT",
-    "asset",
-    "change_name",
-    "clipped",
-    "day",
-    "day_and_time",
-    "heading",
-    "headline_parts",
-    "message",
-    "render",
-    "show",
-    "signed_points",
-    "squeezed",
-    "told_apart",
-]
+from regate.dashboard.ui.hints import launcher
 
 _templates = environment("regate.dashboard")
+_templates.globals["launcher"] = launcher
 
 
 def render(template: str, view: View | None = None, /, **values: Any) -> str:

@@ -9,7 +9,7 @@ import streamlit as st
 from regate.analyzer.comparing import phrases as words
 from regate.analyzer.comparing.measuring import renamed
 from regate.analyzer.comparing.records import SideBySide, SideFigures
-from regate.analyzer.comparing.sides import MOST_SIDES, load_sides
+from regate.analyzer.comparing.sides import MOST_SIDES, ROLES, load_sides
 from regate.analyzer.comparing.weighing import MARGIN, set_side_by_side
 from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import Site, View, remembered
@@ -19,7 +19,7 @@ from regate.dashboard.ui.markup import heading, message, render, show
 from regate.dashboard.views.trials import side_by_side
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.wording import dollars
-from regate.warehouse.records import Role, RunRef
+from regate.warehouse.records import RunRef
 from regate.warehouse.trends.summaries import RunSummary
 
 PAGE_SIZE = 12
@@ -30,7 +30,6 @@ AXES: dict[str, tuple[str, Callable[[float], str]]] = {
     "tokens": ("tokens", "{:,.0f}".format),
     "latency_ms": ("latency", "{:,.0f} ms".format),
 }
-_ROLES: tuple[Role, ...] = ("baseline", "candidate")
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ def page(place: Place, _: Visitor) -> None:
     axes = {name: noun for name, (noun, _) in AXES.items() if all(getattr(s, name) is not None for s in result.sides)}
     axis = place.one_of("against", axes) if axes else None
     plot = _plot(result, axis) if axis else None
-    values = {"result": result, "words": words, "place": place, "dollars": dollars}
+    values = {"result": result, "words": words, "place": place}
     show("compare", view, **values, margins=MARGINS, within=within, plot=plot, axes=axes, axis=axis)
     if not result.differing:
         message("No scenario differs by 10 points or more.")
@@ -148,14 +147,14 @@ def _choose(place: Place, names: tuple[str, ...]) -> None:
 
     variants = [series.variant for series in view.site.series() if series.suite == view.series.suite]
     show("compare_choice", view, names=names, variants=variants, link=link, toggled=toggled)
-    controls.search(place, "Run, branch or commit")
+    controls.search(place, "Run, #PR, branch or commit")
     paging, rows = _runs(place, view)
-    st.html(render("compare_runs", view, rows=rows, names=names, toggled=toggled, paging=paging))
+    st.html(render("compare_runs", view, rows=rows, names=names, toggled=toggled, paging=paging, several=variants[1:]))
 
 
 def _runs(place: Place, view: View) -> tuple[controls.Paging, list[RunSummary]]:
     """Of every variant of the suite, the newest first."""
-    folders = [(series, role) for series in view.site.series() if series.suite == view.series.suite for role in _ROLES]
+    folders = [(series, role) for series in view.site.series() if series.suite == view.series.suite for role in ROLES]
     search = place.get("q").strip()
     paging = place.paged(sum(view.history.runs(*folder, limit=0, search=search).total for folder in folders), PAGE_SIZE)
     rows = [row for folder in folders for row in view.history.runs(*folder, limit=paging.end, search=search).items]

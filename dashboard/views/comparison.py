@@ -8,7 +8,7 @@ import streamlit as st
 from regate.analyzer.gate.case import Case
 from regate.analyzer.gate.report import Report
 from regate.analyzer.reports import phrases, playback
-from regate.analyzer.rules.changes import worst_first
+from regate.analyzer.reports.html.order import scenarios_in_order, weakened, worst_evaluators_first
 from regate.analyzer.rules.verdict import EvaluatorChange, ScenarioChange
 from regate.dashboard.site import remembered
 from regate.dashboard.ui import controls
@@ -54,16 +54,9 @@ class Cause:
 
 
 def compared(report: Report, case: Case, *, stored: bool) -> Comparison:
-    """Where the report has figures for a scenario, those are shown, so that page and comment always agree."""
-    changes = worst_first(case.evidence(), report.regressed) | {c.scenario_id: c for c in report.scenarios}
-    changes = {name: changes.get(name) for name in (*report.regressed, *_weakened(report), *changes)}
+    changes = scenarios_in_order(report, case.evidence())
     baseline, candidate = (tuple(run.ref for run in runs) for runs in (case.history.stored, case.pool.runs))
     return Comparison(report, changes, baseline, candidate, case.pool.aliases, stored)
-
-
-def _weakened(report: Report) -> list[str]:
-    """The scenarios that the change removed, edited or demoted."""
-    return [name for finding in report.findings if finding.rule == "weakened" for name in finding.scenarios]
 
 
 def _suspected(report: Report) -> set[str]:
@@ -97,7 +90,7 @@ def body(place: Place, comparison: Comparison) -> None:
         _scenarios(place, comparison)
     elif tab == "touched":
         heading("What the change touches", "Scenarios by the first thing in which their playback left main's.")
-        show("touched", place=place, groups=touched, regressed=set(report.regressed))
+        show("touched", place.view, place=place, groups=touched, report=report)
     elif tab == "causes":
         with controls.row(align="center"):
             heading("What went wrong", "Like failures of the blamed scenarios, together.")
@@ -110,12 +103,10 @@ def body(place: Place, comparison: Comparison) -> None:
 
 
 def _evaluators(place: Place, report: Report) -> None:
-    rows = sorted(report.evaluators, key=lambda row: row.change.estimate if row.change else 0)
-    reach = max((abs(row.change.estimate) for row in rows if row.change), default=0)
     with controls.row(align="center"):
         heading("Each evaluator", "Over the whole suite, the largest drop first.")
-        rows = controls.sifted(place, "evaluators", rows, EVALUATOR_COLUMNS)
-    show("evaluators", report=report, rows=rows, span=3 * max(reach, 0.1))
+        rows = controls.sifted(place, "evaluators", worst_evaluators_first(report), EVALUATOR_COLUMNS)
+    show("evaluators", report=report, rows=rows)
 
 
 def _scenarios(place: Place, comparison: Comparison) -> None:
@@ -155,7 +146,9 @@ def _listing(place: Place, comparison: Comparison) -> tuple[str, str]:
         several=len(report.evaluators) > 1,
         regressed=set(report.regressed),
         suspected=_suspected(report),
-        weakened=set(_weakened(report)),
+        weakened=set(weakened(report)),
+        gained={change.scenario_id for change in report.account.gained} if report.account else (),
+        new=set(report.new_scenarios),
         untouched=set(report.untouched),
         explanations={explanation.scenario_id: explanation for explanation in report.explanations},
     )

@@ -1,7 +1,6 @@
 """A draft of the policy. It is the policy in force with the URL's settings over it, so a draft can be linked to."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import streamlit as st
 
@@ -76,8 +75,7 @@ def _with_a_setting(place: Place, settings: list[str]) -> list[str]:
 
 
 def _slider(place: Place, parameter: str, dial: Dial, share: float) -> None:
-    percent = min(max(round(share * 100, 2), dial.least), dial.most)
-    bound: dict[str, Any] = controls.bound(place, parameter, float(percent), lambda moved: f"{moved / 100:g}")
-    st.slider(
-        dial.label, float(dial.least), float(dial.most), step=float(dial.step), format="%g%%", help=dial.help, **bound
-    )
+    least, most = float(dial.least), float(dial.most)
+    percent = min(max(round(share * 100.0, 2), least), most)
+    bound = controls.bound(place, parameter, percent, lambda moved: f"{moved / 100:g}")
+    st.slider(dial.label, least, most, percent, float(dial.step), format="%g%%", help=dial.help, **bound)

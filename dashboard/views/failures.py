@@ -4,23 +4,24 @@ from typing import cast
 
 import streamlit as st
 
-from regate.analyzer.health.failures import CommonCause, FailuresByCause, load_failures
-from regate.dashboard import lookups
+from regate.analyzer.health.failures import LAST_RUNS, CommonCause, FailuresByCause, load_failures
 from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import View, remembered
 from regate.dashboard.ui import controls
 from regate.dashboard.ui.controls import Columns, Place, fields
 from regate.dashboard.ui.markup import render, show
+from regate.dashboard.views import runs
 from regate.warehouse.records import Role
 
 PAGE_SIZE = 15
-ROLES = {"baseline": "On main", "candidate": "Candidates"}
+WINDOWS = {str(last): f"Last {last} runs" for last in (LAST_RUNS, 1, 10, 100)} | {"1": "Newest run"}
 KINDS = {
     "check": "Failed check",
     "judge": "Reason given",
     "step": "Changed step",
     "tool_error": "Tool error",
     "crash": "Crash",
+    "unknown": "Low score",
 }
 COLUMNS: Columns[CommonCause] = {
     "cause": lambda cause: cause.text,
@@ -31,9 +32,8 @@ COLUMNS: Columns[CommonCause] = {
 
 
 def page(place: Place, _: Visitor) -> None:
-    view, counts = place.view, lookups.run_counts(place.view)
-    roles = dict(sorted(ROLES.items(), key=lambda item: not counts[item[0]]))
-    found = _failures(view, cast(Role, place.one_of("role", roles)))
+    view, (roles, _counts) = place.view, runs.roles(place.view)
+    found = _failures(view, cast(Role, place.one_of("role", roles)), int(place.one_of("last", WINDOWS)))
     more = "One trial may have several causes. Reasons that share most of their words count as one."
     show(
         "title",
@@ -43,6 +43,7 @@ def page(place: Place, _: Visitor) -> None:
     )
     with controls.row():
         controls.chips(place, "role", roles)
+        controls.select(place, "last", "Runs to read", WINDOWS, 150)
         causes = controls.sifted(place, "causes", found.causes, COLUMNS)
     if found.causes:
         paging = place.paged(len(causes), PAGE_SIZE)
@@ -50,5 +51,5 @@ def page(place: Place, _: Visitor) -> None:
 
 
 @remembered
-def _failures(view: View, role: Role) -> FailuresByCause:
-    return load_failures(view.history, view.series, role)
+def _failures(view: View, role: Role, last: int) -> FailuresByCause:
+    return load_failures(view.history, view.series, role, last)

@@ -13,7 +13,7 @@ from regate.dashboard.ui import controls
 from regate.dashboard.ui.controls import Columns, Place, fields
 from regate.dashboard.ui.markup import heading, render, show
 from regate.dashboard.views import queue
-from regate.datasets.support.wording import counted, dollars, listed
+from regate.datasets.support.wording import counted, listed
 
 QUESTION = "Can I trust this judge?"
 TABS = {"reliability": "Reliability", "queue": "Review queue"}
@@ -58,7 +58,7 @@ def page(place: Place, visitor: Visitor) -> None:
     show("judges", place.view, place=place, judges=found, chosen=judge)
     if (tryout := _tryouts(place.view).get(judge.name)) or judge.agreement:
         command = shlex.join(["analyzer", "tryout", judge.name, "--judge", "PROVIDER:MODEL"])
-        show("tryout", place.view, tryout=tryout, command=command, dollars=dollars, most_cases=MOST_CASES)
+        show("tryout", place.view, tryout=tryout, command=command, most_cases=MOST_CASES)
     noise, agreement = st.columns([1.6, 1])
     with noise:
         with controls.row(align="center"):
@@ -70,7 +70,7 @@ def page(place: Place, visitor: Visitor) -> None:
 
 
 @remembered
-def assessment(view: View) -> Assessment:
+def _assessment(view: View) -> Assessment:
     return assess_judges(view.warehouse, view.series)
 
 
@@ -80,7 +80,7 @@ def _tryouts(view: View) -> dict[str, Tryout]:
 
 
 def _judges(view: View) -> dict[str, JudgeReport]:
-    return {judge.name: judge for judge in sorted(assessment(view).judges, key=lambda j: STANDINGS.index(j.standing))}
+    return {judge.name: judge for judge in sorted(_assessment(view).judges, key=lambda j: STANDINGS.index(j.standing))}
 
 
 def _answer(judges: list[JudgeReport]) -> str:

@@ -9,13 +9,14 @@ import streamlit as st
 
 from regate.analyzer.history.model import LEAST_RUNS
 from regate.analyzer.history.stories import STATES
+from regate.analyzer.reports.html.markup import day
 from regate.dashboard import lookups
 from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import View, remembered
 from regate.dashboard.ui import charts, controls, hints
 from regate.dashboard.ui.charts import Curve
 from regate.dashboard.ui.controls import Paging, Place
-from regate.dashboard.ui.markup import day, heading, message, render, show
+from regate.dashboard.ui.markup import heading, message, render, show
 from regate.dashboard.views import trends, verdicts
 from regate.datasets.support.wording import counted, listed
 
@@ -141,8 +142,9 @@ def _attention(view: View) -> str:
     past.sort(key=lambda change: change.first_bad.started_at, reverse=True)
     steps = trends.together([*lasting[:MOST_CHANGES], *past[:MOST_CHANGES]])
     room = ROOM - 2 * min(len(waiting), 4) - 2 * min(max(len(steps), 1), 3)
-    stories = [story for story in lookups.stories(view)[:room] if story.rate != 1] if room > 1 else []
-    return render("attention", view, waiting=waiting, most=3, steps=steps, stories=stories)
+    stories = [s for s in lookups.stories(view)[: room if room > 1 else 0] if s.rate != 1 or s.state != "steady"]
+    named = [(group[0], list(dict.fromkeys(trends.what(main, step) for step in group))) for group in steps]
+    return render("attention", view, waiting=waiting, most=3, steps=named, stories=stories)
 
 
 def _head(view: View, whole: Curve) -> str:
@@ -155,7 +157,7 @@ def _head(view: View, whole: Curve) -> str:
         answer=answer,
         more=more,
         whole=whole,
-        fallen=any(each.current and not each.scenario_id for each in lookups.main(view).declines),
+        fallen=any(each.current and not (each.scenario_id or each.tag) for each in lookups.main(view).declines),
         states=Counter(story.state for story in lookups.stories(view)),
         waiting=len(lookups.waiting(view)),
         outcomes=Counter(verdict.outcome for verdict in gated),
@@ -178,9 +180,8 @@ def _answer(view: View, whole: Curve) -> tuple[str, str]:
         where = f" on {fall.evaluator}" if len(main.evaluators) > 1 else ""
         where += f" in the tag {fall.tag}" if fall.tag else ""
         points = counted(round(fall.before * 100) - round(fall.after * 100), "point")
-        return f"Main is down {points}{where} since {day(fall.first_bad.started_at, view)}", which + lookups.left_out(
-            view
-        )
+        since = day(fall.first_bad.started_at, view)
+        return f"Main is down {points}{where} since {since}", which + lookups.left_out(view)
     if lasting:
         what = (
             f"{counted(len(broken), 'scenario')} broke" if broken else f"{counted(len(fallen), 'scenario')} got worse"

@@ -115,7 +115,7 @@ def _score(place: Place, key: ScoreKey, sitting: Sitting, review: ScoreReview | 
         message(writes.VIEW_ONLY)
         return
     with controls.row():
-        hint = "A note to keep with your review, if you like. Enter leaves it."
+        hint = "A note, if you like. Enter leaves it."
         st.text_input("Note", key=f"note-{turn}", placeholder=hint, label_visibility="collapsed")
         with st.popover("Another score"):
             span = f"From {scale.low:g} to {scale.high:g}"

@@ -6,14 +6,16 @@ from typing import cast
 
 import streamlit as st
 
+from regate.analyzer.comparing.sides import with_its_shards
 from regate.analyzer.gate.case import load_case
 from regate.analyzer.gate.judging import judge_case
+from regate.analyzer.reports.html.markup import change_name
 from regate.dashboard import lookups
 from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import View, remembered
 from regate.dashboard.ui import controls
 from regate.dashboard.ui.controls import Place
-from regate.dashboard.ui.markup import change_name, render
+from regate.dashboard.ui.markup import render
 from regate.dashboard.views import comparison
 from regate.dashboard.views.comparison import Comparison
 from regate.datasets.support.errors import RegateError
@@ -28,7 +30,7 @@ FIGURES = ("scenarios", "trials", "expected", "scored", "mean", "vetoes", "crash
 def list_page(place: Place, _: Visitor) -> None:
     st.html(_title(place))
     with controls.row():
-        controls.chips(place, "role", *_roles(place.view))
+        controls.chips(place, "role", *roles(place.view))
         controls.search(place, "Run, #PR, branch or commit")
         controls.download("runs", ("run", "started_at", "branch", "commit", *FIGURES), lambda: _rows(place))
     st.html(_listing(place))
@@ -67,12 +69,7 @@ def _judged(view: View, run_id: str, baseline: str) -> tuple[str, Comparison]:
 
 
 def _with_its_shards(view: View, run_id: str) -> list[str]:
-    [run] = view.warehouse.read_runs([view.warehouse.find_run(run_id)], [])
-    if not (run.info.shard and run.info.code.commit):
-        return [run_id]
-    others = view.history.runs(run.info.series, run.info.role, limit=None, search=run.info.code.commit).items
-    shards = {other.info.shard: other.info.run_id for other in reversed(others)} | {run.info.shard: run_id}
-    return [name for shard, name in shards.items() if shard and shard.count == run.info.shard.count]
+    return [ref.run_id for ref in with_its_shards(view.warehouse, view.warehouse.find_run(run_id))]
 
 
 def _title(place: Place) -> str:
@@ -83,13 +80,13 @@ def _title(place: Place) -> str:
     return render("title", question="What has been run?", answer="Runs", more=more)
 
 
-def _roles(view: View) -> tuple[dict[str, str], dict[str, int]]:
+def roles(view: View) -> tuple[dict[str, str], dict[str, int]]:
     counts = lookups.run_counts(view)
     return dict(sorted(ROLES.items(), key=lambda item: not counts[item[0]])), counts
 
 
 def _role(place: Place) -> Role:
-    return cast(Role, place.one_of("role", _roles(place.view)[0]))
+    return cast(Role, place.one_of("role", roles(place.view)[0]))
 
 
 @remembered

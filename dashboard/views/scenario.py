@@ -11,13 +11,14 @@ import streamlit as st
 from regate.analyzer.history.stories import RECENT_RUNS, Story
 from regate.analyzer.policy.quarantine import lift, quarantine
 from regate.analyzer.policy.versions import stored_policy
+from regate.analyzer.reports.html.markup import day
 from regate.analyzer.rules.policy import Policy, Quarantine
 from regate.dashboard import lookups
 from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import View, remembered
 from regate.dashboard.ui import charts, controls, writes
 from regate.dashboard.ui.controls import Columns, Place, fields
-from regate.dashboard.ui.markup import day, heading, message, render, show
+from regate.dashboard.ui.markup import heading, message, render, show
 from regate.dashboard.views.scenarios import Strips
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.validation import did_you_mean
@@ -65,7 +66,7 @@ def page(place: Place, visitor: Visitor) -> None:
     st.html(told.strip)
     _paths(place, told.paths)
     with st.container(key="card-evaluators"):
-        heading("Score on each evaluator", "Click a run to read its trials.")
+        heading("Score on each evaluator", "Click a run to read its trials." if told.figure else "")
         if told.figure:
             charts.plot(told.figure, "The scenario's score on each evaluator, run by run")
         if told.flat:

@@ -9,12 +9,14 @@ from markupsafe import Markup
 
 from regate.analyzer.history.grids import Grid, grids_of_cells
 from regate.analyzer.history.stories import RECENT_RUNS, STATES, Story
+from regate.analyzer.reports.html.markup import day
 from regate.dashboard import lookups
 from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import View, remembered
 from regate.dashboard.ui import controls, hints
 from regate.dashboard.ui.controls import Place
-from regate.dashboard.ui.markup import day, render, show
+from regate.dashboard.ui.markup import render, show
+from regate.dashboard.views import trends
 from regate.datasets.support.wording import counted, listed
 from regate.warehouse.records import RunInfo, renames
 
@@ -67,7 +69,7 @@ def page(place: Place, _: Visitor) -> None:
         show("title", question=QUESTION, answer="Main has no runs yet", more=hints.no_baseline())
         return
     counts: Counter[str] = Counter(story.state for story in _stories(place))
-    show("title", question=QUESTION, answer=summary(counts), more=_beyond_scenarios(place))
+    show("title", question=QUESTION, answer=_summary(counts), more=_beyond_scenarios(place))
     with controls.row():
         states = {"all": "All"} | {state: state.capitalize() for state in STATES if counts[state]}
         controls.chips(place, "state", states, {"all": counts.total(), **counts})
@@ -75,13 +77,14 @@ def page(place: Place, _: Visitor) -> None:
             controls.select(place, "evaluator", "Evaluator", _evaluators(view), 190)
         if tags := lookups.main(view).tags:
             controls.select(place, "tag", "Tag", {"": "All tags"} | {tag: f"#{tag}" for tag in tags}, 150)
-        controls.select(place, "order", "Order", _orders(place), 175)
+        if _flakiness(place):
+            controls.select(place, "order", "Order", _orders(place), 175)
         controls.search(place, "Scenario or tag", 190)
         controls.download("scenarios", COLUMNS, lambda: _rows(place))
     st.html(_heat_map(place))
 
 
-def summary(counts: Counter[str]) -> str:
+def _summary(counts: Counter[str]) -> str:
     parts = [f"{counts[state]:,} {state}" for state in STATES if counts[state] and state != "steady"]
     if not parts:
         return f"{'All ' if counts.total() > 1 else ''}{counted(counts.total(), 'scenario')} steady"
@@ -91,7 +94,8 @@ def summary(counts: Counter[str]) -> str:
 def _beyond_scenarios(place: Place) -> str:
     """What no single row shows."""
     main = lookups.main(place.view)
-    falls = [f"{f.what} from {f.before:.0%} to {f.after:.0%}" for f in main.declines if f.current and not f.scenario_id]
+    lasting = (fall for fall in main.declines if fall.current and not fall.scenario_id)
+    falls = [f"{trends.what(main, fall)} from {fall.before:.0%} to {fall.after:.0%}" for fall in lasting]
     said = f"Taken together they have fallen: {listed(falls, 3)}. See Health. " if falls else ""
     return said + lookups.left_out(place.view)
 

@@ -95,7 +95,7 @@ def _scope(variants: tuple[ReplayView, ...], wanted: int) -> str:
         names = [each.view.series.variant for each in variants]
         said.append(f"The policy governs {listed(names)}. Flips are of them all, and the other figures of {names[0]}.")
     if (last := min(each.last for each in variants)) < wanted:
-        said.append(f"These figures are of the last {last} runs; the last {wanted} are being replayed.")
+        said.append(f"These figures are of the last {last} runs; the earlier ones are being replayed.")
     elif not all(each.weighed for each in variants):
         said.append("What has just arrived is being replayed, and is not yet in these figures.")
     return " ".join(said)
@@ -151,7 +151,8 @@ def _curve(place: Place, replayed: ReplayView) -> go.Figure | None:
     traces = [
         trace(_budgets(draft), mode="lines+markers", line={"color": theme.LINE, "width": 1.6}, marker={"size": 6})
     ]
-    if None in (*traces[0]["x"], *traces[0]["y"]):
+    points = set(zip(traces[0]["x"], traces[0]["y"], strict=True))
+    if len(points) < 2 or any(None in point for point in points):
         return None
     ring = {"symbol": "circle-open", "size": 15, "color": theme.QUIET, "line": {"width": 2}}
     traces += [trace([current], mode="markers+text", marker=ring, text=["In force"], textposition="bottom right")]
@@ -182,5 +183,5 @@ def _save(place: Place, draft: Policy, visitor: Visitor) -> None:
     with st.form("save", border=False), controls.row():
         st.text_input("Note", key="note", placeholder="Why? It is kept with the version.", label_visibility="collapsed")
         done = f"Saved. The gate now uses version {version + 1}."
-        saved = writes.attempt(save, done, lambda: st.query_params.from_dict(view.address))
+        saved = writes.attempt(save, done, lambda: controls.go(Place(view, place.path)))
         st.form_submit_button(f"Save as version {version + 1}", type="primary", on_click=saved)

@@ -45,6 +45,12 @@ def together(changes: Iterable[LevelChange]) -> list[list[LevelChange]]:
     return groups
 
 
+def what(main: MainModel, change: LevelChange) -> str:
+    """A lone evaluator's name would add nothing."""
+    where = change.scenario_id or (change.tag and f"the tag {change.tag}")
+    return change.what if len(main.evaluators) > 1 else where or "the suite"
+
+
 def costs(view: View, last: int | None) -> list[Curve]:
     runs = view.history.costs(view.series, last).to_pylist()
     tokens = [
@@ -94,6 +100,7 @@ def _curve(main: MainModel, title: str, runs: list[dict[str, Any]], evaluator: s
     for group in together(_changes(main, evaluator, tag)):
         if first := places.get(group[0].first_bad.run_id):
             share = sum(main.weight(c.evaluator, tag) * (c.after - c.before) for c in group)
-            moved = round(group[0].after, 2) - round(group[0].before, 2) if evaluator else share
+            alone = evaluator or len(main.evaluators) == 1
+            moved = round(group[0].after, 2) - round(group[0].before, 2) if alone else share
             steps += [(first, moved)] if round(moved, 2) else []
     return Curve(title, points, means, low=low, level=middle, high=high, steps=steps)

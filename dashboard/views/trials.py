@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from regate.analyzer.gate.judging import USUAL_TRIALS
-from regate.analyzer.reports.html.trials import MOST_RUNS_SEARCHED, Found, trial_pair
+from regate.analyzer.reports.html.trials import Found, read_trials, trial_pair
 from regate.analyzer.rules.verdict import ScenarioChange
 from regate.dashboard.site import Site, remembered
 from regate.dashboard.ui.controls import Place
@@ -12,14 +11,8 @@ from regate.warehouse.records import RunRef
 
 
 @remembered
-def read_trials(site: Site, runs: tuple[RunRef, ...], names: frozenset[str], enough: int | None = None) -> Found:
-    found: Found = []
-    for run in runs:
-        trials = site.warehouse.read_trials(run, names, spans=False)
-        found += [(run.run_id, trial) for trial in sorted(trials, key=lambda trial: trial.trial)]
-        if enough and len(found) >= enough:
-            break
-    return found
+def _read(site: Site, runs: tuple[RunRef, ...], name: str, earlier: frozenset[str], *, of_main: bool) -> Found:
+    return read_trials(site.warehouse, runs, [name], dict.fromkeys(earlier, name), of_main=of_main)[name]
 
 
 def side_by_side(
@@ -35,10 +28,9 @@ def side_by_side(
 ) -> str:
     """`runs` are the baseline's, newest first, and the candidate's."""
     site = place.view.site
-    ids = frozenset([scenario_id, *(old for old, new in aliases.items() if new == scenario_id)])
-    enough = USUAL_TRIALS if baseline_name == "Main" else None
-    main = read_trials(site, tuple(runs[0][:MOST_RUNS_SEARCHED]), ids, enough)
-    candidate = read_trials(site, tuple(runs[1]), ids)
+    earlier = frozenset(old for old, new in aliases.items() if new == scenario_id)
+    main = _read(site, tuple(runs[0]), scenario_id, earlier, of_main=baseline_name == "Main")
+    candidate = _read(site, tuple(runs[1]), scenario_id, earlier, of_main=False)
     wanted = place.number("main_trial", 0), place.number("trial", 0)
     names = baseline_name, candidate_name
     pair = trial_pair(scenario_id, main, candidate, change, blamed=blamed, names=names, wanted=wanted)

@@ -7,6 +7,8 @@ import streamlit as st
 from regate.analyzer.gate.case import columns_for
 from regate.analyzer.gate.report import Report, report_of
 from regate.analyzer.policy.versions import stored_policy
+from regate.analyzer.reports.html.markup import change_name
+from regate.analyzer.reports.html.order import scenarios_in_order
 from regate.analyzer.reviews.recording import allowed_labels, approve, review_verdict, why_not
 from regate.analyzer.reviews.reproduction import in_order, recorded_case
 from regate.analyzer.rules.approvals import ACCEPTING, LABELS, standing
@@ -14,7 +16,7 @@ from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import Site, View, remembered
 from regate.dashboard.ui import hints, writes
 from regate.dashboard.ui.controls import Place
-from regate.dashboard.ui.markup import change_name, message, render
+from regate.dashboard.ui.markup import message, render
 from regate.dashboard.views import comparison
 from regate.dashboard.views.comparison import Comparison
 from regate.datasets.support.errors import RegateError
@@ -84,7 +86,7 @@ def _comparison(site: Site, ref: VerdictRef) -> tuple[Comparison, str | None]:
 @remembered
 def _report_alone(site: Site, ref: VerdictRef) -> Comparison:
     report = report_of(_record(site, ref))
-    return Comparison(report, {change.scenario_id: change for change in report.scenarios})
+    return Comparison(report, scenarios_in_order(report, None))
 
 
 @remembered
@@ -120,8 +122,9 @@ def _decision(view: View, ref: VerdictRef, report: Report, visitor: Visitor) -> 
     reviews = [r for r in view.history.verdict_reviews(view.series) if r.verdict_id == record.verdict_id]
     labels = [label for label in BUTTONS if label in allowed_labels(report)]
     of_code, hint = _reviews_of_code(view, ref), None
-    if reviews and reviews[0].label in ACCEPTING and report.outcome != "pass":
-        hint = _what_acceptance_does(record, reviews[0], of_code)
+    decisive = next((review for review in reviews if review.label != "infrastructure"), None)
+    if decisive and decisive.label in ACCEPTING and report.outcome != "pass":
+        hint = _what_acceptance_does(record, decisive, of_code)
     elif not visitor.may_review:
         hint = writes.VIEW_ONLY
     elif report.findings and not reviews and (refusal := why_not(report, "false_alarm")):

@@ -67,7 +67,7 @@ def section(place: Place, visitor: Visitor) -> None:
                 label_visibility="collapsed",
                 width=160,
             )
-            back = writes.attempt(go_back, "Rolled back.", lambda: st.query_params.from_dict(view.address))
+            back = writes.attempt(go_back, "Rolled back.", lambda: controls.go(Place(view, place.path)))
             st.button("Roll back", f"roll-back-{version}", on_click=back)
         found = controls.sifted(place, "versions", _versions(view), COLUMNS)
     paging = place.paged(len(found), PAGE_SIZE, "versions_page")

@@ -36,6 +36,9 @@ PAGES = {
     "A verdict": "verdict",
     "Runs": "runs",
     "A run": "run?run={newest}",
+    "Compare, choosing": "compare",
+    "Compare": "compare?side1=run-1&side2=run-4&side3={newest}",
+    "Failures": "failures",
     "Scenarios": "scenarios",
     "A scenario": "scenario?scenario=customer-question-00001",
     "Judges": "judges",
@@ -121,7 +124,7 @@ def replayed(tab, size):
     notice = tab.get_by_text("Working out the calibrated proposal")
     if notice.count():
         seconds = timed(lambda: notice.wait_for(state="detached", timeout=600_000))
-        print(f"Thresholds, {size}: the last 100 runs and the proposal follow {seconds:.1f} s later", flush=True)
+        print(f"Thresholds, {size}: the earlier runs and the proposal follow {seconds:.1f} s later", flush=True)
 
 
 def histories(tab, teams, urls):

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import httpx
 
+from tests.dashboard.serving import PATIENCE
+
 OIDC = shutil.which("oidc-provider-mock", path=Path(__file__).parents[1] / "oidc" / ".venv" / "bin")
 NGINX = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
 PEOPLE = {
@@ -54,7 +56,9 @@ def write_secrets(folder, dashboard_port, provider_port):
 def provider(port):
     with _serving([OIDC, "--port", str(port)], port):
         for name, claims in PEOPLE.items():
-            httpx.put(f"http://127.0.0.1:{port}/users/{name}", json=claims, trust_env=False).raise_for_status()
+            httpx.put(
+                f"http://127.0.0.1:{port}/users/{name}", json=claims, trust_env=False, timeout=PATIENCE
+            ).raise_for_status()
         yield
 
 

@@ -8,7 +8,8 @@ import shutil
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -22,14 +23,25 @@ CHROMIUM_FLAGS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run"),
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
 ]
-DRAWN = """() => document.querySelector('[data-test-script-state="notRunning"] .rg')
+DRAWN = """() => window.regateOpen && document.querySelector('[data-test-script-state="notRunning"] .rg')
+    && document.querySelector(".st-key-narrow input")?.checked !== innerWidth > 640
     && !document.querySelector('[data-testid="stSkeleton"]')
     && [...document.querySelectorAll('[data-testid="stPlotlyChart"]')].every((c) => c.querySelector(".main-svg"))"""
+SIDEWAYS = """[...document.querySelectorAll('html, [data-testid="stMain"], .card')]
+    .filter((box) => box.scrollWidth > box.clientWidth + 1).map((box) => box.innerText)"""
+PATIENCE = 240  # seconds, which only a failure uses up
+# Below the ports that the system hands out, one of which another test could take before the server has it.
+_PORTS = count(10_000 + os.getpid() % 1000 * 20)
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", next(_PORTS))) as probe:
+            return probe.getsockname()[1]
+
+
+def get(url, **options):
+    return httpx.get(url, trust_env=False, timeout=PATIENCE, **options)
 
 
 @contextmanager
@@ -63,7 +75,9 @@ def browser():
 def session(url, headers=None, origin=None, subprotocols=None):
     address = url.replace("http", "ws", 1) + "/_stcore/stream"
     options = {"origin": origin, "subprotocols": subprotocols, "proxy": None, "max_size": None}
-    with connect(address, additional_headers=headers, **options) as connection:
+    with connect(
+        address, additional_headers=headers, open_timeout=PATIENCE, ping_interval=None, **options
+    ) as connection:
         yield Session(connection, url)
 
 
@@ -71,17 +85,18 @@ class Session:
     def __init__(self, connection, url):
         self._socket, self._url = connection, url
 
-    def open(self, link, widgets=()):
-        """`link` is a path and query, with or without the server before it."""
+    def open(self, link, widgets=(), *, followed=False):
+        """`link` is a path and query, with or without the server before it. `followed`: it was clicked."""
         self._link, address, request = link, urlsplit(html.unescape(link)), BackMsg()
         request.rerun_script.page_name = address.path.rpartition("/")[2]
         request.rerun_script.query_string = address.query
+        request.rerun_script.is_history_navigation = followed
         for state in widgets:
             request.rerun_script.widget_states.widgets.add(**state)
         self._socket.send(request.SerializeToString())
         self.messages = []
         while not (self.messages and self.messages[-1].HasField("script_finished")):
-            self.messages.append(ForwardMsg.FromString(self._socket.recv(timeout=240)))
+            self.messages.append(ForwardMsg.FromString(self._socket.recv(timeout=PATIENCE)))
         self._id = next(m.new_session.initialize.session_id for m in self.messages if m.HasField("new_session"))
         assert not self.elements("exception"), f"{link} failed: see the server's log"
         return self
@@ -101,8 +116,8 @@ class Session:
         request.backend_operation_request.deferred_file.file_id = button.deferred_file_id
         self._socket.send(request.SerializeToString())
         while not answer.HasField("backend_operation_response"):
-            answer = ForwardMsg.FromString(self._socket.recv(timeout=240))
-        file = httpx.get(self._url + answer.backend_operation_response.deferred_file.url, trust_env=False, timeout=240)
+            answer = ForwardMsg.FromString(self._socket.recv(timeout=PATIENCE))
+        file = get(self._url + answer.backend_operation_response.deferred_file.url)
         return list(csv.DictReader(file.raise_for_status().content.decode("utf-8-sig").splitlines()))
 
     def elements(self, kind):
@@ -116,6 +131,11 @@ class Session:
     @property
     def text(self):
         return " ".join(html.unescape(re.sub(r"<[^>]+>", "", self.markup)).split())
+
+    @property
+    def queries(self):
+        """What the browser was told to put in its address bar."""
+        return [m.page_info_changed.query_string for m in self.messages if m.HasField("page_info_changed")]
 
     @property
     def buttons(self):

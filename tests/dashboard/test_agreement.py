@@ -1,10 +1,15 @@
 """A page says what the command says, and a write concerns what was on the page."""
 
+import json
 import subprocess
+import time
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pytest
+from click.testing import CliRunner
 
 from regate.analyzer.gate.explanation import explain
 from regate.analyzer.policy.quarantine import quarantine
@@ -12,10 +17,14 @@ from regate.analyzer.policy.versions import pin, save_policy, stored_policy
 from regate.analyzer.reports.html.markup import headline_parts
 from regate.analyzer.reviews.recording import review_verdict
 from regate.analyzer.rules.policy import Policy
+from regate.collector.commands import main as collector
 from regate.warehouse.records import Code, RunInfo, Scale, Score, Series, Trial
 from regate.warehouse.runs.tables import trials_table
 from regate.warehouse.upkeep.deletion import delete, plan_deletion
+from tests.analyzer.gate.driving import analyzer
 from tests.analyzer.health.test_model import store_history
+from tests.benchmarks.calibration_teams import Team, usual_agent
+from tests.benchmarks.calibration_teams import store as store_simulated
 from tests.dashboard import histories
 from tests.dashboard.histories import gate, trial
 from tests.dashboard.serving import dashboard, session
@@ -179,3 +188,111 @@ def test_the_welcome_page_speaks_of_this_project(tmp_path):
     subprocess.run(["git", "init", "-q", "-b", "master", tmp_path], check=True)
     with dashboard(tmp_path, UV_RUN_RECURSION_DEPTH="1") as url, session(url) as page:
         assert "uv run collector run --branch master" in page.open("").text
+
+
+def fall(before, after, at, runs=30):
+    return [before] * at + [after] * (runs - at)
+
+
+def fine(count, runs=30):
+    return {f"fine{n}": [3] * runs for n in range(count)}
+
+
+SLIDE = {f"s{n}": [[min(1.2 - run / 100, 0.95) + n / 500] * 3 for run in range(50)] for n in range(10)}
+
+
+@pytest.mark.parametrize(
+    ("suite", "records", "answer"),
+    [
+        ("tag", {f"pay{n}": fall(3, [1, 0], 20) for n in range(3)} | fine(297), "down 50 points in the tag payments"),
+        ("third", {"a": fall(3, 1, 20)} | fine(99), "a got worse."),
+        ("graded", {"a": fall(3, [0.55] * 3, 20)} | fine(59), "Scenarios to look at a▼ Got worse"),
+        ("early", {f"s{n}": fall(3, [1, 1, 1, 0, 0], 25, 90) for n in range(8)}, "down 40 points since"),
+        ("old", {"a": fall(3, 0, 12, 55)} | fine(59, 55), "a is broken."),
+        ("slide", SLIDE, "Main is down"),
+        ("harder", fine(20) | {f"hard{n}": fall(None, 1, 20) for n in range(4)}, "Main is healthy"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and " " not in value else "",
+)
+def test_health_says_what_drift_says_and_links_its_runs(visit, warehouse, suite, records, answer):
+    store_history(warehouse, records, suite, {f"pay{n}": ("payments",) for n in range(3)})
+    drift = json.loads(analyzer("drift", "--suite", suite, "--json", "--warehouse", warehouse.location).stdout)
+    page = visit(f"?suite={suite}")
+    assert answer in page.text
+    assert bool(drift["declines"]) == ("Nowhere" not in page.text) == (suite != "harder")
+    for first in drift["declines"][:1]:
+        good, bad = first["last_good"], first["first_bad"]
+        assert good["commit"][:7] in page.text
+        assert f"run={bad['run_id']}&amp;baseline={good['run_id']}" in page.markup
+    if "a" in records:
+        story = visit(f"scenario?suite={suite}&scenario=a").text
+        assert f"between {good['commit'][:7]} and {bad['commit'][:7]}" in story
+        assert "needs a fix" in story
+
+
+def test_a_break_is_not_dated_by_a_slighter_fall_on_another_evaluator(visit, warehouse):
+    for number in range(30):
+        scores = Score(evaluator="x", score=float(number < 10)), Score(evaluator="y", score=1 - 0.3 * (number >= 20))
+        keep(warehouse, "twofold", number, [Trial(scenario_id="a", trial=n, scores=scores) for n in range(3)])
+    assert "between twofold-9 and twofold-10" in visit("scenario?suite=twofold&scenario=a").text
+
+
+def test_a_partial_import_takes_away_no_page_and_no_quarantine(visit, warehouse):
+    for number, size in enumerate([20] * 6 + [5]):
+        Path("run.csv").write_text("scenario_id,score\n" + "".join(f"s{n},1\n" * 3 for n in range(size)))
+        names = ["--suite", "partial", "--run-id", f"partial{number}", "--warehouse", warehouse.location]
+        assert CliRunner().invoke(collector, ["import", "run.csv", "--branch", "main", *names]).exit_code == 0
+    quarantine(warehouse, "partial", "s19", datetime.now(UTC).date() + timedelta(days=3), "kit", "Wavers.")
+    assert "All 20 scenarios steady Run partial6 is no baseline" in visit("scenarios?suite=partial").text
+    page = visit("scenario?suite=partial&scenario=s19")
+    assert "18 of 18 trials passed" in page.text
+    assert page.buttons == ["Lift the quarantine"]
+
+
+def test_thresholds_proposes_what_calibrate_does_from_reviews_that_lie_far_back(visit, warehouse):
+    rng = np.random.default_rng(3)
+    team = Team(rng, usual_agent(rng, 20), churn=0.15, trials=8, main_runs=8)
+    team.store_main(warehouse)
+    stops = 0
+    while stops < 15:
+        verdict, report = team.open_pull_request(warehouse, team.harmless())
+        if report.outcome != "pass":
+            review_verdict(warehouse, verdict, "false_alarm", "simulated reviewer", "Simulated.")
+            stops += 1
+    for number in range(team.runs + 1, team.runs + 102):
+        store_simulated(warehouse, number, team.main[0].slice(0, 3), "candidate")
+    command = analyzer("calibrate", "--suite", "simulated", "--json", "--warehouse", warehouse.location)
+    while "Working out" in (page := visit("thresholds?suite=simulated")).text:
+        time.sleep(0.3)
+    churn = json.loads(command.stdout)["policy"]["churn"]
+    assert churn > 0
+    assert any(f"churn={churn:g}" in link for link in page.links("thresholds"))
+
+
+def test_every_trial_can_be_opened_and_a_changed_prompt_shows_on_both_sides(visit, warehouse):
+    histories.steady_main(warehouse, "many", runs=2)
+    reworded = [trial("price", n, n > 0).model_copy(update={"prompt": "About cost?"}) for n in range(70)]
+    page = visit(f"run?suite=many&run={keep(warehouse, 'many', 9, reworded, branch='x')}&scenario=price")
+    assert 'aria-label="Candidate: trial 70"' in page.markup
+    assert "About price? ≠ prompt About cost?" in page.text
+
+
+def test_a_new_evaluators_figure_is_downloaded_and_a_search_ends_with_the_choice_of_a_run(visit, warehouse):
+    histories.steady_main(warehouse, "newer", runs=2)
+    extra = Score(evaluator="brevity", score=0.5)
+    trials = [each.model_copy(update={"scores": (*each.scores, extra)}) for each in whole_suite()]
+    page = visit(f"run?suite=newer&run={keep(warehouse, 'newer', 9, trials, branch='x')}&tab=evaluators")
+    assert {row["evaluator"]: row["candidate"] for row in page.download("evaluators")}["brevity"] == "0.5"
+    assert visit("runs?suite=newer&q=newer-1").links(r"runs\?[^\"]*candidate=") == [
+        "./runs?suite=newer&amp;candidate=newer-1"
+    ]
+
+
+def test_an_outage_neither_revives_an_acceptance_nor_cancels_one(visit, warehouse):
+    first = histories.grey(warehouse, "revived")
+    second = gate(warehouse, first.run_id)
+    page = visit(first.link("")).press("Accept", {"Reason": "Noise."}).press("Outage", {"Reason": "Slow."})
+    assert gate(warehouse, first.run_id).outcome == "pass"
+    assert "analyzer gate --run revived-50 passes" in page.text
+    visit(second.link("")).press("Reject", {"Reason": "Real."}).press("Outage", {"Reason": "Slow."})
+    assert gate(warehouse, first.run_id).outcome == "review"

@@ -1,6 +1,6 @@
 from random import Random
 
-from regate.dashboard.ui.markup import headline_parts, told_apart
+from regate.analyzer.reports.html.markup import headline_parts, told_apart
 
 
 def test_long_names_that_differ_in_one_place_stay_apart():

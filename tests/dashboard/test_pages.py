@@ -24,7 +24,18 @@ from tests.dashboard.histories import gate, store
 from tests.dashboard.serving import dashboard, session
 from tests.s3_server import s3  # noqa: F401
 
-PAGES = ["", "verdicts", "verdict", "runs", "scenarios", "judges", "judges?tab=queue", "thresholds"]
+PAGES = [
+    "",
+    "verdicts",
+    "verdict",
+    "runs",
+    "scenarios",
+    "compare",
+    "failures",
+    "judges",
+    "judges?tab=queue",
+    "thresholds",
+]
 
 
 def every_page(visit, suite):
@@ -64,9 +75,12 @@ def test_scenarios_that_the_headline_does_not_count_are_set_apart(visit, warehou
     assert f"Suspected too {second}" in visit(report.link("")).text
 
 
-def test_a_new_scenario_has_no_link_to_a_story_that_it_lacks(visit, warehouse):
+def test_a_new_scenario_shows_its_score_and_no_link_to_a_story_that_it_lacks(visit, warehouse):
     histories.steady_main(warehouse, "added", runs=3)
-    report = gate(warehouse, store(warehouse, "added", 50, "more", scenarios=(*histories.SCENARIOS, "wrap")))
+    report = gate(
+        warehouse, store(warehouse, "added", 50, "more", {"wrap": 3}, scenarios=(*histories.SCENARIOS, "wrap"))
+    )
+    assert "New: wrap 0% of 3 trials." in visit(report.link("")).text
     assert visit(report.link("", "price")).links(r"scenario\?")
     assert not visit(report.link("", "wrap")).links(r"scenario\?")
 

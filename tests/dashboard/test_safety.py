@@ -16,13 +16,9 @@ from regate.dashboard.server.access import Access
 from regate.dashboard.server.launcher import main
 from regate.warehouse.store import Warehouse
 from tests.dashboard import histories
-from tests.dashboard.serving import dashboard, free_port, session
+from tests.dashboard.serving import PATIENCE, dashboard, free_port, get, session
 
 PEOPLE = ["--viewer", "*@example.com", "--reviewer", "lead@example.com"]
-
-
-def get(url, **headers):
-    return httpx.get(url, headers=headers, trust_env=False)
 
 
 def test_help_imports_nothing_heavy():
@@ -86,7 +82,7 @@ def test_a_users_own_streamlit_settings_loosen_nothing(server, visit):
     assert config.toolbar_mode == Config.VIEWER
     assert get(f"{server}/_stcore/host-config").json()["allowedOrigins"] == []
     assert "access-control-allow-origin" not in get(f"{server}/_stcore/health").headers
-    assert httpx.post(f"{server}/_stcore/agent/interact", json={}, trust_env=False).status_code >= 400
+    assert httpx.post(f"{server}/_stcore/agent/interact", json={}, trust_env=False, timeout=PATIENCE).status_code >= 400
     assert "frame-ancestors 'none'" in get(server).headers["content-security-policy"]
 
 
@@ -97,10 +93,10 @@ def test_it_listens_on_one_address_only(server):
 
 
 def test_a_wrong_host_is_refused(server):
-    assert get(server, Host="localhost").status_code == 200
-    assert [get(server, Host=host).status_code for host in ("rebound.example", "[", "")] == [403] * 3
+    assert get(server, headers={"Host": "localhost"}).status_code == 200
+    assert [get(server, headers={"Host": host}).status_code for host in ("rebound.example", "[", "")] == [403] * 3
     with socket.create_connection(("127.0.0.1", urlsplit(server).port)) as own, pytest.raises(InvalidStatus):
-        connect("ws://rebound.example/_stcore/stream", sock=own)
+        connect("ws://rebound.example/_stcore/stream", sock=own, open_timeout=PATIENCE)
 
 
 def test_another_site_cannot_connect_even_from_this_machine(server):
@@ -131,6 +127,8 @@ def test_a_proxy_names_the_reviewer(tmp_path):
         with as_person("lead@example.com") as page:
             page.open(link).press("Accept", {"Reason": "Noise."})
         if sys.platform == "linux":
-            with httpx.Client(transport=httpx.HTTPTransport(local_address="127.0.0.2")) as past_the_proxy:
+            with httpx.Client(
+                transport=httpx.HTTPTransport(local_address="127.0.0.2"), timeout=PATIENCE
+            ) as past_the_proxy:
                 assert past_the_proxy.get(url, headers={"X-Forwarded-For": "127.0.0.1"}).status_code == 403
     assert histories.gate(warehouse, "shop-50").accepted[0].author == "lead@example.com"

@@ -88,3 +88,27 @@ def test_a_small_chart_always_labels_two_values():
         axis = charts.panels(view, [charts.Curve("any", points, values)]).to_dict()["layout"]["yaxis"]
         low, high = (edge / axis["dtick"] for edge in axis["range"])
         assert 2 <= np.floor(high) - np.ceil(low) + 1 <= 6, values
+
+
+def test_a_link_has_the_last_word_over_what_was_typed_just_before(visit, filtered):
+    def typed(page, text):
+        return [{"id": page.elements("text_input")[0].id, "string_value": text}]
+
+    here, link = f"runs?suite={filtered}", f"suite={filtered}&role=candidate"
+    page = visit(here)
+    assert page.open(f"runs?{link}", typed(page, "x"), followed=True).queries == []  # both arrive together
+    assert "filtered-50" in page.text
+    assert page.open(here, typed(page, "y")).queries == [f"suite={filtered}&role=candidate&q=y"]
+    assert page.open(f"runs?{link}", followed=True).queries == [link]  # that answer may still be on its way
+
+
+def test_a_browser_that_lags_behind_a_link_does_not_undo_its_draft(visit, filtered):
+    def churn(page):
+        return next(slider for slider in page.elements("slider") if slider.label == "Churn")
+
+    page, draft = visit(f"thresholds?suite={filtered}"), f"thresholds?suite={filtered}&churn=0.1"
+    lagging = [{"id": churn(page).id, "double_array_value": {"data": [0]}}]
+    assert churn(page.open(draft, lagging, followed=True)).default == [10]
+    assert page.open(draft, lagging).queries == []
+    assert "This draft flips" in page.text
+    assert page.open(f"runs?suite={filtered}", followed=True).open(f"runs?suite={filtered}", lagging).queries == []

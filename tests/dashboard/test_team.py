@@ -3,9 +3,7 @@
 import csv
 import re
 from contextlib import ExitStack
-from urllib.parse import urlsplit
 
-import httpx
 import pytest
 from playwright.sync_api import expect
 
@@ -15,13 +13,12 @@ from regate.analyzer.rules.policy import Policy
 from regate.warehouse.records import Series
 from regate.warehouse.store import Warehouse
 from tests.dashboard import histories, provider, serving
-from tests.dashboard.serving import dashboard, free_port
+from tests.dashboard.browsing import alert, double_click, drawn, go, hammer, press
+from tests.dashboard.serving import dashboard, free_port, get
 from tests.dashboard.test_safety import PEOPLE
 from tests.s3_server import s3  # noqa: F401
 
 pytestmark = pytest.mark.skipif(not serving.CHROMIUM, reason="the browser tests need `chromium` on PATH")
-expect.set_options(timeout=60_000)
-SLIP_MS = 500  # after which another click or key is meant
 
 
 @pytest.fixture
@@ -32,21 +29,10 @@ def person(chromium):
         def opened(**options):
             context = contexts.enter_context(chromium.new_context(**options))
             context.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), lambda route: route.abort())
-            context.set_default_timeout(60_000)
+            context.set_default_timeout(1000 * serving.PATIENCE)
             return context.new_page()
 
         yield opened
-
-
-def go(tab, url):
-    tab.goto(url)
-    tab.wait_for_function(serving.DRAWN)
-    return tab
-
-
-def press(tab, name):
-    tab.wait_for_timeout(SLIP_MS)
-    tab.get_by_role("button", name=name, exact=True).click()
 
 
 def test_a_colleagues_review_takes_neither_the_card_nor_the_note_and_quick_keys_count_once(person, server, warehouse):
@@ -63,10 +49,9 @@ def test_a_colleagues_review_takes_neither_the_card_nor_the_note_and_quick_keys_
 
     tab.keyboard.press("Enter")
     expect(tab.get_by_label("Note")).not_to_be_focused()
-    tab.wait_for_function(serving.DRAWN)
-    tab.keyboard.type("2" * 10, delay=20)
+    hammer(drawn(tab), "2", 10)
     expect(card).not_to_have_attribute("href", link)
-    tab.wait_for_function(serving.DRAWN)
+    drawn(tab)
     stored = [(review.reason, review.right_score) for review in warehouse.score_reviews(series)]
     assert stored == [("Too easy, 1 says", 0.25), ("Fine by me.", 0.75)]
 
@@ -78,7 +63,7 @@ def test_a_reason_outlasts_a_colleagues_review_and_a_double_click_stores_it_once
     review_verdict(warehouse, warehouse.find_verdict(report.verdict_id), "regression", "kit", "Looks real.")
     expect(tab.get_by_text("Looks real.")).to_be_visible()
     tab.keyboard.type(" on purpose.")
-    tab.get_by_role("button", name="Accept", exact=True).dblclick(delay=60)
+    double_click(tab, "Accept")
     expect(tab.get_by_text("Accepted as a false alarm")).to_be_visible()
     reasons = [review.reason for review in warehouse.verdict_reviews(report.series)]
     assert reasons == ["The fee changed on purpose.", "Looks real."]
@@ -91,16 +76,15 @@ def test_a_refresh_does_not_let_a_draft_undo_a_colleagues_policy(person, server,
     save_policy(warehouse, "undo", Policy(churn=0.2), "kit", "Much looser.")
     expect(tab.get_by_text("kit has meanwhile saved version 1")).to_be_visible()
     press(tab, "Save as version 1")
-    expect(tab.get_by_role("alert")).to_contain_text("has meanwhile become version 1")
+    expect(alert(tab)).to_contain_text("has meanwhile become version 1")
     press(tab, "Go on from version 1")
     press(tab, "Save as version 2")
     expect(tab.get_by_role("heading", level=1)).to_have_text("Version 2 is in force")
 
-    tab.wait_for_timeout(SLIP_MS)
-    tab.get_by_role("button", name="Roll back").dblclick(delay=100)
+    double_click(tab, "Roll back")
     expect(tab.get_by_role("heading", level=1)).to_have_text("Version 3 is in force")
     assert [record.note for record in warehouse.policies("undo")] == ["Back to version 1.", "Looser.", "Much looser."]
-    assert urlsplit(tab.url).query == "suite=undo"
+    expect(tab).to_have_url(f"{server}/thresholds?suite=undo")
 
 
 def test_a_phone_shows_what_was_tapped_and_downloads_what_was_typed(person, server, warehouse):
@@ -109,7 +93,7 @@ def test_a_phone_shows_what_was_tapped_and_downloads_what_was_typed(person, serv
     tab = go(person(viewport={"width": 390, "height": 700}), report.link(server))
     tab.get_by_role("link", name=re.compile("^stock")).click()
     expect(tab.get_by_role("heading", name="stock", exact=True)).to_be_in_viewport()
-    tab.get_by_label("Choose a suite").click()
+    drawn(tab).get_by_label("Choose a suite").click()
     menu = tab.locator(".menu .card").bounding_box()
     assert 0 <= menu["x"] < menu["x"] + menu["width"] <= 390
 
@@ -119,6 +103,24 @@ def test_a_phone_shows_what_was_tapped_and_downloads_what_was_typed(person, serv
         tab.get_by_role("button", name="CSV").click()
     rows = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
     assert [row["scenario"] for row in rows] == ["price"]
+
+
+def test_no_table_scrolls_sideways_on_a_phone(person, server, warehouse):
+    names = [f"turn_on_both_the_kitchen_light_and_the_living_room_lights_please_{n}" for n in range(2)]
+    for number, (branch, failures) in enumerate([("main", 0)] * 6 + [("dimmer", 3)]):
+        run_id = histories.store(warehouse, "fit", number, branch, dict.fromkeys(names, failures), scenarios=names)
+    verdict = histories.gate(warehouse, run_id).link(server)
+    tab = go(person(viewport={"width": 390, "height": 700}), verdict)
+    pages = {
+        f"{verdict}&tab=evaluators": "Each evaluator",
+        f"{verdict}&tab=details": "Candidate runs",
+        f"{server}/compare?suite=fit&side1=fit-0&side2=fit-6": "Where they differ",
+        f"{server}/failures?suite=fit&role=candidate": "Examples:",
+    }
+    for link, words in pages.items():
+        tab.evaluate("(link) => regateOpen(link)", link)
+        expect(tab.get_by_text(words)).to_be_visible()
+        assert drawn(tab).evaluate(serving.SIDEWAYS) == []
 
 
 @pytest.mark.skipif(not provider.OIDC, reason="this needs `uv sync --project tests/oidc`")
@@ -135,20 +137,20 @@ def test_signing_in_and_out_with_a_provider(person, tmp_path):
     with dashboard(tmp_path, "--login", "--port", port, *PEOPLE, NO_PROXY="127.0.0.1") as url:
         tab = go(person(), report.link(url))
         press(tab, "Sign in")
-        expect(tab.get_by_role("alert")).to_contain_text("provider did not answer")
+        expect(alert(tab)).to_contain_text("provider did not answer")
         with provider.provider(provider_port):
             sign_in("lead", "Deny")
-            expect(tab.get_by_role("alert")).to_contain_text("consent was denied")
+            expect(alert(tab)).to_contain_text("consent was denied")
             sign_in("lead")
             expect(tab.get_by_role("heading", level=1)).to_contain_text(report.headline[:20])
             with tab.expect_download() as download:
-                tab.get_by_role("button", name="CSV").click()
+                drawn(tab).get_by_role("button", name="CSV").click()
             cookies = {cookie["name"]: cookie["value"] for cookie in tab.context.cookies()}
 
-            def status(**given):
-                return httpx.get(download.value.url, trust_env=False, **given).status_code
+            def is_refused(**given):
+                return get(download.value.url, **given).status_code == 403  # the file itself is kept for seconds only
 
-            assert (status(cookies=cookies), status()) == (200, 403)
+            assert (is_refused(cookies=cookies), is_refused()) == (False, True)
             tab.get_by_label("Reason").fill("Noise.")
             press(tab, "Accept")
             expect(tab.get_by_text("Accepted as a false alarm")).to_be_visible()
@@ -159,7 +161,7 @@ def test_signing_in_and_out_with_a_provider(person, tmp_path):
                 press(tab, "Sign out")
                 tab.wait_for_url(f"http://127.0.0.1:{provider_port}/**")
                 assert "Sign in to see" in other_tab.press("Reject", {"Reason": "Too late."}).text
-            assert status(cookies=cookies) == 403
+            assert is_refused(cookies=cookies)
 
             go(tab, url)
             sign_in("nameless")
@@ -174,16 +176,16 @@ def test_behind_nginx_a_bucket_refuses_a_review_and_then_takes_it(person, s3, tm
     report = histories.grey(warehouse, "shop")
     options = ["--proxy", "127.0.0.1", "--url", f"http://127.0.0.1:{port}/regate", "--port", inner, *PEOPLE]
     with dashboard(tmp_path, "--warehouse", s3.location, *options) as url, provider.nginx(tmp_path, port, inner):
-        assert httpx.get(f"http://127.0.0.1:{inner}/regate/_stcore/health", trust_env=False).text == "ok"
+        assert get(f"http://127.0.0.1:{inner}/regate/_stcore/health").text == "ok"
         tab = go(person(http_credentials={"username": "lead@example.com", "password": "testing"}), report.link(url))
         tab.get_by_label("Reason").fill("Noise.")
         with s3.refusing(lambda request: request.method == "PUT"):
             press(tab, "Accept")
-            expect(tab.get_by_role("alert")).to_contain_text(re.compile("denied", re.IGNORECASE))
+            expect(alert(tab)).to_contain_text(re.compile("denied", re.IGNORECASE))
         press(tab, "Accept")
         expect(tab.get_by_text("Accepted as a false alarm")).to_be_visible()
         with tab.expect_download() as download:
-            tab.get_by_role("button", name="CSV").click()
+            drawn(tab).get_by_role("button", name="CSV").click()
         assert "price" in download.value.path().read_text("utf-8-sig")
     [accepted] = histories.gate(warehouse, report.run_id).accepted
     assert (accepted.author, accepted.reason) == ("lead@example.com", "Noise.")

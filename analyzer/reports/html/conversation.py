@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from regate.analyzer.reports.html.differences import MOST_CALLS, AlignedCall, Words, aligned, marked
-from regate.analyzer.reports.html.markup import clipped
+from regate.analyzer.reports.html.differences import MOST_CALLS, AlignedCall, Words, aligned, clipped, marked
 from regate.warehouse.records import ToolCall, Trial
 
 MOST_TURNS = 100

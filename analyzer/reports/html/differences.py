@@ -17,6 +17,7 @@ Kind = Literal["same", "arguments", "result", "replaced", "missing", "extra", "m
 Words = list[tuple[str, bool]]  # stretches of a text, and whether each differs
 
 MOST_CALLS = 200  # of one trial
+LONGEST_TEXT = 20_000  # of one response, reason or result
 LONGEST_ARGUMENT = 2_000
 LEAD = 80  # characters shown before a difference that lies far into a value
 MOST_WORDS = 1_500  # matching takes time by the square of them
@@ -65,6 +66,10 @@ def aligned(before: Sequence[ToolCall], after: Sequence[ToolCall]) -> list[Align
 
 def arguments(call: ToolCall) -> dict[str, str]:
     return {name: as_text(value)[:LONGEST_ARGUMENT] for name, value in _named(call).items()}
+
+
+def clipped(text: str, longest: int = LONGEST_TEXT) -> str:
+    return text if len(text) <= longest else text[:longest] + "…"
 
 
 def as_text(value: JsonValue) -> str:

@@ -14,12 +14,13 @@ from jinja2.runtime import Context
 
 from regate.analyzer.reports import phrases
 from regate.analyzer.reports.html import differences
-from regate.datasets.support.wording import counted, listed
+from regate.analyzer.reports.html.conversation import turns_of
+from regate.analyzer.reports.html.differences import clipped
+from regate.datasets.support.wording import counted, dollars, listed
 from regate.warehouse.records import Code
 
 RECENT = timedelta(days=330)  # a date this near needs no year
 LONGEST_HEADLINE = 120
-LONGEST_TEXT = 20_000  # of one response, reason or result; downloads hold the rest
 
 
 class Viewer(Protocol):
@@ -69,10 +70,6 @@ def signed_points(change: float | None) -> str:
 def change_name(code: Code, fallback: str) -> str:
     """What a person calls the change that a run tested."""
     return " ".join(filter(None, [f"#{code.pull_request}" if code.pull_request else None, code.branch])) or fallback
-
-
-def clipped(text: str, longest: int = LONGEST_TEXT) -> str:
-    return text if len(text) <= longest else text[:longest] + "…"
 
 
 def headline_parts(headline: str, names: Iterable[str] = ()) -> tuple[str, str, str]:
@@ -130,8 +127,10 @@ _FILTERS: dict[str, Any] = {
     "points": signed_points,
     "counted": counted,
     "listed": listed,
+    "dollars": lambda amount: phrases.NOTHING if amount is None else dollars(amount),
     "clipped": clipped,
     "change_name": change_name,
+    "turns": turns_of,
     "arguments": differences.arguments,
     "squeezed": squeezed,
     "told_apart": told_apart,

@@ -1,18 +1,21 @@
 """One scenario, with a trial of the baseline beside a trial of the candidate."""
 
 from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from math import nan
 from statistics import fmean
 from typing import Any
 
 from regate.analyzer.gate.explanation import explain, fell_short, usual_scores
+from regate.analyzer.gate.judging import USUAL_TRIALS
 from regate.analyzer.gate.report import ToolPath
 from regate.analyzer.reports.html import differences
-from regate.analyzer.reports.html.conversation import SpokenTurn, paired_turns, turns_of
+from regate.analyzer.reports.html.conversation import paired_turns
 from regate.analyzer.rules.verdict import ScenarioChange
-from regate.warehouse.records import Score, Trial
+from regate.warehouse.records import RunRef, Score, Trial
 from regate.warehouse.runs.pass_marks import has_failed
+from regate.warehouse.store import Warehouse
 
 Found = list[tuple[str, Trial]]  # with its run's id
 
@@ -31,10 +34,6 @@ class Shown:
         return any(score.score is not None for score in self.trial.scores)
 
     @property
-    def turns(self) -> list[SpokenTurn]:
-        return turns_of(self.trial)
-
-    @property
     def tools(self) -> tuple[str, ...]:
         return tuple(call.name for call in self.trial.tool_calls or ())
 
@@ -47,6 +46,21 @@ class Side:
     @property
     def good(self) -> int:
         return sum(shown.scored and not shown.short for shown in self.trials)
+
+
+def read_trials(
+    warehouse: Warehouse, runs: Sequence[RunRef], names: Collection[str], aliases: Mapping[str, str], *, of_main: bool
+) -> dict[str, Found]:
+    """By scenario. Of main's runs, which come newest first, only as many are read as show its usual trials."""
+    found: dict[str, Found] = {name: [] for name in names}
+    for run in runs[:MOST_RUNS_SEARCHED] if of_main else runs:
+        wanted = {name for name, trials in found.items() if not of_main or len(trials) < USUAL_TRIALS}
+        wanted |= {old for old, new in aliases.items() if new in wanted}
+        trials = warehouse.read_trials(run, wanted, spans=False) if wanted else []
+        for trial in sorted(trials, key=lambda trial: trial.trial):
+            name = trial.scenario_id if trial.scenario_id in found else aliases[trial.scenario_id]
+            found[name].append((run.run_id, trial))
+    return found
 
 
 def trial_pair(

@@ -11,7 +11,7 @@ from regate.warehouse.records import Score, ToolCall, Trial
 from regate.warehouse.store import Warehouse
 from tests.analyzer.gate.driving import analyzer
 from tests.dashboard.histories import store
-from tests.dashboard.serving import CHROMIUM, browser
+from tests.dashboard.serving import CHROMIUM, SIDEWAYS, browser
 
 MARKUP = '<img src="http://127.0.0.1:1/x"><script>document.title="ran"</script>'
 
@@ -49,7 +49,7 @@ def test_it_fetches_nothing_and_fits_a_phone(page):
         tab.goto(page.as_uri())
         assert fetched == [page.as_uri()]
         assert MARKUP in tab.inner_text("section")
-        assert tab.evaluate("document.documentElement.scrollWidth") <= 390
+        assert tab.evaluate(SIDEWAYS) == []
 
 
 def test_a_conversation_that_crashed_ends_at_its_turn():
