@@ -84,7 +84,9 @@ class Memory:
             return [(name, value.__self__), (name, value.__func__)]
         if kind is FunctionType:
             return self._held_by_code(name, value) if self._follows_code else []
-        if str(kind.__module__).partition(".")[0] in _PASSED_OVER:
+        module = str(kind.__module__)
+        # An MCP client learns its tools' names in the first trial, and a prompt may well hold the same words.
+        if module.partition(".")[0] in _PASSED_OVER or ("mcp" in module and not _is_users(module)):
             return []
         return [(name, held) for held in (kind, *_attributes(value))]
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
+import sys
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from copy import copy
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from agents import Agent, FunctionTool, Runner
 
@@ -35,7 +38,11 @@ class OpenAIAgents(Framework):
                 )
             return "" if result.final_output is None else text_of(result.final_output)
 
-        yield ask
+        async with AsyncExitStack() as connections:
+            for server in _mcp_servers(session):
+                if server in _connections or server.session is None:
+                    await connections.enter_async_context(_connections.setdefault(server, _Connection()).to(server))
+            yield ask
 
     def tool_names(self, session: AgentSession) -> Iterable[str]:
         return [tool.name for tool in session.holdings.of(FunctionTool)]
@@ -52,6 +59,44 @@ class OpenAIAgents(Framework):
             )
             kept = [tool for tool in tools if tool.name in allowed]
             return [_answered(tool, session) if isinstance(tool, FunctionTool) else tool for tool in kept]
+
+
+class _Connection:
+    """The SDK leaves connecting to the program around the agent. Trials share a connection, and the last closes it."""
+
+    def __init__(self) -> None:
+        self._turn, self._users = asyncio.Lock(), 0
+        self._manager: Any = None
+
+    @asynccontextmanager
+    async def to(self, server: Any) -> AsyncIterator[None]:
+        from agents.mcp import MCPServerManager
+
+        async with self._turn:
+            if self._manager is None:  # in parallel, it has a task of its own, which any trial may end
+                manager = MCPServerManager(
+                    [server], connect_timeout_seconds=None, strict=True, connect_in_parallel=True
+                )
+                await manager.connect_all()
+                self._manager = manager
+            self._users += 1
+        try:
+            yield
+        finally:
+            self._users -= 1
+            async with self._turn:
+                if not self._users and (manager := self._manager):
+                    self._manager = None
+                    await manager.cleanup_all()
+
+
+_connections: WeakKeyDictionary[Any, _Connection] = WeakKeyDictionary()
+
+
+def _mcp_servers(session: AgentSession) -> list[Any]:
+    """Its module is slow to import, and is loaded if the agent has one."""
+    module = sys.modules.get("agents.mcp.server")
+    return [each for each in session.holdings.of(module.MCPServer) if hasattr(each, "session")] if module else []
 
 
 def _answered(tool: Any, session: AgentSession) -> Any:
