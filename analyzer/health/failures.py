@@ -1,19 +1,23 @@
 """Failed trials by cause, across scenarios and runs."""
 
+import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
 
 from regate.analyzer.gate.explanation import shortened
 from regate.analyzer.health.likeness import leaders
 from regate.datasets.support.wording import counted, listed
 from regate.warehouse.history import History
-from regate.warehouse.records import Record, Role, RunRef, Score, Series, Trial
-from regate.warehouse.runs.columns import MISSING, labels, numbers
-from regate.warehouse.runs.pass_marks import has_failed, pass_mark
+from regate.warehouse.records import Record, Role, RunRef, Score, Series
+from regate.warehouse.runs.columns import MISSING, Bools, labels, numbers
+from regate.warehouse.runs.pass_marks import pass_mark
 from regate.warehouse.store import Warehouse
 
 Kind = Literal["crash", "tool_error", "step", "check", "judge", "unknown"]
@@ -22,6 +26,8 @@ Tools = tuple[str, ...]
 LAST_RUNS = 30
 MOST_EXAMPLES = 3
 MOST_WORDINGS = 10
+_OF_TRIALS = ["scenario_id", "trial", "score", "error", "tool_calls", "tools"]
+_OF_SCORES = ["evaluator", "status", "score", "veto", "judge", "cause", "summary", "reason"]
 # Ids and long numbers. A short one may be a status code, which tells two errors apart.
 _PARTICULARS = re.compile(r"(?<![\w-])(?!\d{3}\b)(?=[\w-]*\d)[\w-]+(?:\.\d+)?")
 _SHARE = re.compile(r"(?<=shares )\d+%")
@@ -71,13 +77,29 @@ class FailuresByCause(Record):
         return f"{counted(self.failed_trials, 'failed trial')} in {runs}, with {causes}."
 
 
+@dataclass(slots=True)
+class _Trial:
+    """What tells why it failed. Whole trials of thirty runs would take seconds to build."""
+
+    scenario_id: str
+    trial: int
+    scored: bool = False
+    error: str | None = None
+    calls: list[tuple[str, str | None]] | None = None  # each tool and its error; None if they were not recorded
+    failed: list[Score] = field(default_factory=list)
+
+    @property
+    def tools(self) -> Tools:
+        return tuple(tool for tool, _ in self.calls or ())
+
+
 class _Sighting(NamedTuple):
     kind: Kind
     source: str
     key: str  # equal for the same cause
     text: str
     run: int
-    trial: Trial
+    trial: _Trial
 
 
 @dataclass
@@ -113,39 +135,60 @@ def load_failures(history: History, series: Series, role: Role, last: int = LAST
     return FailuresByCause(runs=[ref.run_id for ref in refs], failed_trials=len(failed), causes=causes)
 
 
-def _read(warehouse: Warehouse, refs: Sequence[RunRef]) -> tuple[list[tuple[int, Trial]], dict[str, _Passing]]:
-    """The failed trials, and how the others went. Only scenarios that ever failed are read in full."""
+def _read(warehouse: Warehouse, refs: Sequence[RunRef]) -> tuple[list[tuple[int, _Trial]], dict[str, _Passing]]:
+    """The failed trials, and how the others went. Only the text of scenarios that ever failed is read."""
     failing = set()
     for run in warehouse.read_runs(refs, ["scenario_id", "score", "veto", "judge"], dictionary=True):
-        score, scenario = numbers(run.scores, "score"), labels(run.scores, "scenario_id")
-        judged = labels(run.scores, "judge").codes != MISSING
-        short = (score < pass_mark(judged=False)) | (judged & (score < pass_mark(judged=True)))
-        failing |= {scenario.names[code] for code in scenario.codes[short | (numbers(run.scores, "veto") == 1)]}
+        scenario = labels(run.scores, "scenario_id")
+        failing |= {scenario.names[code] for code in scenario.codes[_failed_rows(run.scores)]}
     failed = []
     passed: dict[str, _Passing] = defaultdict(_Passing)
     for place, ref in enumerate(refs if failing else []):
-        for trial in warehouse.read_trials(ref, failing, spans=False):
-            if any(map(has_failed, trial.scores)):
+        [run] = warehouse.read_runs([ref], list(dict.fromkeys(_OF_TRIALS + _OF_SCORES)), failing)
+        for trial in _trials(run.scores):
+            if trial.failed:
                 failed.append((place, trial))
-            elif trial.tool_calls is not None and any(score.score is not None for score in trial.scores):
-                passed[trial.scenario_id].paths[tuple(call.name for call in trial.tool_calls)] += 1
-                passed[trial.scenario_id].errors.update({(call.name, call.error) for call in trial.tool_calls})
+            elif trial.calls is not None and trial.scored:
+                passed[trial.scenario_id].paths[trial.tools] += 1
+                passed[trial.scenario_id].errors.update(set(trial.calls))
     return failed, passed
 
 
-def _causes(trial: Trial, passed: _Passing) -> Iterator[tuple[Kind, str, str, str]]:
-    for call in trial.tool_calls or ():
-        staged = 0 < passed.paths.total() == passed.errors[call.name, call.error]  # as by a fixture
-        if (error := shortened(call.error)) and not staged:
-            yield "tool_error", call.name, _PARTICULARS.sub("#", error), error
-    if crashed := [score for score in trial.scores if score.status == "agent_failed"]:
+def _failed_rows(scores: pa.Table) -> Bools:
+    marks = np.where(labels(scores, "judge").codes != MISSING, pass_mark(judged=True), pass_mark(judged=False))
+    return np.asarray((numbers(scores, "score") < marks) | (numbers(scores, "veto") == 1))
+
+
+def _trials(scores: pa.Table) -> Iterable[_Trial]:
+    trials: dict[tuple[str, int], _Trial] = {}
+    rows = zip(*scores.select(_OF_TRIALS).to_pydict().values(), strict=True)
+    failed = iter(scores.select(_OF_SCORES).filter(mask := _failed_rows(scores)).to_pylist())
+    for (scenario_id, number, score, error, calls, tools), has_failed in zip(rows, mask.tolist(), strict=True):
+        if not (trial := trials.get((scenario_id, number))):
+            trial = trials[scenario_id, number] = _Trial(scenario_id, number)
+        trial.scored |= score is not None
+        trial.error = trial.error or error
+        if trial.calls is None and (calls or tools is not None):  # an import may give them on one of its rows only
+            made = json.loads(calls) if calls else [{"name": name} for name in tools]
+            trial.calls = [(call["name"], call.get("error")) for call in made]
+        if has_failed:
+            trial.failed.append(Score(**{name: value for name, value in next(failed).items() if value is not None}))
+    return trials.values()
+
+
+def _causes(trial: _Trial, passed: _Passing) -> Iterator[tuple[Kind, str, str, str]]:
+    for tool, said in trial.calls or ():
+        staged = 0 < passed.paths.total() == passed.errors[tool, said]  # as by a fixture
+        if (error := shortened(said)) and not staged:
+            yield "tool_error", tool, _PARTICULARS.sub("#", error), error
+    if crashed := [score for score in trial.failed if score.status == "agent_failed"]:
         error = shortened(trial.error or crashed[0].reason) or "The agent failed."
         yield "crash", "agent", _PARTICULARS.sub("#", error), error
         return  # it fails every evaluator, and cuts the calls short
-    is_named = any(score.cause in ("tool", "order") for score in filter(has_failed, trial.scores))
+    is_named = any(score.cause in ("tool", "order") for score in trial.failed)
     if not is_named and (step := _changed_step(trial, passed.paths)):
         yield "step", "tools", step, step
-    for score in filter(has_failed, trial.scores):
+    for score in trial.failed:
         if failed := _failed_expectations(score):
             yield from (("check", score.evaluator, _SHARE.sub("#", text), shortened(text) or "") for text in failed)
         else:
@@ -165,12 +208,11 @@ def _failed_expectations(score: Score) -> list[str]:
     return _TERMS.findall(score.reason or "") or [score.summary]
 
 
-def _changed_step(trial: Trial, good_paths: Counter[Tools]) -> str | None:
+def _changed_step(trial: _Trial, good_paths: Counter[Tools]) -> str | None:
     """Against the nearest way in which the scenario passes."""
-    tools = tuple(call.name for call in trial.tool_calls or ())
-    if trial.tool_calls is None or not good_paths or tools in good_paths:
+    if trial.calls is None or not good_paths or trial.tools in good_paths:
         return None
-    made = Counter(tools)
+    made = Counter(trial.tools)
     usual = min(map(Counter, dict(good_paths.most_common())), key=lambda path: ((path - made) + (made - path)).total())
     missing, extra = listed(sorted(usual - made)), listed(sorted(made - usual))
     if missing and extra:

@@ -3,14 +3,15 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import lru_cache
 
 LEAST_SHARED = 0.6  # of two reasons' words together
 _FILLER = frozenset(
     """a about agent also an and answer answers any anything anywhere are as assistant at be been but by can clearly
     could customer did do does explicitly for from give given gives had has have however in include included includes
     information is it its mention mentioned mentioning mentions model of on or out output provide provided provides
-    reply response said say says should specify state stated states tell tells that the their them there they this to
-    told user was were which with would""".split()  # noqa: SIM905
+    reply response s said say says should specify state stated states tell tells than that the their them there
+    they this to told user was were which with would""".split()  # noqa: SIM905
 )
 _CONTRASTS = ("instead", "rather", "got")
 _ABSENT = re.compile(
@@ -24,14 +25,18 @@ def gist(reason: str) -> tuple[str, frozenset[str]]:
     words = re.findall(r"[^\W\d_]+(?:'t)?", reason.casefold().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
     # "Euros instead of pounds" is the opposite of "pounds instead of euros".
     turn = next((place for place, word in enumerate(words) if word in _CONTRASTS), len(words))
-    words = [
-        word if place < turn else f"-{word}"
-        for place, word in enumerate(words)
-        if word not in _FILLER and word not in ("s", "than") and place != turn
-    ]
-    wrong, absent = ({word for word in words if pattern.fullmatch(word.lstrip("-"))} for pattern in (_WRONG, _ABSENT))
-    stems = (re.sub(r"(?<=\w{3})(ing|ed|es|ly|s|e)$", "", word) for word in words if word not in wrong | absent)
-    return "wrong" * bool(wrong) + "absent" * bool(absent), frozenset(stems)
+    read = [(_read(word), "-" * (place > turn)) for place, word in enumerate(words) if place != turn]
+    senses = {sense for (sense, _), _ in read}
+    return "".join(sorted(senses)), frozenset(side + stem for (_, stem), side in read if stem)
+
+
+@lru_cache(10_000)
+def _read(word: str) -> tuple[str, str]:
+    """Its sense, or else its stem. A filler has neither."""
+    if word in _FILLER:
+        return "", ""
+    sense = "wrong" if _WRONG.fullmatch(word) else "absent" if _ABSENT.fullmatch(word) else ""
+    return sense, "" if sense else re.sub(r"(?<=\w{3})(ing|ed|es|ly|s|e)$", "", word)
 
 
 def leaders(counts: Mapping[str, int]) -> dict[str, str]:

@@ -54,7 +54,6 @@ class Timeline:
         order = sorted(range(len(names)), key=names.__getitem__)
         self._packs, self._order, self._places = packs, _indices(order), [places[index] for index in order]
         self._columns: dict[str, pa.ChunkedArray] = {}
-        self._cells = lru_cache(32)(_read_cells)
 
     def __len__(self) -> int:
         return len(self._places)
@@ -104,7 +103,7 @@ class Timeline:
             return _empty(CELL_SCHEMA)
         rows, leaders = _members(points)
         places = [self._places[row] for row in rows]
-        lists = [self._cells(pack, row // GROUP_ROWS).slice(row % GROUP_ROWS, 1) for pack, row in places]
+        lists = [_read_cells(pack, row // GROUP_ROWS).slice(row % GROUP_ROWS, 1) for pack, row in places]
         return self._unnested(pa.chunked_array(lists), leaders)
 
     def costs(self, points: list[list[int]]) -> pa.Table:
@@ -131,6 +130,7 @@ class Timeline:
         return pa.Table.from_arrays([*point.columns, *items.flatten()], [*point.column_names, *items.type.names])
 
 
+@lru_cache(32)  # a pack outlives a timeline, which each new run replaces
 def _read_cells(pack: Pack, group: int) -> pa.Array:
     return pack.read(["cells"], group)[0].combine_chunks()
 
