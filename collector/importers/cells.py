@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 
 from regate.collector.traces.content import decoded
+from regate.datasets.reading.tables import FORMULA_ERROR
 
 NOTHING = {"", "-", "—", "n/a", "na", "#n/a", "nan", "none", "null", "<na>", "nat", "\\n"}
 VERDICTS = dict.fromkeys(["pass", "passed", "success", "correct", "ok", "✓", "✔", "✅"], 1.0) | dict.fromkeys(
@@ -24,6 +25,7 @@ STATUS_WORDS = {
 SEVERITIES = ("minor", "normal", "critical")
 INVISIBLE = " \0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
 GROUPED_BY_POINTS = r"-?[1-9]\d{0,2}(\.\d{3})+"
+RAGAS_RESULT = re.compile(r"MetricResult\(value=([^,()]*)(?:\)$|, reason=)")  # as its experiments save one
 LARGEST_COUNT = 2**31 - 1
 
 
@@ -54,6 +56,12 @@ def name(text: str) -> str | None:
     return unicodedata.normalize("NFC", text).strip().strip(INVISIBLE) or None
 
 
+def scenario_id(text: str) -> str | None:
+    if FORMULA_ERROR.fullmatch(text):
+        raise ValueError("is a formula's error")
+    return name(text)
+
+
 def branch(text: str) -> str:
     """As git and CI servers also spell it: refs/heads/main, origin/main."""
     return re.sub(r"^(?:refs/heads/|(?:refs/remotes/)?origin/)", "", text)
@@ -65,7 +73,7 @@ def error(text: str) -> str | None:
 
 def number(text: str, mark: DecimalMark) -> float:
     """NaN for no value. The file's decimal mark settles a number such as 1,234 or 2.100."""
-    if is_nothing(text):
+    if is_nothing(text) or FORMULA_ERROR.fullmatch(text.strip()):
         return math.nan
     digits = unicodedata.normalize("NFKC", text).strip().replace("\N{MINUS SIGN}", "-")
     digits = re.sub(r"(?<=\d)[ '\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}(?!\d))", "", digits)
@@ -92,6 +100,8 @@ def whole_number(text: str, mark: DecimalMark) -> float:
 
 
 def score(text: str, mark: DecimalMark) -> tuple[float, Spelling]:
+    if printed := RAGAS_RESULT.match(text):
+        text = printed[1]
     word = keyword(text).removesuffix("\N{VARIATION SELECTOR-16}")
     if word in VERDICTS:
         return VERDICTS[word], Spelling.VERDICT
@@ -132,7 +142,7 @@ def severity(text: str) -> str | None:
 
 def names(text: str) -> tuple[str, ...] | None:
     """A list in JSON or Python, or names between commas, semicolons, bars or arrows. Only `[]` is the empty list."""
-    if is_nothing(text):
+    if is_nothing(text) or FORMULA_ERROR.fullmatch(text.strip()):
         return None
     listed = decoded(text)
     if not isinstance(listed, list) or re.search(r"['\"]\s+['\"]", text):  # numpy prints a list without commas

@@ -86,7 +86,8 @@ def _begins_with_a_row(source: Source, columns: Columns) -> bool:
         first_line = parse_json(source.head.lstrip().partition("\n")[0], source.name)
     row = mapping(first_line[0]) if len(first_line) == 1 else {}
     nested = any(name not in row for names in columns.names.values() for name in names)
-    return not nested and columns.fit(list(row)) == len(REQUIRED)
+    by_column = all(isinstance(value, list | dict) for value in row.values())
+    return not nested and not by_column and columns.fit(list(row)) == len(REQUIRED)
 
 
 def _read_parquet(source: Source, columns: Columns) -> FileRows:

@@ -11,6 +11,7 @@ import pyarrow as pa
 from regate.collector.importers.columns import REQUIRED, Columns, column_name
 from regate.collector.importers.rows import FileRows, as_text, text_table
 from regate.collector.importers.source import Source
+from regate.collector.traces.spans import items, mapping
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.sql import flat_files
 
@@ -85,6 +86,8 @@ class Cases:
 def read_json_values(source: Source, values: list[Any], columns: Columns) -> FileRows | None:
     """None when it holds nothing like a table."""
     is_list = source.head.lstrip().startswith("[")
+    if len(values) == 1 and (records := _frames_records(values[0])):
+        values, is_list = records, True
 
     def locate(row: int) -> str:
         return f"item {row + 1}" if is_list else _line_of(source, row)
@@ -104,6 +107,26 @@ def read_json_values(source: Source, values: list[Any], columns: Columns) -> Fil
     wanted = named.match(source.name, keys, lambda: cases.sample(keys), notices)
     table = pa.table({name: text_table(cases.records, [keys[position]])[0] for name, position in wanted.items()})
     return FileRows(source.name, "json" if is_list or cases.path else "jsonl", table, cases.locate, notices=notices)
+
+
+def _frames_records(document: Any) -> list[Record]:
+    """A table as pandas and Hugging Face's datasets save one: by column, by numbered row, or split from its header."""
+    parts = list(mapping(document).values())
+    if len(parts) < 2 and not all(map(str.isdecimal, mapping(document))):
+        return []
+    if mapping(document).keys() - {"index"} == {"columns", "data"}:
+        headings, rows = list(map(str, items(document["columns"]))), list(map(items, items(document["data"])))
+    elif all(isinstance(part, dict) for part in parts) and all(map(str.isdecimal, mapping(document))):
+        return parts
+    elif all(
+        isinstance(part, dict) and part.keys() == parts[0].keys() and all(map(str.isdecimal, part)) for part in parts
+    ):
+        headings, rows = list(document), [[part[row] for part in parts] for row in parts[0]]
+    elif all(isinstance(part, list) and len(part) == len(parts[0]) and not _is_list_of_objects(part) for part in parts):
+        headings, rows = list(document), list(map(list, zip(*parts, strict=True)))
+    else:
+        return []
+    return [dict(zip(headings, row, strict=False)) for row in rows]
 
 
 def _choose(file: str, whole: Cases, lists: list[Cases], columns: Columns, notices: list[str]) -> Cases:

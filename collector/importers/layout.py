@@ -17,7 +17,7 @@ def without_blank_rows(rows: FileRows) -> tuple[FileRows, ParsedColumn[str]]:
     """The rows that hold a result, and their scenarios."""
     if not len(rows):
         raise RegateError(f"{rows.file} has no rows of results, so there is nothing to import.")
-    scenarios = rows.parsed("scenario_id", cells.name)
+    scenarios = rows.parsed("scenario_id", cells.scenario_id)
     if None not in scenarios.values:
         return rows, scenarios.map(str)
     unnamed = scenarios.each(lambda scenario: scenario is None)

@@ -107,6 +107,9 @@ class FileRows:
         origins = rows if self.origins is None else self.origins[rows]
         return replace(self, table=take_rows(self.table, rows), origins=origins)
 
+    def with_column(self, name: str, cells: pa.Array) -> Self:
+        return replace(self, table=self.table.set_column(self.table.column_names.index(name), name, cells))
+
     def place(self, row: int) -> str:
         return self.locate(int(row if self.origins is None else self.origins[row]))
 

@@ -13,6 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TextIO
 
+from regate.datasets.reading.syntax import json_hint
 from regate.datasets.reading.tables import open_text
 from regate.datasets.support.errors import RegateError
 
@@ -71,7 +72,7 @@ def parse_json(text: str, file: str, start: re.Pattern[str] = NOT_SPACE) -> list
             values.append(value)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
-        raise RegateError(f"{file}, {place}: this is not valid JSON ({error.msg}).") from None
+        raise RegateError(f"{file}, {place}: this is not valid JSON ({error.msg}).{json_hint(error)}") from None
     except (RecursionError, ValueError):
         place = f"line {1 + text.count(chr(10), 0, position + 1)}"
         raise RegateError(f"{file}, {place}: the JSON is nested too deeply, or a number is too long.") from None

@@ -1,6 +1,5 @@
 """The suite that `--suite` and regate.toml point to, and what it says an imported run should have held."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -46,7 +45,7 @@ def with_suites_ids(rows: FileRows, suite: "Suite | None") -> FileRows:
     if known.isdisjoint(rows.positions.values()):
         return rows
     ids = rows.parsed("scenario_id", lambda name: rows.positions.get(name, name)).arrow(pa.string())
-    return replace(rows, table=rows.table.drop_columns("scenario_id").append_column("scenario_id", ids))
+    return rows.with_column("scenario_id", ids)
 
 
 def planned(scenario: "Scenario", trials: int, evaluators: dict[str, str]) -> PlannedScenario:

@@ -9,6 +9,9 @@ from regate.collector.importers import cells
 from regate.collector.importers.columns import JOINED, Columns, field_of
 from regate.collector.importers.layout import without_blank_rows
 from regate.collector.importers.rows import FileRows, as_plain
+from regate.collector.messages.parts import USER_ROLES, role_of, text_of
+from regate.collector.traces.content import decoded
+from regate.collector.traces.spans import items
 from regate.warehouse.runs.tables import column, constant
 
 # promptfoo's CSV has such a column for each metric, which is empty where a test does not use it.
@@ -17,6 +20,8 @@ SHARED = ("scenario_id", "prompt", "response", "reason", "tool_calls")  # the ot
 
 
 def narrowed(rows: FileRows, columns: Columns) -> FileRows:
+    if len(columns.names.get("scenario_id", ())) == 1:
+        rows = _named_by_questions(rows)
     for field in JOINED:
         if len(columns.names.get(field, ())) > 1:
             rows = _joined(rows, field)
@@ -31,6 +36,18 @@ def narrowed(rows: FileRows, columns: Columns) -> FileRows:
     unused = np.repeat([metric.startswith(METRIC) for metric in metrics], len(rows))
     unused &= long.parsed("status", cells.status).each(lambda status: status in ("scored", "failed"))
     return long.take(np.flatnonzero(~(unused & ~long.parsed("score", cells.name).each(bool))))
+
+
+def _named_by_questions(rows: FileRows) -> FileRows:
+    """Ragas's `user_input` may be a whole conversation, of which only the user's side is the same in the next run."""
+
+    def questions(text: str) -> str:
+        asked = [text_of(message) for message in items(decoded(text)) if role_of(message) in USER_ROLES]
+        return " / ".join(asked) or text
+
+    if not len(rows) or not (rows.table["scenario_id"][0].as_py() or "").startswith("["):
+        return rows
+    return rows.with_column("scenario_id", rows.parsed("scenario_id", questions).arrow(pa.string()))
 
 
 def _joined(rows: FileRows, field: str) -> FileRows:

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
-from regate.collector.scoring.numerals import NUMBER
+from regate.collector.scoring.choices import chosen, options_beside
+from regate.collector.scoring.numerals import NUMBER, WHOLE_NUMBER
 from regate.collector.scoring.results import PASSED, CheckResult, unrecorded
 from regate.collector.scoring.words import mentions, normalised, word_overlap
 from regate.datasets.scenario import ResponseMatch, Scenario
@@ -13,15 +15,7 @@ Responses = Sequence[str | None]
 
 _UNRECORDED = unrecorded("response was")
 _LONGEST_QUOTE = 200
-# Such a reference turns up in most sentences, so it counts only where it stands as the answer.
-_CHOICE = re.compile(
-    r"[a-z]|yes|no|true|false|none|ja|nein|oui|non|s[i\u00ed]|sim|n\u00e3o|\u0434\u0430|\u043d\u0435\u0442"
-)
-_AS_THE_ANSWER = (
-    r"""(?:^|\banswer(?: is|:)+ (?:option |choice )?|^(?:option|choice|it is|it's) )"""
-    r"""[("'\[]?{0}(?:$|[^\w\s'-]| -| because\b)"""
-    r"""|(?:[.!?:] |\bis |\bsay |\bchoose )[("'\[]?{0}[)"'\].!]*$"""
-)
+_CURRENCY = re.compile("[$\u00a2-\u00a5\u20a0-\u20bf]")
 
 
 def expected_response(scenario: Scenario, responses: Responses) -> CheckResult:
@@ -45,24 +39,46 @@ def _compare(response: str | None, reference: str, match: ResponseMatch, subject
     if response is None:
         return _UNRECORDED
     said = normalised(response)
-    choice = _CHOICE.fullmatch(normalised(reference).rstrip(".!)"))
-    holds = re.search(_AS_THE_ANSWER.format(choice[0]), said) if choice else contains(said, reference)
-    if equals(said, reference) or (match != "exact" and holds):
+    options = options_beside(choice := normalised(reference).rstrip(".!)\u3002"))
+    holds = chosen(said, options) == choice if options else _holds(response, said, reference)
+    if _equals(said, reference) or (match != "exact" and holds):
         return PASSED
     detail = f"Expected {reference[:_LONGEST_QUOTE]!r}."
-    if choice:
+    if options:
         return CheckResult(0.0, "answer", f"{subject} does not give the expected choice as its answer.", detail)
     if match != "overlap":
         verb = "is not" if match == "exact" else "does not contain"
         return CheckResult(0.0, "answer", f"{subject} {verb} the expected one.", detail)
-    if numbers := missing_numbers(said, reference):
+    if numbers := _missing_numbers(said, reference):
         return CheckResult(
             0.0, "answer", f"{subject} lacks an expected number.", f"Missing: {listed(numbers)}. {detail}"
         )
     overlap = word_overlap(said, reference)
+    if overlap == 1 and _other_amounts(said, normalised(reference)):
+        return CheckResult(0.0, "answer", f"{subject} has swapped numbers or another currency.", detail)
     if overlap == 1:
         return PASSED
     return CheckResult(overlap, "answer", f"{subject} shares {overlap:.0%} of its words with the expected one.", detail)
+
+
+def _holds(response: str, said: str, reference: str) -> bool:
+    """A name takes no ending, since Nigeria is not Niger, and US is not in "contact us"."""
+    if not mentions(said, bare := reference.rstrip(".!\u3002 \n") or reference):
+        return False
+    if re.fullmatch("[A-Z]{2}", bare):
+        return bare in response
+    return not re.fullmatch("[A-Z][a-z]+", bare) or bool(re.search(rf"{bare.lower()}s?(?![a-z])", said))
+
+
+def _other_amounts(said: str, reference: str) -> bool:
+    """Whether the same words name another currency, or have swapped numbers, as in "from 10 to 5"."""
+    currencies = [set(_CURRENCY.findall(text)) for text in (said, reference)]
+    if all(currencies) and currencies[0] != currencies[1]:
+        return True
+    if NUMBER.findall(said) == NUMBER.findall(reference):
+        return False
+    ours, theirs = (set(pairwise(re.findall(rf"{NUMBER.pattern}|\w+", text))) for text in (said, reference))
+    return not all(any(number in pair for pair in ours & theirs) for number in NUMBER.findall(reference))
 
 
 def required_concepts(scenario: Scenario, responses: Responses) -> CheckResult:
@@ -95,14 +111,11 @@ def _all_said(responses: Responses) -> str:
     return "\n".join(normalised(response) for response in responses if response)
 
 
-def equals(text: str, reference: str) -> bool:
+def _equals(text: str, reference: str) -> bool:
     return text.rstrip(".!\u3002") == normalised(reference).rstrip(".!\u3002")
 
 
-def contains(text: str, reference: str) -> bool:
-    return mentions(text, reference.rstrip(".!\u3002 \n") or reference)
-
-
-def missing_numbers(text: str, reference: str) -> list[str]:
-    said = set(NUMBER.findall(text))
-    return [number for number in dict.fromkeys(NUMBER.findall(normalised(reference))) if number not in said]
+def _missing_numbers(text: str, reference: str) -> list[str]:
+    return [
+        number for number in dict.fromkeys(WHOLE_NUMBER.findall(normalised(reference))) if not mentions(text, number)
+    ]

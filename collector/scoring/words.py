@@ -6,7 +6,13 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby, pairwise
 
-from regate.collector.scoring.numerals import MINUS, NUMBER, with_numbers_respelt, with_plain_digits
+from regate.collector.scoring.numerals import (
+    NUMBER,
+    NUMBER_GOES_ON,
+    WITHIN_NUMBER,
+    with_numbers_respelt,
+    with_plain_digits,
+)
 
 _TYPOGRAPHY = str.maketrans(
     dict.fromkeys("\u2018\u2019\u02bc", "'")
@@ -23,8 +29,6 @@ _ARABIC_OR_HEBREW = re.compile("[\u0590-\u06ff]")
 _PREFIXES = re.compile(
     "[\u0648\u0641]?(?:[\u0628\u0643\u0644]?(?:\u0627\u0644)?|\u0644\u0644)|\u05d5?\u05e9?[\u05d1\u05db\u05dc\u05de]?\u05d4?"
 )
-_NUMBER_GOES_ON = re.compile(r"\.?\d")
-_WITHIN_NUMBER = re.compile(rf"(?<=[\d{MINUS}])|(?<=\d\.)")
 _ASCII_WORD = re.compile(rf"{NUMBER.pattern}|[a-z]+")
 _SHORTEST_STEM = 4
 
@@ -90,7 +94,7 @@ def _starts_cleanly(text: str, start: int) -> bool:
     if start == 0 or not _is_wordlike(text[start]):
         return True
     if text[start].isdigit():
-        return not _WITHIN_NUMBER.match(text, start)
+        return not WITHIN_NUMBER.match(text, start)
     first = start
     while first and start - first < 2 * _SHORTEST_STEM and _is_wordlike(text[first - 1]):
         first -= 1
@@ -100,7 +104,7 @@ def _starts_cleanly(text: str, start: int) -> bool:
 def _ends_cleanly(text: str, end: int, term: str) -> bool:
     following = text[end : end + 1]
     if term[-1].isdigit():
-        return not _NUMBER_GOES_ON.match(text, end)
+        return not NUMBER_GOES_ON.match(text, end)
     if _is_mark(following) and term[-1].isalpha() and len(term) < _SHORTEST_STEM:  # it makes another syllable
         return False
     if not _is_wordlike(term[-1]) or not _is_wordlike(following):

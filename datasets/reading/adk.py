@@ -8,6 +8,35 @@ from regate.datasets.support.validation import MisplacedError
 CASES = ("eval_cases", "evalCases")
 
 
+def older_cases(entries: Any, name: str) -> list[dict[str, Any]] | None:
+    """Before eval sets, a file listed conversations, or the turns of just one. None for any other file."""
+    if not isinstance(entries, list) or not entries:
+        return None
+    if all(_field(turn, "expected_tool_use") is not None for turn in entries):
+        entries = [{"name": name, "data": entries}]
+    if not all(any(_field(turn, "query") for turn in _items(entry, "data")) for entry in entries):
+        return None
+    return [
+        {
+            "eval_id": entry.get("name"),
+            "session_input": entry.get("initial_session"),
+            "conversation": list(map(_older_turn, entry["data"])),
+        }
+        for entry in entries
+    ]
+
+
+def _older_turn(turn: Any) -> dict[str, Any]:
+    uses = [
+        {"name": _field(u, "tool_name"), "args": _field(u, "tool_input")} for u in _items(turn, "expected_tool_use")
+    ]
+    return {
+        "user_content": {"parts": [{"text": _field(turn, "query")}]},
+        "final_response": {"parts": [{"text": _field(turn, "reference")}]},
+        "intermediate_data": {"tool_uses": uses},
+    }
+
+
 def scenario_of(case: dict[str, Any]) -> dict[str, Any]:
     if _field(case, "conversation_scenario"):
         raise MisplacedError("A simulated user says something else each time. Give a fixed 'conversation'")
@@ -16,6 +45,8 @@ def scenario_of(case: dict[str, Any]) -> dict[str, Any]:
     ):
         raise MisplacedError("regate cannot set or check an ADK session's state. Do that in a hook and an evaluator")
     turns = _items(case, "conversation")
+    if not all(_text(_field(turn, "user_content")) for turn in turns):
+        raise MisplacedError("A turn has no text in its 'user_content'", "conversation")
     scenario: dict[str, Any] = {
         "id": _field(case, "eval_id"),
         "turns": [

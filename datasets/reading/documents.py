@@ -1,7 +1,6 @@
 """A suite's file as plain values, and the line on which each of them stands."""
 
 import json
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,23 +10,15 @@ from typing import Any, NoReturn
 import yaml
 
 from regate.datasets.reading import spreadsheets
-from regate.datasets.reading.tables import read_sheet
+from regate.datasets.reading.syntax import JSON_HINTS, YAML_HINTS, hint, json_hint
+from regate.datasets.reading.tables import SeveralSheetsError, read_sheet
 from regate.datasets.reading.yaml_values import MOST_LEVELS, TOO_DEEP, Parser, RefusedYamlError, decimal, read_yaml
 from regate.datasets.support.errors import RegateError
 
 MOST_BYTES = 64 * 2**20
 
-# What to say when the text at a syntax error matches. The first match is taken.
-_FENCE = {r"^```": "Remove the ``` lines around the content."}
-_YAML_HINTS = _FENCE | {
-    r"^ *\t": "Indent with spaces, not tabs.",
-    r"(^ *|[:-])\xa0": "Replace the no-break space with an ordinary one.",
-    r"": "Check the indentation, and put quotes around text that holds ': ' or begins with a symbol.",
-}
-_JSON_HINTS = _FENCE | {
+_JSON_HINTS = JSON_HINTS | {
     r"\A.?(//|/\*|#)": "JSON has no comments, but YAML has.",
-    r"\A,\s*([]}]|\Z)": "Remove the last comma.",
-    r"\A.?['\u201c\u201d]": "JSON needs plain double quotes.",
     r"\A[]}]\{": "For one scenario on each line, name the file .jsonl.",
     r"\A[\[{]\Z": "For JSON that spans several lines, name the file .json.",
 }
@@ -74,6 +65,7 @@ def _as_yaml(json_text: str) -> str:
 
 
 def read_document(path: Path) -> Document:
+    data = _read_bytes(path)
     if path.suffix.lower() in spreadsheets.SUFFIXES:
         return _read_table(path)
     readers = {
@@ -83,7 +75,7 @@ def read_document(path: Path) -> Document:
         ".jsonl": _read_lines,
         ".ndjson": _read_lines,
     }
-    document = Document(path, _read_text(path))
+    document = Document(path, _decoded(path, data))
     if path.suffix.lower() not in readers:
         document.refuse(None, "The file's name must end in .yaml, .yml, .json, .jsonl, .csv or .xlsx.")
     document.content = readers[path.suffix.lower()](document)
@@ -92,24 +84,27 @@ def read_document(path: Path) -> Document:
 
 def _read_table(path: Path) -> Document:
     try:
-        if path.stat().st_size > MOST_BYTES:
-            raise RegateError(f"{path}: The file is larger than {MOST_BYTES >> 20} MiB. Split it.")
         sheet = read_sheet(path, str(path), spreadsheets.fit)
-    except OSError as error:
-        raise RegateError(f"{path}: {error.strerror}.") from None
+    except SeveralSheetsError as error:
+        raise RegateError(f"{error} Join them, or hide all but one.") from None
     scenarios = spreadsheets.scenarios_in(sheet, str(path))
     return Document(path, "", list(scenarios.values()), list(scenarios), sheet.place)
 
 
-def _read_text(path: Path) -> str:
+def _read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             data = file.read(MOST_BYTES + 1)
-        if len(data) > MOST_BYTES:
-            raise RegateError(f"{path}: The file is larger than {MOST_BYTES >> 20} MiB. Split it.")
-        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
     except OSError as error:
         raise RegateError(f"{path}: {error.strerror}.") from None
+    if len(data) > MOST_BYTES:
+        raise RegateError(f"{path}: The file is larger than {MOST_BYTES >> 20} MiB. Split it.")
+    return data
+
+
+def _decoded(path: Path, data: bytes) -> str:
+    try:
+        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise RegateError(f"{path}, line {line}: This is not UTF-8 text. Save the file as UTF-8.") from None
@@ -147,8 +142,8 @@ def _parse_json(document: Document, text: str, line: int | None) -> Any:
     except UnicodeEncodeError as error:
         document.refuse(line, f"{error.object[error.start]!a} is half of a surrogate pair, which cannot be stored.")
     except json.JSONDecodeError as error:
-        hint = _hint(_JSON_HINTS, text[: error.pos].rstrip()[-1:] + text[error.pos : error.pos + 80])
-        document.refuse(line or error.lineno, f"Not valid JSON at column {error.colno}: {error.msg}.{hint}")
+        advice = json_hint(error, _JSON_HINTS)
+        document.refuse(line or error.lineno, f"Not valid JSON at column {error.colno}: {error.msg}.{advice}")
     except KeyError as error:
         if line is None:
             _read_yaml(Document(document.path, _as_yaml(text)))  # which can tell the line
@@ -181,8 +176,8 @@ def _read_yaml(document: Document) -> Any:
             document.refuse(_line_of(error), TOO_DEEP)
         begun = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
         lines = document.text.split("\n")[max(_line_of(error) - 2, 0) : _line_of(error)]
-        hint = _hint(_YAML_HINTS, "\n".join(lines))
-        document.refuse(_line_of(error), f"Not valid YAML: {error.problem}{begun}.{hint}")
+        advice = hint(YAML_HINTS, "\n".join(lines))
+        document.refuse(_line_of(error), f"Not valid YAML: {error.problem}{begun}.{advice}")
     except yaml.reader.ReaderError as error:
         line = document.text.count("\n", 0, document.text.find(chr(error.character))) + 1
         document.refuse(line, f"YAML does not allow the character U+{error.character:04X}.")
@@ -190,7 +185,3 @@ def _read_yaml(document: Document) -> Any:
 
 def _line_of(error: yaml.MarkedYAMLError) -> int:
     return error.problem_mark.line + 1 if error.problem_mark else 1
-
-
-def _hint(hints: dict[str, str], text: str) -> str:
-    return next((f" {hint}" for pattern, hint in hints.items() if re.search(pattern, text, re.MULTILINE)), "")

@@ -62,6 +62,9 @@ class _SuiteFile:
         if cases := next((key for key in adk.CASES if key in self._fields), None):
             name = self._fields.get("eval_set_id") or self._fields.get("evalSetId")
             self._fields, self._list_at = {"name": name, "scenarios": self._fields[cases]}, (cases,)
+        elif older := adk.older_cases(content, document.path.name.partition(".")[0]):
+            self._fields = {"scenarios": older}
+        self._is_of_adk = bool(cases or older)
         self._entries = self._fields.get("scenarios")
         if isinstance(self._entries, list) and self._entries and all(map(is_of_agentcore, self._entries)):
             self._fields = split_extras(self._fields, [*Suite.model_fields, "defaults"])[0]
@@ -83,7 +86,7 @@ class _SuiteFile:
         if not isinstance(entry, dict):
             return entry
         try:
-            scenario = adk.scenario_of(entry) if set(self._list_at) & set(adk.CASES) else own_words(entry)
+            scenario = adk.scenario_of(entry) if self._is_of_adk else own_words(entry)
         except MisplacedError as error:
             cause = str(error) if str(error).endswith((".", "?")) else f"{error}."
             raise RegateError(f"{self._locate(('scenarios', index, *error.place))}: {cause}") from None

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 DELIMITERS = ",;\t|"
 MOST_TITLE_LINES = 100
 LONGEST_CELL = 16 * 2**20
+FORMULA_ERROR = re.compile(r"#(?:DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!|CALC!|ERROR!)")
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 Fit = Callable[[Sequence[str]], int]  # how many of the wanted columns a row names
@@ -174,7 +175,7 @@ def _worksheet(name: str, book: "CalamineWorkbook", title: str, fit: Fit) -> Wor
         merged = sheet.merged_cell_ranges
     except MergedCellsNotSupported:  # in OpenDocument files
         sheet, merged = book.get_sheet_by_name(title, load_merged_cells=False), []
-    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     for (top, left), (bottom, _) in merged:  # such a cell stands for each of its rows
         for row in rows[top + 1 : bottom + 1]:
             row[left : left + 1] = rows[top][left : left + 1]
@@ -186,4 +187,6 @@ def _worksheet(name: str, book: "CalamineWorkbook", title: str, fit: Fit) -> Wor
 def _cell_text(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).upper()
-    return f"{value:.15g}" if isinstance(value, float) else str(value)  # a spreadsheet keeps 15 digits, and has no 7.0
+    if isinstance(value, float):
+        return f"{value:.15g}"  # a spreadsheet keeps 15 digits, and has no 7.0
+    return str(getattr(value, "value", value))  # such as #REF!, which must not pass for an empty cell

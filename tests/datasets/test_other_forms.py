@@ -1,5 +1,6 @@
 import json
 
+import openpyxl
 import pytest
 
 from regate.datasets import RegateError, load_suite
@@ -25,6 +26,34 @@ def test_a_spreadsheet_is_a_suite(loaded):
     fee, hello = loaded("shop.csv", "\ufeff" + "\r\n".join(rows)).scenarios
     assert (fee.required_concepts, fee.forbidden_tools) == ((("12,95",), ("euro", "EUR")), ("refund", "cancel"))
     assert (fee.severity, fee.metadata, hello.id, hello.forbidden_tools) == ("critical", {"owner": "shop"}, "007", ())
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *("refund, cancel.", "refund; cancel", "refund -> cancel", "- refund\n- cancel", "1. refund 2. cancel"),
+        *("\u201crefund\u201d, 'cancel'", "\uff52efund\uff0ccancel", "refund\u3001cancel"),
+    ],
+)
+def test_a_list_of_tools_as_people_type_it_still_guards(loaded, cell):
+    [scenario] = loaded("a.csv", f'prompt,forbidden tools\nHi,"{cell}"\nprompt,forbidden tools').scenarios
+    assert scenario.forbidden_tools == ("refund", "cancel")
+
+
+def test_quotes_bullets_and_dashes_are_no_part_of_an_expectation(loaded):
+    head = "prompt\tforbidden terms\texpected tools\tanswer\tshould refuse\tRemarks\n"
+    [s] = loaded("a.tsv", head + "Hi\t\u2022 \u201cno idea\u201d; \u2022 'sorry'\tNone\t-\t1\tSeen").scenarios
+    assert (s.forbidden_terms, s.expected_trajectory, s.expected_response) == (("no idea", "sorry"), (), None)
+    assert s.should_refuse
+
+
+def test_a_workbooks_broken_formula_is_not_an_empty_cell(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["prompt", "answer", "forbidden tools"], ["Hi", 7, "#REF!"]):
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(RegateError, match="row 2: The cell for forbidden_tools holds #REF!"):
+        load_suite(tmp_path / "a.xlsx")
 
 
 @pytest.mark.parametrize(
@@ -60,6 +89,14 @@ def test_an_eval_set_of_adk_is_a_suite(loaded):
     assert [(call.name, call.arguments) for call in scenario.expected_trajectory] == [("roll", {"sides": 6})]
     with pytest.raises(RegateError, match=r"eval_cases\[0\].*session's state"):
         loaded("b.json", {"eval_cases": [case | {"session_input": {"state": {"user": 1}}}]})
+
+
+def test_the_older_files_of_adk_are_suites(loaded):
+    turn = {"query": "Roll", "expected_tool_use": [{"tool_name": "roll", "tool_input": {"n": 6}}], "reference": "4"}
+    [one] = loaded("dice.test.json", [turn, turn]).scenarios
+    assert loaded("all.json", [{"name": "dice", "data": [turn, turn]}]).scenarios == (one,)
+    assert (one.id, len(one.turns), one.expected_response) == ("dice", 2, "4")
+    assert [(call.name, call.arguments) for call in one.expected_trajectory] == [("roll", {"n": 6})] * 2
 
 
 def test_what_the_agentcore_sdk_ignores_is_set_aside_but_a_misspelt_guard_is_not(loaded):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
-from regate.collector.importers.cells import keyword
+from regate.collector.importers import cells
 from regate.collector.importers.rows import as_text
 from regate.collector.messages.parts import (
     MODEL_ROLES,
@@ -34,7 +34,7 @@ SPOKEN = (None, "text", "input_text", "output_text", "user-prompt")  # and no re
 
 
 def chat_documents(file: str, documents: list[Any]) -> Iterator[Document]:
-    chats = [(about, _turns(messages)) for about, messages in _conversations(documents)]
+    chats = [(about, turns_of(messages)) for about, messages in _conversations(documents)]
     chats = [(about, turns) for about, turns in chats if turns]
     if chats and (strange := {role for role in _roles(documents) if role not in KNOWN_ROLES}):
         raise RegateError(f"{file} has the role {min(strange)[:40]!r}. Write user, assistant, tool or system.")
@@ -78,7 +78,7 @@ def _plain(message: Any) -> Any:
         message = {"role": message["from"], "content": message["value"]}
     if not isinstance(role := mapping(message).get("role"), str):
         return message
-    return {**message, "role": OTHER_ROLES.get(keyword(role), keyword(role))}
+    return {**message, "role": OTHER_ROLES.get(word := cells.keyword(role), word)}
 
 
 def _roles(values: list[Any]) -> Iterator[str]:
@@ -88,7 +88,7 @@ def _roles(values: list[Any]) -> Iterator[str]:
         yield from _roles(items(value) or items(first_at(mapping(value), *LISTS, "sessions")))
 
 
-def _turns(messages: list[Any]) -> list[list[Any]]:
+def turns_of(messages: list[Any]) -> list[list[Any]]:
     turns: list[list[Any]] = []
     for message in messages:
         if role_of(message) in USER_ROLES and not any(isinstance(part, Result) for part in parts_of(message)):
@@ -142,7 +142,7 @@ def _spans(turn: list[Any], shared: dict[str, Any], start: int, keeps_calls: boo
     for number, call in enumerate(record.calls or ()):
         attributes = {
             "gen_ai.operation.name": "execute_tool",
-            "gen_ai.tool.name": call.name,
+            "gen_ai.tool.name": cells.name(call.name),
             "gen_ai.tool.call.arguments": as_text(call.arguments),
             "gen_ai.tool.call.result": as_text(call.result),
         }

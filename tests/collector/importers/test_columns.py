@@ -1,11 +1,14 @@
+import io
 import json
 import shlex
+import zipfile
 from datetime import UTC, datetime
 from pathlib import Path
 
 import duckdb
 import numpy as np
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -43,6 +46,18 @@ def workbook(**sheets):
     return Path("book")
 
 
+def open_document():
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    table = "".join(
+        f"<table:table-row>{''.join(map(cell.format, line.split(',')))}</table:table-row>" for line in RAGAS.split()
+    )
+    with zipfile.ZipFile("book", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<office:body><table:table table:name="A">{table}</table:table></office:body>')
+    return Path("book")
+
+
 def parquet():
     duckdb.sql(f"COPY (FROM read_csv('{write(RAGAS)}')) TO 'wide' (FORMAT parquet)")
     return Path("wide")
@@ -57,6 +72,17 @@ SHAPES = {
     "CSV": lambda: RAGAS,
     "with pandas' index": lambda: "," + RAGAS.replace("\nT", "\n0,T").replace("\nC", "\n1,C") + ",,,,,\n",
     "Parquet": parquet,
+    **{
+        f"pandas' JSON by {orient}": lambda orient=orient: pd.read_csv(io.StringIO(RAGAS)).to_json(orient=orient)
+        for orient in ("columns", "index", "split")
+    },
+    "a list for each column": lambda: pd.read_csv(io.StringIO(RAGAS)).to_dict("list"),
+    "Ragas's printed results": lambda: RAGAS.replace("0.5", "\"MetricResult(value=0.5, reason='Half (so, so)')\""),
+    "Ragas's conversations": lambda: [
+        {"user_input": [{"content": c["question"], "type": "human"}, {"content": "Hm", "type": "ai"}], **c["scores"]}
+        for c in CASES
+    ],
+    "OpenDocument": open_document,
     "JSON Lines": lambda: "\n".join(map(json.dumps, CASES)),
     "a list in a document": lambda: {"name": "nightly", "models": [{"name": "m"}], "report": {"cases": CASES}},
     "a list in each case": lambda: {"results": list(map(metrics, CASES))},

@@ -64,6 +64,7 @@ FAULTS = {
     "line 3: score '70' is outside the range of 'score', 0 to 1": "scenario_id,score\na,1\nb,70\n",
     "line 2: score 'good' is not a number": "scenario_id,score\na,good\n",
     "line 2: the row has no scenario_id": "scenario_id,score\n,1\n",
+    "line 2: scenario_id '#REF!' is a formula's error": "scenario_id,score\n#REF!,1\n",
     "line 3: the row has no trial": "scenario_id,trial,score\na,0,1\na,,1\n",
     "trial '1.5' is not a whole number": "scenario_id,trial,score\na,1.5,1\n",
     "status 'agentfailed' is none of": "scenario_id,score,status\na,1,agentfailed\n",
@@ -81,7 +82,7 @@ FAULTS = {
     "Cannot read": b"PAR1 and nothing more",
     "line 2, column 22: this is not valid JSON": '{"scenario_id": "a", "score": 1}\n{"scenario_id": "b", x\n',
     "line 2: each row must be a JSON object": '{"scenario_id": "a", "score": 1}\n[1]\n',
-    "line 1, column 1: this is not valid JSON": "// exported\n" + LINES,
+    "line 1, column 1: this is not valid JSON (Expecting value). JSON has no comments": "// exported\n" + LINES,
     "line 3: score '2' is outside": '{"scenario_id": "a", "score": 1}\n\n{"scenario_id": "b", "score": 2}\n',
     "nested too deeply": "[" * 100_000,
     "nested more than 100 levels": json.dumps(RECORDS[0])[:-1]
@@ -130,6 +131,7 @@ def test_parquet_keeps_lists_structs_and_times():
     ("cell", "names"),
     [
         ("", None),
+        ("#REF!", None),
         ("[]", []),
         ("a, b", ["a", "b"]),
         ("a -> b|a", ["a", "b", "a"]),

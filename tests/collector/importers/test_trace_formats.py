@@ -69,6 +69,29 @@ def langfuse(tool="TOOL"):
     return {"trace": trace, "observations": observations}
 
 
+def through_opentelemetry():
+    """A framework's span is not named as its tool, and the trace's input is a whole request."""
+    download = langfuse()
+    own = {"gen_ai.tool.name": "find", "gcp.vertex.agent.tool_call_args": {"q": "tea"}}
+    download["observations"][1] |= {"name": "running tool", "input": {}, "metadata": {"attributes": own}}
+    request = {"user_id": "u", "new_message": {"role": "user", "parts": [{"text": "Tea?"}]}}
+    download["trace"] |= {"input": json.dumps(json.dumps(request)), "output": None}
+    download["observations"][2]["output"] = {"index": 0, "message": {"role": "assistant", "content": "Yes"}}
+    return download
+
+
+def observed():
+    """The decorator records a function's arguments, and the newer API has no traces."""
+    asks, tool, answers = (each | {"parentObservationId": "top"} for each in langfuse("SPAN")["observations"])
+    top = asks | {"id": "top", "type": "SPAN", "parentObservationId": None, "endTime": answers["endTime"]}
+    top |= {"input": {"args": ["Tea?", "user-7"], "kwargs": {}}, "output": "Yes"}
+    return {"data": [asks, tool | {"input": {"args": [], "kwargs": {"q": "tea"}}}, answers, top]}
+
+
+def requests_apart():
+    return [each | {"traceId": each["id"]} for each in langfuse(None)["observations"]]
+
+
 ANTHROPIC = [
     CHAT[1],
     {"role": "assistant", "content": [{"type": "tool_use", "id": "1", "name": "find", "input": {"q": "tea"}}]},
@@ -82,6 +105,10 @@ FORMS = {
     "Langfuse's API": lambda: {"data": [langfuse()["trace"] | {"observations": langfuse()["observations"]}]},
     "Langfuse without types": lambda: langfuse("SPAN"),
     "Langfuse with only the model's calls": lambda: langfuse(None),
+    "Langfuse from a framework's spans": through_opentelemetry,
+    "Langfuse's decorator": observed,
+    "Langfuse with a trace for each request": requests_apart,
+    "Langfuse with only the last request": lambda: requests_apart()[1:],
     "a list of messages": lambda: CHAT,
     "a message on each line": lambda: "\n".join(json.dumps(message | {"session_id": "s"}) for message in ANTHROPIC),
     "a conversation on each line": lambda: {"id": 1, "messages": CHAT},
@@ -103,6 +130,17 @@ def test_a_guard_passes_only_on_a_log_that_shows_all_calls(chat, score):
     write_suite({"id": "tea", "prompt": "Tea?", "forbidden_tools": ["refund"]})
     (trial,) = imported(chat)
     assert (trial.scores[0].score, trial.latency_ms) == (score, None)
+
+
+def test_langfuses_tokens_include_those_from_a_cache():
+    write_suite({"id": "tea", "prompt": "Tea?", "forbidden_tools": ["refund"]})
+    download = langfuse()
+    download["observations"][0]["usageDetails"] = {"input": 6, "input_cached_tokens": 4, "output": 2, "total": 12}
+    download["observations"][2] |= {"inputUsage": 20, "outputUsage": 1}
+    (trial,) = imported(download)
+    assert (trial.input_tokens, trial.output_tokens, trial.scores[0].score) == (30, 3, 1)
+    (joined,) = imported([each | {"inputUsage": 20} for each in requests_apart()])
+    assert (joined.input_tokens, joined.tool_calls[0].result, joined.scores[0].score) == (40, "green", 1)
 
 
 def test_a_role_is_read_in_any_case_and_an_unknown_one_is_refused():
