@@ -55,7 +55,8 @@ def collect_case(
                 notice("There is no baseline to compare with, so this run cannot pass.")
             case = _played_back(case, collection) if plays else case
             if (playback := collection.outline.playback) and not options.quiet:
-                notice(f"Playback found {counted(len(playback.untouched), 'scenario')} untouched.")
+                touched = sum(len(each.scenarios) for each in playback.touched)
+                notice(f"Played back main's recordings: the change touches {counted(touched, 'scenario')}.")
             _run_rounds(warehouse, case, collection, _first_round(case, collection, fixed=fixed), 0, fixed=fixed)
         [stored] = warehouse.read_runs([collection.store()], case.pool.columns, dictionary=True)
     # Read again, since the trials have shown what the agent uses, and another job may have added to the pool.

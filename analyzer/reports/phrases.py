@@ -51,7 +51,9 @@ def records(change: ScenarioChange) -> str:
     if change.change is None:
         return f"no history, now {record(change.candidate, change.candidate_trials)}"
     now = f"{change.candidate:.0%} of {change.candidate_trials:,}"
-    return f"main {record(change.main, change.main_trials)}, now {now}: {scenario_points(change)}"
+    estimate, _, interval = scenario_points(change).partition(" (")
+    moved = f"{estimate} points" + (f" (95%: {interval}" if interval else "")
+    return f"main {record(change.main, change.main_trials)}, now {now}: {moved}"
 
 
 def scenario_points(change: ScenarioChange) -> str:
@@ -169,7 +171,10 @@ def provenance(report: Report) -> list[tuple[str, str]]:
     candidate = report.run_id + (f" ({', '.join(filter(None, where))})" if any(where) else "")
     if len(report.candidate_runs) > 1:
         candidate += f", pooled with {counted(len(report.candidate_runs) - 1, 'other run')} of the same code"
-    size = f"{counted(report.trials, 'trial')} of {counted(len(report.scenario_ids), 'scenario')}"
+    suite = counted(len(report.scenario_ids), "scenario")
+    size = f"{counted(report.trials, 'trial')} of {suite}"
+    if report.untouched:
+        size = f"{suite} played back, and {counted(report.trials, 'live trial')}"
     policy = f"version {report.policy_version}" if report.policy_version else "defaults"
     return [
         ("Candidate", f"{candidate}: {size}"),

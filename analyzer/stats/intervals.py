@@ -102,6 +102,8 @@ def overall_change(changes: Changes, variance: Floats, run_effect: float, baseli
     error = Z * (noise + per_drop * (abs(change) + 2 * per_drop)) ** 0.5
     down, up = _reach(main, candidate, Z * (main_noise + 2 * main_per_drop**2) ** 0.5, error)
     low, high = max(change - float(down), -main), min(change + float(up), 1 - main)
+    if count == 1:  # a normal curve is too rough for so few trials
+        low, high = changes.low[both].item(), changes.high[both].item()
     return Overall(
         main,
         candidate,
