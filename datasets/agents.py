@@ -49,6 +49,7 @@ class Context:
         self._running = 0
         self._step = -1
         self._on_call: Callable[[int, dict[str, Any]], None] = lambda *_: None  # told as a call begins and ends
+        self._on_no_fixture: Callable[[str], None] = lambda _: None  # told before a real tool runs
 
     @classmethod
     def for_trial(cls, scenario: Scenario, trial: int, session_id: str) -> Context:
@@ -94,6 +95,7 @@ class Context:
         if self.tools is not None and call["name"] not in self.tools:
             raise ToolError(f"The tool {call['name']} is not on offer")
         if (fixture := self.fixture_for(call["name"], call["arguments"])) is None:
+            self._on_no_fixture(call["name"])
             return False
         if fixture.error is not None:
             raise ToolError(fixture.error)

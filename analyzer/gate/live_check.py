@@ -1,7 +1,7 @@
 """The live trial that always runs: a change can break a key or a connection without changing any request."""
 
-import zlib
 from collections.abc import Iterable
+from statistics import median
 
 from regate.analyzer.gate.explanation import usual_scores
 from regate.analyzer.gate.playback import with_touched
@@ -27,7 +27,7 @@ def check_live(warehouse: Warehouse, collection: Collection) -> list[str]:
     touched = (trial for trial in collection.finished_trials() if trial.scenario_id not in main and _was_scored(trial))
     answered = _providers(touched)
     unchecked = _providers(trial for trials in main.values() for trial in trials) - answered
-    order, misses = steadiest_first(collection, main), list[Trial]()
+    order, misses = _steadiest_first(collection, main), list[Trial]()
     while unchecked or not answered:
         fitting = [name for name in order if _providers(main[name]) & unchecked] or order
         name = fitting[len(misses) % len(fitting)]
@@ -61,13 +61,16 @@ def trials_on_main(warehouse: Warehouse, run_ids: Iterable[str], names: Iterable
     return found
 
 
-def steadiest_first(collection: Collection, main: dict[str, list[Trial]]) -> list[str]:
-    """Critical scenarios come last, since one slip is a veto there. Equally steady ones take turns from run to run."""
+def _steadiest_first(collection: Collection, main: dict[str, list[Trial]]) -> list[str]:
+    """Critical scenarios come last, since one slip is a veto there.
+
+    Of equally steady ones the slowest comes first: it would be the first to meet a time limit that the change brings.
+    """
     critical = {scenario.id for scenario in collection.outline.scenarios if scenario.severity == "critical"}
 
-    def rank(name: str) -> tuple[bool, float, int]:
-        turn = zlib.crc32(f"{name} {collection.info.run_id}".encode())
-        return name in critical, -min(usual_scores(main[name]).values(), default=0), turn
+    def rank(name: str) -> tuple[bool, float, float]:
+        latency = median([trial.latency_ms or 0 for trial in main[name]] or [0])
+        return name in critical, -round(min(usual_scores(main[name]).values(), default=0), 1), -latency
 
     return sorted(main, key=rank)
 

@@ -19,15 +19,21 @@ class ModelCall:
     settings: Mapping[str, str] | None = None  # other headers and parameters; None if it was seen only once it was sent
     status: int | None = None  # None: no response arrived
     response_headers: Mapping[str, str] = field(default_factory=dict)
-    response_body: bytes = b""  # decompressed, with a stream's framing
     complete: bool = False  # the body was read to its end
     ended: float | None = None  # None: still in flight when the trial ended
     error: str | None = None  # of the connection
+    _received: bytearray = field(default_factory=bytearray)
 
-    def receive(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
+    @property
+    def response_body(self) -> bytes:
+        """Decompressed, with a stream's framing."""
+        return bytes(self._received)
+
+    def receive(self, body: bytes, status: int | None = None, headers: Mapping[str, str] | None = None) -> None:
         """One more piece of a stream, which may be the last that the worker lives to send."""
-        self.status, self.response_headers = status, headers
-        self.response_body += body
+        if headers is not None:
+            self.status, self.response_headers = status, headers
+        self._received += body
 
     def answer(
         self,
@@ -38,7 +44,7 @@ class ModelCall:
         ended: float,
         error: str | None = None,
     ) -> None:
-        self.status, self.response_headers, self.response_body = status, headers, body
+        self.status, self.response_headers, self._received = status, headers, bytearray(body)
         self.complete, self.ended, self.error = complete, ended, error
 
 

@@ -38,3 +38,11 @@ def test_a_function_may_leave_the_pins_to_other_code(agent):
     write_suite({"id": "a", "prompt": "hi", "context": {"fixtures": {"refund": "x"}}, "required_concepts": ["x"]})
     run_source(REFUND + agent, "--trials", 2)
     assert [trial.response for trial in trials()] == ["x", "x"]
+
+
+@pytest.mark.parametrize(("others", "exit_code"), [("", 2), ("def refunds(): pass\nTOOLS = [refunds]", 0)])
+def test_a_misspelt_fixture_stops_a_function_that_applies_its_own(others, exit_code):
+    write_suite({"id": "a", "prompt": "hi", "context": {"fixtures": {"refunds": "x"}}, "required_concepts": ["real"]})
+    agent = "\ndef agent(prompt, context): return context.call_tool(refund) + str(TOOLS)"
+    result = run_source(f"{REFUND}TOOLS = []\n{others}{agent}", exit_code=exit_code)
+    assert ("fixture for refunds" in result.output) == (not Path("refunded").exists()) == bool(exit_code)

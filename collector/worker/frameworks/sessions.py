@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import deepcopy
+from difflib import SequenceMatcher
 from functools import cached_property
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 from weakref import WeakKeyDictionary
 
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from regate.datasets.agents import Context
 
 _sessions: WeakKeyDictionary[trials.RunningTrial, AgentSession] = WeakKeyDictionary()
+_ALIKE = 0.85  # as `refund` and `refunds` are
 _REMEDY = "Name the framework's agent or a function that builds it, or take `context` and use `context.call_tool`."
 _NO_TRIAL = (
     "The agent used its framework in a thread or task that belongs to no trial, so the scenario's tool set and "
@@ -48,6 +51,7 @@ class AgentSession:
         self._refusal: Exception | None = None
         self.kept_in: str | None = None
         """What this trial found to hold another's conversation."""
+        context._on_no_fixture = self._refuse_misspelling
 
     @cached_property
     def holdings(self) -> Holdings:
@@ -77,6 +81,7 @@ class AgentSession:
             return Answer(error=f"The tool {name} is not on offer")
         if (fixture := self.context.fixture_for(name, arguments)) is None:
             self.require_fixtures()
+            self._refuse_misspelling(name)
             return None
         # The tool's own `call_tool` would have recorded the call.
         if self.applies_pins and not recorded and isinstance(arguments, dict):
@@ -92,6 +97,19 @@ class AgentSession:
                 f"Scenario {self.context.scenario_id!r} has a fixture for {unknown}, which is no tool of the agent "
                 f"that a fixture can answer for. Those are: {tools}."
             )
+
+    def _refuse_misspelling(self, called: str) -> None:
+        """An agent that applies its own pins lists no tools, so only a name that its code lacks can be suspected."""
+        for fixture in self.context.fixtures:
+            name = fixture.tool
+            if name == called or SequenceMatcher(None, name.lower(), called.lower()).ratio() < _ALIKE:
+                continue
+            in_code = self.holdings.words.union(each.__name__ for each in self.holdings.of(FunctionType))
+            if name not in in_code and not self._has(name):
+                self.refuse(
+                    f"Scenario {self.context.scenario_id!r} has a fixture for {name}, which the agent's code never "
+                    f"names, and the real {called} was about to run. Correct the fixture's name."
+                )
 
     def require_reach(self) -> None:
         """A plain function may call anything, so what is pinned must be among its frameworks' tools beforehand."""

@@ -31,6 +31,7 @@ class TappedCall:
         self._owner, self._id = owner, f"{_WORKER}-{next(_ids)}"
         self._status: int | None = None
         self._headers: dict[str, str] = {}
+        self._head: dict[str, Any] = {}  # the status and headers, until a first piece has taken them along
         self._pieces: list[bytes] = []
         self._left: int | None = None
         self._decompress = decompressor("")
@@ -49,6 +50,7 @@ class TappedCall:
         """`decoded`: the client decompresses the body before `receive` gets it."""
         named = {name.lower(): value for name, value in headers}
         self._status, self._headers = int(status), public_headers(named.items())
+        self._head = {"status": self._status, "headers": self._headers}
         if not decoded:
             self._decompress = decompressor(named.get("content-encoding", ""))
             if named.get("content-length", "").isdecimal() and "transfer-encoding" not in named:
@@ -70,7 +72,8 @@ class TappedCall:
         if self._left is not None and self._left <= 0:
             self.end(complete=True)
         elif piece:
-            self._owner.report("model_data", id=self._id, status=self._status, headers=self._headers, body=piece)
+            self._owner.report("model_data", id=self._id, body=piece, **self._head)
+            self._head = {}
 
     def exhausted(self) -> None:
         if self._left:

@@ -13,10 +13,12 @@ Decoder = Callable[[bytes], bytes]
 def decompressor(content_encoding: str) -> Decoder:
     """It raises on what it cannot decode."""
     names = [name.strip() for name in reversed(content_encoding.lower().split(","))]
+    if not (names := [name for name in names if name not in ("", "identity")]):
+        return bytes
     steps: list[Decoder] = []
 
     def decompress(data: bytes) -> bytes:
-        for index, name in enumerate(name for name in names if name not in ("", "identity")):
+        for index, name in enumerate(names):
             if not data:
                 break
             if index == len(steps):

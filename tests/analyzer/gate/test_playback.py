@@ -74,6 +74,14 @@ def test_an_edited_timeout_is_tried_live(server):
     assert (gate("--collect")["untouched"], countries(server)) == ([], set(FEES))
 
 
+def test_the_live_trial_is_of_the_slowest_scenario(server):
+    server.model = lambda request: replace(obedient(request), delay=1.0 * ("France" in request.prompt))
+    collector("run", "--trials", 5)
+    server.served.clear()
+    change()
+    assert (gate("--collect")["untouched"], countries(server)) == (list(FEES), {"France"})
+
+
 def test_a_change_that_touches_nothing_costs_one_trial_and_its_verdict_lasts(server):
     change({"agent.py": f"{AGENT}\n# A remark\n"})
     report = gate("--collect")

@@ -142,7 +142,7 @@ def test_a_stream_cut_anywhere_is_incomplete_and_invents_nothing(model_server, a
     (call,), seen = whole.calls, set()
     for length in range(0, len(call.response_body), 23):
         agent = Agent(model_server).reply()
-        agent.calls.append(replace(call, response_body=call.response_body[:length], complete=False))
+        agent.calls.append(replace(call, _received=call.response_body[:length], complete=False))
         attempt = agent.end()
         made = [(each.name, each.arguments) for each in attempt.tool_calls]
         assert made == [REFUND] or (made in ([], [("refund", None)]) and attempt.coverage is Completeness.PARTIAL)
