@@ -15,6 +15,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
+from tests.dashboard.serving import dashboard, free_port, get
 from tests.standin.models.judge import literal
 
 ROOT = Path(__file__).parents[1]
@@ -109,21 +110,45 @@ def shell(line, exit_code=0):
     return done.stdout
 
 
+# Every other shell example is run here.
+NOT_RUN = {
+    "gh secret set": "It needs a repository on GitHub. The secret is sought in the workflow that reads it",
+    "gh workflow run": "It needs a repository on GitHub. Its fields are sought among the workflow's inputs",
+    "pytest": "It is this suite, and would never end",
+    "dashboard --demo": "tests/dashboard/test_demo.py runs it, and building its history again would take 15 seconds",
+}
+
+
+def words_of(line):
+    return shlex.split(line.removeprefix("uv run "), comments=True)
+
+
+def excuse_for(line):
+    return next((start for start in NOT_RUN if " ".join(words_of(line)).startswith(start)), None)
+
+
+def test_only_examples_of_the_manual_are_excused():
+    assert {excuse_for(line) for page in PAGES for line in shell_lines(page)} == {None, *NOT_RUN}
+
+
 def follow(line):
-    """Runs an example. One that serves, installs or needs GitHub is held against what would receive it."""
-    words = shlex.split(line.removeprefix("uv run "), comments=True)
-    if words[0] == "dashboard":
-        PROGRAMS["dashboard"].make_context("dashboard", words[1:])
-    elif words[:3] == ["gh", "workflow", "run"]:
+    words, excuse = words_of(line), excuse_for(line)
+    if excuse == "gh workflow run":
         events = yaml.safe_load(Path(".github/workflows", words[3]).read_text("utf-8"))[True]  # YAML reads `on` as true
         assert {field.split("=")[0] for field in words[5::2]} <= events["workflow_dispatch"]["inputs"].keys()
-    elif words[:3] == ["gh", "secret", "set"]:
+    elif excuse == "gh secret set":
         assert f"secrets.{words[3]}" in Path(".github/workflows/regate-gate.yml").read_text("utf-8")
-    elif words[0] in PROGRAMS and ">" not in words:  # in this process, which spares the imports
+    elif excuse:
+        return
+    elif words[0] == "dashboard":
+        port = free_port()
+        with dashboard(Path.cwd(), *words[1:], "--host", "127.0.0.1", "--port", port):  # a test stays on loopback
+            assert get(f"http://127.0.0.1:{port}/_stcore/health").status_code == 200
+    elif words[0] in PROGRAMS and not re.search(r" > |\$", line):  # in this process, which spares the imports
         done = CliRunner().invoke(PROGRAMS[words[0]], words[1:])
         stated = re.search(r"# exits (\d)", line)
         assert done.exit_code == (int(stated[1]) if stated else 0), (line, done.output, done.exception)
-    elif words[0] != "pytest" and words[:3] != ["uv", "tool", "install"]:
+    else:
         shell(line)
 
 
@@ -135,7 +160,7 @@ def shop(tmp_path_factory):
         patch.chdir(folder)
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         write_files(START)
-        for line in shell_lines(START)[:-1]:
+        for line in shell_lines(START)[1:-1]:  # the first installs, and has a test of its own
             follow(line)
     return folder
 
@@ -169,6 +194,42 @@ def push_a_history_branch():
     Path("requirements.txt").touch()
 
 
+def write_login_settings():
+    [settings] = [text for text in blocks(ROOT / "docs" / "dashboard.md", "toml") if "[auth]" in text]
+    Path(".streamlit").mkdir()
+    Path(".streamlit/secrets.toml").write_text(settings.replace("https://login.example.com", "http://127.0.0.1:9"))
+
+
+@pytest.fixture(scope="module")
+def uv_cache():
+    """Asked before each test gets an empty cache of its own."""
+    return subprocess.run(["uv", "cache", "dir"], check=True, capture_output=True, text=True).stdout.strip()
+
+
+@pytest.mark.skipif(not (os.getenv("TEST_INSTALLS") and shutil.which("uv")), reason="needs uv and TEST_INSTALLS=1")
+def test_getting_started_installs_the_commands(uv_cache, monkeypatch):
+    for name in ("analyzer", "collector", "dashboard", "datasets", "warehouse"):  # a build writes into its source
+        shutil.copytree(ROOT / name, Path("regate", name), ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, "regate")
+    places = {"UV_TOOL_DIR": Path.cwd() / "tools", "UV_TOOL_BIN_DIR": Path.cwd() / "bin", "UV_CACHE_DIR": uv_cache}
+    for name, place in (places | {"UV_PYTHON": sys.executable}).items():
+        monkeypatch.setenv(name, str(place))
+    shell(shell_lines(START)[0].replace("/path/to/regate", "./regate"))
+    assert {path.name for path in Path("bin").iterdir()} == PROGRAMS.keys()
+    assert "import" in shell("bin/collector --help")
+
+
+def test_gitlabs_jobs_run(shop, monkeypatch):
+    shutil.copytree(shop, ".", dirs_exist_ok=True)
+    monkeypatch.setenv("CI_COMMIT_BRANCH", "main")
+    monkeypatch.setenv("CI_MERGE_REQUEST_IID", "7")
+    [jobs] = [yaml.safe_load(text) for page in PAGES for text in blocks(page, "yaml") if "CI_MERGE_REQUEST" in text]
+    for job in ("baseline", "gate"):
+        follow(jobs[job]["script"])
+    assert Path(jobs["gate"]["artifacts"]["reports"]["junit"]).exists()
+
+
 def test_getting_started_works_word_for_word(shop):
     shutil.copytree(shop, ".", dirs_exist_ok=True)
     follow(shell_lines(START)[-1])
@@ -181,6 +242,7 @@ def test_getting_started_works_word_for_word(shop):
 SET_UP = {
     "README.md": [lambda: shutil.rmtree(".regate")],
     "ci.md": [push_a_history_branch],
+    "dashboard.md": [write_login_settings],
     "import.md": [lambda: shutil.rmtree(".regate"), Path("regate.toml").unlink, write_other_tools_files],
     "judges.md": [lambda: shutil.rmtree(".regate")],
     "recipes.md": [write_other_tools_files],

@@ -4,6 +4,8 @@ import re
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
 from regate.collector.importers.columns import REQUIRED, Columns
 from regate.collector.importers.json_rows import is_flat, read_json_lines, read_json_values
 from regate.collector.importers.rows import FileRows
@@ -30,6 +32,7 @@ UNREADABLE = {
 
 def read_file(source: Source, columns: Columns) -> "FileRows | TraceFile":
     content = _read(source, columns)
+    pa.default_memory_pool().release_unused()  # what the parser needed
     return narrowed(content, columns) if isinstance(content, FileRows) else content
 
 

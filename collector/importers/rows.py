@@ -166,17 +166,23 @@ def take_rows(table: pa.Table, rows: Integers) -> pa.Table:
     """Arrow's own `take` first joins each column into one array, which doubles it and ends at 2 GB of text."""
     if len(rows) == table.num_rows and (rows == np.arange(len(rows))).all():
         return table
-    if table.nbytes < PIECE_BYTES or not len(rows):
+    if (size := _plain_bytes(table)) < PIECE_BYTES or not len(rows):
         return unencoded(table).take(to_arrow(rows)) if len(rows) else table.slice(0, 0)
     batches = table.to_batches()
     starts = np.cumsum([0, *map(len, batches)])
     pieces = []
-    for piece in np.array_split(rows, min(len(rows), 1 + table.nbytes * len(rows) // table.num_rows // PIECE_BYTES)):
+    for piece in np.array_split(rows, min(len(rows), 1 + size * len(rows) // table.num_rows // PIECE_BYTES)):
         order = np.argsort(piece, kind="stable")
         shares = zip(batches, starts, np.split(piece[order], np.searchsorted(piece[order], starts[1:])), strict=False)
         ascending = [batch.take(to_arrow(share - start)) for batch, start, share in shares if len(share)]
         pieces.append(unencoded(pa.Table.from_batches(ascending)).take(to_arrow(np.argsort(order))))
     return pa.concat_tables(pieces)
+
+
+def _plain_bytes(table: pa.Table) -> int:
+    """About its size without dictionaries."""
+    encoded = (chunk for cells in table.columns if pa.types.is_dictionary(cells.type) for chunk in cells.chunks)
+    return int(table.nbytes + sum(c.dictionary.nbytes * len(c) // max(1, len(c.dictionary)) for c in encoded))
 
 
 def as_plain(cells: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -19,13 +19,12 @@ from regate.collector.importers.source import Source
 from regate.datasets.reading.tables import LONGEST_CELL, Delimited, RaggedError, SeveralSheetsError, Sheet, read_sheet
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.runs.tables import column
-from regate.warehouse.sql.flat_files import check_rows
+from regate.warehouse.sql.flat_files import check_rows, compact_type
 
 BLOCK_BYTES = 2**21
 BATCH_ROWS = 8192
 MOST_WAITING = 2
 MOST_CELL_LINES = 1000  # beyond which a block is left to the slower parser
-ENCODED = pa.dictionary(pa.int32(), pa.string())
 
 Block = pa.Buffer | list[list[str]]  # whole rows: as regular CSV, or parsed
 
@@ -38,7 +37,6 @@ def read_spreadsheet(source: Source, columns: Columns) -> FileRows:
     notices: list[str] = []
     wanted = columns.match(source.name, sheet.headings, lambda: (record for _, record in sheet.records()), notices)
     table = _read_columns(source, sheet, wanted)
-    pa.default_memory_pool().release_unused()
     return FileRows(
         source.name,
         sheet.format,
@@ -50,7 +48,7 @@ def read_spreadsheet(source: Source, columns: Columns) -> FileRows:
 
 
 def _read_columns(source: Source, sheet: Sheet, wanted: dict[str, int]) -> pa.Table:
-    """An empty cell is a missing value. A column that repeats itself holds each text once, as a dictionary."""
+    """An empty cell is a missing value."""
     kinds = dict.fromkeys(wanted.values(), pa.string())
     tables: list[pa.Table] = []
     waiting: list[Future[pa.Table]] = []
@@ -59,7 +57,7 @@ def _read_columns(source: Source, sheet: Sheet, wanted: dict[str, int]) -> pa.Ta
         for block in _blocks(sheet) if isinstance(sheet, Delimited) else _batches(row for _, row in sheet.records()):
             if not waiting:
                 first = zip(kinds, _table(sheet, block, kinds).columns, strict=True)
-                kinds = {at: ENCODED if 2 * len(cells.unique()) < len(cells) else pa.string() for at, cells in first}
+                kinds = {at: compact_type(cells) for at, cells in first}
             waiting.append(pool.submit(_table, sheet, block, kinds))
             if len(waiting) > MOST_WAITING:
                 tables.append(waiting.pop(0).result())

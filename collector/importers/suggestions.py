@@ -11,7 +11,7 @@ from regate.collector.importers.columns import OTHER_NAMES, column_name
 SAMPLE_ROWS = 200
 NO_SCORE = re.compile(
     r"(?:^|[\W_])(?:id|index|idx|row|no|number|unnamed|latency|duration|time|seconds|ms|tokens?|cost|price|usd|epoch"
-    r"|attempt|seed|temperature|threshold|weight|count|turns|steps|version|expected|reference|target)(?:[\W_]|$)"
+    r"|attempt|seed|temperature|threshold|weight|num|counts?|turns|steps|version|status|expected|reference|target)(?:[\W_]|$)"
 )
 MOST_SCORE = 100
 
@@ -32,7 +32,9 @@ def likely_columns(
         words = (field, *OTHER_NAMES[field])
         return [heading for word in words for heading in filled if cells.keyword(heading.rpartition(".")[2]) == word]
 
+    # Failing a known name: a column of ids, then any text that varies.
     texts = [heading for heading, values in filled.items() if not _are_scores(values, math.inf)]
+    texts.sort(key=lambda heading: (len(set(filled[heading])) == 1, not cells.keyword(heading).endswith("_id")))
     # A row's number would pass to another question when the rows are sorted.
     ids = [heading for heading in named("scenario_id") if not _are_positions(filled[heading])]
     scores = [

@@ -15,6 +15,7 @@ from regate.collector.config import Config
 from regate.collector.failures import AgentFailedError, UnscoredError
 from regate.collector.importers.suites import planned
 from regate.collector.importers.trace_files import CHAT_LOG, MOST_LISTED, TraceFile, session_name
+from regate.collector.messages.spoken import without_reasoning
 from regate.collector.money.spending import Spending
 from regate.collector.redaction.redactor import Redactor
 from regate.collector.running.console import prints_diverted
@@ -41,7 +42,7 @@ class Recording(Agent):
     async def invoke(self, attempt: LiveTrial) -> None:
         session = attempt.state = self._sessions[attempt.scenario.id][attempt.trial]
         attempt.session_id, attempt.spans = session_name(session), list(map(dict, session.documents))
-        attempt.responses = [turn.response or "" for turn in session.turns if not turn.failure]
+        attempt.responses = [without_reasoning(turn.response or "") for turn in session.turns if not turn.failure]
         attempt.tool_calls, attempt.coverage = traced_calls(session, attempt.scenario)
 
     async def observe(self, attempt: LiveTrial, failure: AgentFailedError | None) -> None:

@@ -1,7 +1,7 @@
 """A user's JSON Lines or Parquet file, read by DuckDB with every cell as text."""
 
 import glob
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import pyarrow as pa
@@ -51,11 +51,26 @@ def parquet_sample(path: Path, rows: int) -> list[list[str]]:
 
 
 def _select(path: Path, cells: Mapping[str, str], source: str) -> pa.Table:
-    table = _query(
-        path, f"SELECT {', '.join(f'{cell} AS {_name(name)}' for name, cell in cells.items())} FROM {source}"
-    )
+    query = f"SELECT {', '.join(f'{cell} AS {_name(name)}' for name, cell in cells.items())} FROM {source}"
+    table = _query(path, query, _read_compactly)
     check_rows(path, table.num_rows)
     return table
+
+
+def _read_compactly(reader: pa.RecordBatchReader) -> pa.Table:
+    batches: list[pa.RecordBatch] = []
+    schema = reader.schema
+    for batch in reader:
+        if not batches:
+            schema = pa.schema(zip(schema.names, map(compact_type, batch.columns), strict=True))
+        # Copied, since one column that stayed DuckDB's would keep its whole batch in memory.
+        batches.append(pa.record_batch([pa.concat_arrays([cells]) for cells in batch.cast(schema).columns], schema))
+    return pa.Table.from_batches(batches, schema)
+
+
+def compact_type(first_cells: pa.Array | pa.ChunkedArray) -> pa.DataType:
+    """A column that repeats itself holds each text once, as a dictionary."""
+    return pa.dictionary(pa.int32(), pa.string()) if 2 * len(first_cells.unique()) < len(first_cells) else pa.string()
 
 
 def check_rows(path: Path, rows: int) -> None:
@@ -63,14 +78,16 @@ def check_rows(path: Path, rows: int) -> None:
         raise RegateError(f"{path} has {rows:,} rows, over the limit of {MOST_ROWS:,}. Split it by run.")
 
 
-def _query(path: Path, query: str) -> pa.Table:
+def _query(
+    path: Path, query: str, read: Callable[[pa.RecordBatchReader], pa.Table] = pa.RecordBatchReader.read_all
+) -> pa.Table:
     import duckdb  # which a CSV file does without
 
     from regate.warehouse.sql.engine import connect
 
     try:
         with connect() as connection:
-            return connection.sql(query).to_arrow_reader(BATCH_ROWS).read_all()
+            return read(connection.sql(query).to_arrow_reader(BATCH_ROWS))
     except (duckdb.Error, OSError, pa.ArrowException) as error:
         raise UnreadableError(f"Cannot read {path}: {str(error).splitlines()[0]}") from None
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, takewhile
 from typing import Any
 
 from regate.collector.importers import cells
@@ -25,9 +25,10 @@ from regate.collector.traces.content import block_text, decoded
 from regate.collector.traces.spans import Document, items, mapping
 from regate.datasets.support.errors import RegateError
 
-LISTS = ("messages", "conversation", "conversations", "history", "chat")
+LISTS = ("messages", "conversation", "conversations", "history", "chat", "contents")
 SESSION_IDS = ("session_id", "conversation_id", "thread_id", "sessionId", "conversationId")
-KNOWN_ROLES = (*USER_ROLES, *MODEL_ROLES, *TOOL_ROLES, "system", "developer")
+INSTRUCTING_ROLES = ("system", "developer")
+KNOWN_ROLES = (*USER_ROLES, *MODEL_ROLES, *TOOL_ROLES, *INSTRUCTING_ROLES)
 LONGEST_TURN = 10**9
 OTHER_ROLES = {"customer": "user", "observation": "tool"} | dict.fromkeys(["gpt", "bot", "agent"], "assistant")
 SPOKEN = (None, "text", "input_text", "output_text", "user-prompt")  # and no reasoning
@@ -89,17 +90,25 @@ def _roles(values: list[Any]) -> Iterator[str]:
 
 
 def turns_of(messages: list[Any]) -> list[list[Any]]:
+    """Each begins with the user's message. Calls that the agent made before the first belong to the first."""
+    early: list[Any] = []
     turns: list[list[Any]] = []
     for message in messages:
         if role_of(message) in USER_ROLES and not any(isinstance(part, Result) for part in parts_of(message)):
-            turns.append([message])
-        elif turns:
+            turns.append([message] if turns else [message, *early])
+        elif turns and role_of(message) not in INSTRUCTING_ROLES:
             turns[-1].append(message)
+        elif any(parts_of(message)):
+            early.append(message)
     return turns
 
 
+def _is_an_answer(message: Any) -> bool:
+    return role_of(message) in MODEL_ROLES and not any(isinstance(p, Call) and not p.hosted for p in parts_of(message))
+
+
 def _spoken(message: Any) -> str:
-    content = first_at(unwrapped(message), "content", "parts")
+    content = first_at(unwrapped(message), "content", "parts", "text", "message")
     if isinstance(content, str):
         return content
     blocks = ({"text": block} if isinstance(block, str) else mapping(block) for block in items(content))
@@ -131,12 +140,11 @@ def _spans(turn: list[Any], shared: dict[str, Any], start: int, keeps_calls: boo
             else None
         )
 
-    final, record = turn[-1], read_messages(turn)
-    answered = role_of(final) in MODEL_ROLES and not any(isinstance(p, Call) and not p.hosted for p in parts_of(final))
+    answers, record = list(takewhile(_is_an_answer, reversed(turn)))[::-1], read_messages(turn)
     end = 2 * max((call.step or 0 for call in record.calls or ()), default=0) + 5
     words = {
         "gen_ai.input.messages": said("user", _spoken(turn[0])),
-        "gen_ai.output.messages": said("assistant", _spoken(final)) if answered else None,
+        "gen_ai.output.messages": said("assistant", "\n\n".join(filter(None, map(_spoken, answers)))),
     }
     yield span("agent", 0, end, {"gen_ai.operation.name": "invoke_agent", **words})
     for number, call in enumerate(record.calls or ()):
@@ -147,5 +155,5 @@ def _spans(turn: list[Any], shared: dict[str, Any], start: int, keeps_calls: boo
             "gen_ai.tool.call.result": as_text(call.result),
         }
         yield span(f"tool {number}", 2 * (call.step or 0) + 1, 2 * (call.step or 0) + 2, attributes, call.error)
-    if keeps_calls and answered and record.coverage is Completeness.COMPLETE:  # a model's span vouches for the calls
+    if keeps_calls and answers and record.coverage is Completeness.COMPLETE:  # a model's span vouches for the calls
         yield span("model", end - 2, end - 1, {"gen_ai.operation.name": "chat"})

@@ -97,6 +97,11 @@ def test_a_refusal_suggests_the_flags_that_work(make):
     assert scores(as_suggested(make())) == TRUE
 
 
+def test_neither_a_constant_nor_a_count_is_suggested():
+    told = refused("source,label,item_id,num_steps,accuracy\nweb,a,q-1,1,0\nweb,b,q-2,1,1\n")
+    assert told.strip().endswith("as in: --column scenario_id=item_id --column score=accuracy")
+
+
 def test_promptfoos_csv_leaves_a_metric_empty_where_a_test_does_not_use_it():
     table = """Description,q,[echo] {{q}},Status,Score,Named Scores,Metric: tone,Metric: facts,Grader Reason
 both,hi,hi,FAIL,0.50,,1.00,0.00,Wrong
@@ -189,8 +194,9 @@ def test_a_scenario_is_no_total(last):
     assert len(imported(SIX + last)) == 7
 
 
-def test_a_file_of_many_blocks_and_pieces_keeps_every_cell_in_its_row(monkeypatch):
-    monkeypatch.setattr(sheets, "BLOCK_BYTES", 1)
+@pytest.mark.parametrize("block", [1, 2000])  # only the larger shows that a column repeats itself
+def test_a_file_of_many_blocks_and_pieces_keeps_every_cell_in_its_row(monkeypatch, block):
+    monkeypatch.setattr(sheets, "BLOCK_BYTES", block)
     monkeypatch.setattr(rows, "PIECE_BYTES", 5000)
     monkeypatch.setenv("SHOP_TOKEN", "fake-key-123")
     calls = ["find", '[{"name": "pay", "arguments": {}}]', ""]
@@ -202,6 +208,15 @@ def test_a_file_of_many_blocks_and_pieces_keeps_every_cell_in_its_row(monkeypatc
     assert "fake-key" not in trials[350].response
     table, order = pa.table({"n": pa.chunked_array(np.split(np.arange(3000), 6))}), np.arange(4000) * 7 % 3000
     assert rows.take_rows(table, order)["n"].to_pylist() == order.tolist()
+
+
+def test_text_that_repeats_within_each_block_is_stored_row_for_row(monkeypatch):
+    monkeypatch.setattr(sheets, "BLOCK_BYTES", 500)
+    table = [(f"s{n // 5}", f"Answer {n // 5}", f"Why {n // 9}", "Judge crashed" * (n == 77)) for n in range(300)]
+    trials = imported("scenario_id,response,reason,error,score\n" + "".join(f"{','.join(row)},1\n" for row in table))
+    assert [(t.scenario_id, t.response, t.scores[0].reason) for t in trials] == [
+        (name, response, error or reason) for name, response, reason, error in table
+    ]
 
 
 def test_what_is_left_out_is_named_with_its_flag():

@@ -110,6 +110,18 @@ FORMS = {
     "Langfuse with a trace for each request": requests_apart,
     "Langfuse with only the last request": lambda: requests_apart()[1:],
     "a list of messages": lambda: CHAT,
+    "Gemini's contents": lambda: {
+        "contents": [
+            {"role": "user", "parts": [{"text": "Tea?"}]},
+            {"role": "model", "parts": [{"functionCall": {"name": "find", "args": {"q": "tea"}}}]},
+            {"role": "user", "parts": [{"functionResponse": {"name": "find", "response": {}}}]},
+            {"role": "model", "parts": [{"text": "Yes"}]},
+        ]
+    },
+    "words under other keys": lambda: [{"role": "user", "text": "Tea?"}, *CHAT[2:4], {"role": "bot", "message": "Yes"}],
+    "reasoning in the text": lambda: [*CHAT[:4], {"role": "assistant", "content": "<think>No</think>Yes"}],
+    "a closing notice": lambda: [*CHAT, {"role": "system", "content": "Closed"}],
+    "a call before the user speaks": lambda: [{"role": "assistant", "content": "Hi"}, *CHAT[2:4], CHAT[1], CHAT[-1]],
     "a message on each line": lambda: "\n".join(json.dumps(message | {"session_id": "s"}) for message in ANTHROPIC),
     "a conversation on each line": lambda: {"id": 1, "messages": CHAT},
 }
@@ -141,6 +153,12 @@ def test_langfuses_tokens_include_those_from_a_cache():
     assert (trial.input_tokens, trial.output_tokens, trial.scores[0].score) == (30, 3, 1)
     (joined,) = imported([each | {"inputUsage": 20} for each in requests_apart()])
     assert (joined.input_tokens, joined.tool_calls[0].result, joined.scores[0].score) == (40, "green", 1)
+
+
+def test_an_answer_in_several_messages_is_checked_whole():
+    write_suite({"id": "tea", "prompt": "Tea?", "forbidden_terms": ["yes"]})
+    (trial,) = imported([*CHAT, {"role": "assistant", "content": "More?"}])
+    assert (trial.response, trial.scores[0].score) == ("Yes\n\nMore?", 0)
 
 
 def test_a_role_is_read_in_any_case_and_an_unknown_one_is_refused():
