@@ -214,7 +214,7 @@ def with_cells(texts: pa.Array | pa.ChunkedArray, rows: Mask, new: Iterable[str 
     chunks, remaining = [], iter(new)
     for chunk in _chunks(texts):
         mask, rows = rows[: len(chunk)], rows[len(chunk) :]
-        if own := list(islice(remaining, np.count_nonzero(mask))):
+        if own := list(islice(remaining, int(mask.sum()))):
             chunk = pc.replace_with_mask(chunk.cast(pa.string()), to_arrow(mask), column(own, pa.string()))
         chunks.append(chunk.cast(texts.type))
     return pa.chunked_array(chunks, texts.type)

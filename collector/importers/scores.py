@@ -155,7 +155,7 @@ def _texts(rows: FileRows, errors: ParsedColumn[str | None], statuses: Integers)
     texts["error"] = ParsedColumn([*errors.values, None], kept).arrow(pa.string())
     reasons = texts["reason"] if "reason" in texts else pa.nulls(len(rows), pa.string())
     told = errors.each(bool) | (failed & to_numpy(reasons.is_null(), False))
-    said = (errors[row] or UNSAID[statuses[row]] for row in np.flatnonzero(told))
+    said = (errors[row] or UNSAID[statuses[row]] for row in np.flatnonzero(told).tolist())
     return texts | {"reason": with_cells(reasons, told, said)}
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
-from typing import TextIO
+from typing import TextIO, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -26,7 +26,7 @@ BATCH_ROWS = 8192
 MOST_WAITING = 2
 MOST_CELL_LINES = 1000  # beyond which a block is left to the slower parser
 
-Block = pa.Buffer | list[list[str]]  # whole rows: as regular CSV, or parsed
+Block: TypeAlias = pa.Buffer | list[list[str]]  # whole rows: as regular CSV, or parsed
 
 
 def read_spreadsheet(source: Source, columns: Columns) -> FileRows:

@@ -116,6 +116,5 @@ def _equals(text: str, reference: str) -> bool:
 
 
 def _missing_numbers(text: str, reference: str) -> list[str]:
-    return [
-        number for number in dict.fromkeys(WHOLE_NUMBER.findall(normalised(reference))) if not mentions(text, number)
-    ]
+    said = {part for number in WHOLE_NUMBER.findall(text) for part in (number, *number.split("-"))}  # as of a date
+    return [number for number in dict.fromkeys(WHOLE_NUMBER.findall(normalised(reference))) if number not in said]

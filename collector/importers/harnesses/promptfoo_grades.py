@@ -35,11 +35,11 @@ def grades_of(result: Document, answered: bool) -> list[Grade]:
     if result.get("failureReason") == AN_ERROR or (
         not grading and (result.get("error") or result.get("success") is False)
     ):
-        names = list(dict.fromkeys(_planned(items(test.get("assert")), variables)))
+        names = list(_planned(items(test.get("assert")), variables))
         if not answered:
             return _unanswered(result, error, names)
         grade = failed if result.get("failureReason") == AN_ASSERTION else unscored
-        return [grade(error, name) for name in names or [None]]
+        return [grade(error, name) for name in dict.fromkeys(names) or [None]]
     parts = items(grading.get("componentResults"))
     if grading.get("pass") and not parts and not grading.get("assertion") and not named_scores(result):
         return [Grade(None, status="not_applicable", reason="The test has no assertions.")]
@@ -66,8 +66,11 @@ def _unanswered(result: Document, error: str, names: list[str]) -> list[Grade]:
         return crashed(error, names)
     said = ProviderError(status and int(status[1]), tuple(re.findall(r"\w+_\w+", error)), error)
     if said.kind is AgentFailedError and not said.refuses_credentials:
-        return [Grade(name, status="agent_failed", error=error) for name in names or [None]]
-    return [replace(unscored(error, name), outage=said.kind is InfrastructureError) for name in names or [None]]
+        return [Grade(name, status="agent_failed", error=error) for name in dict.fromkeys(names) or [None]]
+    return [
+        replace(unscored(error, name), outage=said.kind is InfrastructureError)
+        for name in dict.fromkeys(names) or [None]
+    ]
 
 
 def _planned(assertions: list[Document], variables: Document) -> Iterator[str]:

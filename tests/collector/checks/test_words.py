@@ -118,3 +118,13 @@ def test_every_spelling_of_a_number_matches_it_and_no_neighbour():
 def test_a_reference_gets_full_marks_only_for_that_answer(reference, response, full):
     scenario = Scenario(id="a", prompt="?", expected_response=reference)
     assert (expected_response(scenario, [response]).score == 1) == full
+
+
+def test_a_reference_is_found_in_itself_and_its_words_count_in_any_order():
+    rng = random.Random(5)
+    numbers = ["10:00", "10:30", "8/10", "1/2", "3/14/2026", "2026-03-04", "1e-8", "8k", "-5", "1,250.50", "B-102", "½"]
+    for _ in range(100):
+        first, second = (f"{word} {rng.choice(numbers)} {word}" for word in ("tea", "cake"))
+        scenario = Scenario(id="a", prompt="?", expected_response=f"{first} {second}")
+        for response in (f"So {first} {second}, then", f"{second} {first}"):
+            assert expected_response(scenario, [response]).score == 1, response
