@@ -14,7 +14,7 @@ from regate.collector.traces.content import (
     tool_result,
 )
 from regate.collector.traces.requested import without_spans
-from regate.collector.traces.spans import STRANDS_SCOPE, Document, Span
+from regate.collector.traces.spans import CYCLE, STRANDS_SCOPE, Document, Span
 from regate.collector.traces.traces import INPUT_TOKENS, Trace, token_count
 
 HIDING_PLACE = 10**9  # nanoseconds without a span: room for a model to ask for a tool and read its result
@@ -28,16 +28,17 @@ def gaps(traces: list[Trace], turns: int | None, split: bool) -> Iterator[str]:
     if arrived < (turns or 1):
         yield f"the agent's span arrived for {arrived} of {turns} turns" if arrived else "no agent span arrived"
     call_ids = {str(span.attribute("gen_ai.tool.call.id")) for trace in traces for span in trace.of_kind("tool")}
+    cycle_ids = {span.attribute(CYCLE) for trace in traces for span in trace.spans}
     for trace in traces:
         if trace.agents:
-            yield from (f"trace {trace.id} {gap}" for gap in _turn_gaps(trace, call_ids, split))
+            yield from (f"trace {trace.id} {gap}" for gap in _turn_gaps(trace, call_ids, cycle_ids, split))
         elif trace.roots or trace.stray_records:
             yield f"trace {trace.id} lacks its agent span"
     if without_spans(traces, [call for trace in traces for call in _answered_model_calls(trace)]):
         yield "the span of a tool that the model called did not arrive"
 
 
-def _turn_gaps(trace: Trace, call_ids: set[str], split: bool) -> Iterator[str]:
+def _turn_gaps(trace: Trace, call_ids: set[str], cycle_ids: set[object], split: bool) -> Iterator[str]:
     if trace.stray_records:
         yield "has event records without their spans"
     if _has_orphans(trace):
@@ -45,7 +46,7 @@ def _turn_gaps(trace: Trace, call_ids: set[str], split: bool) -> Iterator[str]:
     if split and not _has_records(trace):
         yield "has spans without their event records"
     if trace.agents[0].scope == STRANDS_SCOPE:
-        yield from (f"lacks {gap}" for gap in _strands_gaps(trace, call_ids))
+        yield from (f"lacks {gap}" for gap in _strands_gaps(trace, call_ids, cycle_ids))
 
 
 def ends_in_an_answer(trace: Trace) -> bool:
@@ -86,7 +87,7 @@ def _strands_model_calls(trace: Trace) -> list[Span]:
     return [span for span in trace.of_kind("model") if span.scope == STRANDS_SCOPE]
 
 
-def _strands_gaps(trace: Trace, call_ids: set[str]) -> Iterator[str]:
+def _strands_gaps(trace: Trace, call_ids: set[str], cycle_ids: set[object]) -> Iterator[str]:
     """Strands gives every tool call a span, so the model's messages tell which spans there must be."""
     agent, calls = trace.agents[-1], _strands_model_calls(trace)
     ended_normally = not agent.failed and finish_reason(agent) == "end_turn"
@@ -95,9 +96,11 @@ def _strands_gaps(trace: Trace, call_ids: set[str]) -> Iterator[str]:
         expected.update(call_id for call in calls[: None if ended_normally else -1] for call_id in _requested(call))
     if expected - call_ids:
         yield "the span of a tool that the model called"
-    cycles = {span for span in trace.spans if "event_loop.cycle_id" in span.attributes}
+    cycles = {span for span in trace.spans if CYCLE in span.attributes}
     broken_off = not calls or _requested(calls[-1]) or cycles - {call.parent for call in calls}
-    if ended_normally and broken_off and not _accounts_for_tokens(agent, calls):
+    # In split mode a call's record does not tell this turn's earlier calls from other turns', so the cycles must.
+    lacks_a_cycle = {cycle.attribute("event_loop.parent_cycle_id") for cycle in cycles} - {None} - cycle_ids
+    if ((ended_normally and broken_off) or lacks_a_cycle) and not _accounts_for_tokens(agent, calls):
         yield "the span of a model call"
 
 

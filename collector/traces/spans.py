@@ -9,6 +9,7 @@ Document = Mapping[str, Any]
 SpanKind = Literal["agent", "model", "tool", "other"]
 
 STRANDS_SCOPE = "strands.telemetry.tracer"
+CYCLE = "event_loop.cycle_id"  # Strands' span around one model call and the tools that it asks for
 KIND_BY_ATTRIBUTE: dict[str, dict[str, SpanKind]] = {
     "gen_ai.operation.name": {
         "execute_tool": "tool",

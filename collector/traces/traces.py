@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from regate.collector.failures import OUTAGE_STATUSES, Failure, InfrastructureError, UnscoredError, reported_failure
 from regate.collector.traces.content import said, tool_arguments, tool_result
-from regate.collector.traces.spans import Document, Span, SpanKind
+from regate.collector.traces.spans import CYCLE, Document, Span, SpanKind
 from regate.warehouse.records import ToolCall, Usage
 
 COUNT = re.compile(r"(\d{1,12})(?:\.0)?")
@@ -176,7 +176,7 @@ def _steps(tools: list[Span]) -> list[int]:
     latest: dict[str, tuple[int, int]] = {}  # by parent: the step of its last call, and when that step ended
     for span in tools:
         step, end = latest.get(span.parent_id, (None, 0))
-        one_reply = span.parent and (span.parent.kind == "model" or "event_loop.cycle_id" in span.parent.attributes)
+        one_reply = span.parent and (span.parent.kind == "model" or CYCLE in span.parent.attributes)
         if step is None or not (one_reply or span.start < end):
             step, count = count, count + 1
         latest[span.parent_id] = step, max(end, span.end)

@@ -1,4 +1,6 @@
+import asyncio
 import base64
+import itertools
 import json
 import random
 
@@ -62,6 +64,30 @@ def test_part_of_a_trace_is_never_taken_for_another_whole(strands):
     for session in sessions:
         if session.missing(2) is None:
             assert (session.tool_calls, session.response) == (whole.tool_calls, whole.response)
+
+
+@pytest.mark.parametrize("unified", [False, True])
+def test_no_choice_of_whole_spans_hides_a_call_in_what_a_runtime_sends(unified):
+    """Each span comes with its record, or neither does. A late batch can hold a whole cycle with its tool."""
+    from tests.standin import container
+    from tests.standin.shop import Shop
+
+    documents = []
+    turn = container.Turn("session", Shop(), Shop().agent(), unified, documents.extend)
+    asyncio.run(container.serve(turn, b'{"prompt": "Refund order 7"}'))
+    ids = [each["spanId"] for each in documents if "name" in each]
+    parts = (set(itertools.compress(ids, kept)) for kept in itertools.product([0, 1], repeat=len(ids)))
+    sessions = (read_session(each for each in documents if each["spanId"] in part) for part in parts)
+    whole = {tuple(call.name for call in each.tool_calls) for each in sessions if each.missing(1) is None}
+    assert whole == {("lookup", "refund")}
+
+
+def test_a_cycle_of_an_earlier_session_is_not_waited_for():
+    """Strands names it where one `invocation_state` serves every request."""
+    documents = strands_session("How much is Dune?")
+    first = next(each for each in documents if each["name"] == "execute_event_loop_cycle")
+    first["attributes"]["event_loop.parent_cycle_id"] = "elsewhere"
+    assert read_session(documents).missing(1) is None
 
 
 def test_a_crash_keeps_its_calls_and_names_its_cause():
