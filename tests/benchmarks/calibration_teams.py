@@ -12,7 +12,9 @@ from regate.analyzer.gate.judging import judge_case, store_report
 from regate.analyzer.reviews.recording import allowed_labels, review_verdict
 from regate.analyzer.rules.decide import decide, outcome_under
 from regate.analyzer.rules.evidence import Circumstances, weigh
-from regate.warehouse.records import RunInfo, Series
+from regate.analyzer.rules.rows import LastCoding
+from regate.analyzer.stats.evidence import LastFit
+from regate.warehouse.records import Code, RunInfo, Series
 from tests.benchmarks.simulation_teams import (
     REGRESSIONS,
     Agent,
@@ -45,6 +47,7 @@ class Team:
         self.main = [self.table(n, self.agent, self.evenly(self.main_trials)) for n in range(self.main_runs)]
         self.history = pa.concat_tables(self.main).combine_chunks()
         self.runs = self.main_runs
+        self.context = Circumstances(last_fit=LastFit(), last_coding=LastCoding())
 
     def evenly(self, trials):
         return np.full(len(self.agent.rates), trials)
@@ -73,10 +76,10 @@ class Team:
         """The candidate's table and its evidence."""
         if self.trials:
             table = self.table(self.main_runs, agent, self.evenly(self.trials))
-            return table, weigh(self.history, table, policy)
+            return table, weigh(self.history, table, policy, self.context)
         table, spent = self.history.slice(0, 0), self.evenly(0)
         for done in range(policy.rounds + 1):
-            evidence = weigh(self.history, table, policy, Circumstances(rounds_done=done))
+            evidence = weigh(self.history, table, policy, replace(self.context, rounds_done=done))
             verdict = decide(evidence, policy)
             if not verdict.next_trials:
                 break
@@ -120,7 +123,9 @@ class Team:
 
 
 def store(warehouse, number, table, role):
-    info = RunInfo(run_id=f"run-{number}", series=SERIES, role=role, started_at=START + timedelta(hours=number))
+    """Each change has a branch of its own, or the gate would hold one's stop against the next."""
+    code, started = Code(branch=f"change-{number}" if role == "candidate" else None), START + timedelta(hours=number)
+    info = RunInfo(run_id=f"run-{number}", series=SERIES, role=role, started_at=started, code=code)
     return warehouse.store_run(info, table.drop_columns(["run_id", "started_at"]))
 
 
