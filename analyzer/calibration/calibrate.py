@@ -12,7 +12,6 @@ from regate.analyzer.rules.decide import outcome_under
 from regate.analyzer.rules.policy import Policy
 from regate.datasets.support.validation import validated
 from regate.datasets.support.wording import counted
-from regate.warehouse.runs.columns import Bools
 
 CLEAR_GAIN = 1.5  # regressions caught, for which thresholds that meet the budget are tightened
 LIKELY = 0.75
@@ -76,7 +75,7 @@ def calibrate(replay: Replay, budget: float | None = None) -> Calibration:
 def _proposal(sample: Sample, fit: Fit, plan: _Plan) -> Policy:
     policy = sample.base
     if plan.tolerances:
-        tolerant = sample.tolerances.policies[fit.tolerance(policy.false_stops)]
+        tolerant = sample.tolerances.policy(fit.tolerance(policy.false_stops))
         policy = policy.model_copy(update={"churn": tolerant.churn, "min_drops": tolerant.min_drops})
     if plan.grey_zone:
         policy = policy.model_copy(update={"grey_zone": fit.grey_zone(policy)})
@@ -87,10 +86,10 @@ def _plan(sample: Sample, fit: Fit) -> _Plan:
     budget, reviews = sample.base.false_stops, int(sample.reviewed.sum())
     reviewed = reviews >= LEAST_REVIEWS
     over = [group for group in (fit.changes, fit.repeats) if group.is_over(sample.stopped, budget)]
-    best = sample.tolerances.stopped[fit.tolerance(budget)]
     floors = fit.changes.size * reviewed + fit.repeats.size >= LEAST_FOR_FLOORS
     found = _findings(sample, fit, reviewed)
     if over:
+        best = sample.tolerances.stopped[fit.tolerance(budget)]
         helps = all(group.share(best) < group.share(sample.stopped) for group in over)
         if any(group.share(best) > budget for group in over):
             found.append(
@@ -98,7 +97,7 @@ def _plan(sample: Sample, fit: Fit) -> _Plan:
                 "for flaky scenarios with `analyzer quarantine list`."
             )
         return _Plan(found, max(LEAST_REVIEWS - reviews, 0), helps, reviewed, floors)
-    if reviewed and _catches_more(sample, fit, best):
+    if reviewed and sample.base.churn and _catches_more(sample, fit):
         return _Plan([*found, "Stricter ones would meet it too, and catch more."], 0, True, reviewed, floors)
     if more := _more_reviews(sample, fit.changes, reviews):
         waiting, changes = int((sample.was_stop & ~sample.reviewed).sum()), int(sample.is_change.sum())
@@ -121,8 +120,9 @@ def _findings(sample: Sample, fit: Fit, reviewed: bool) -> list[str]:
     return [f"The thresholds stop {' and '.join(shares)}, against a budget of {budget}."] if shares else []
 
 
-def _catches_more(sample: Sample, fit: Fit, stricter: Bools) -> bool:
+def _catches_more(sample: Sample, fit: Fit) -> bool:
     budget = sample.base.false_stops
+    stricter = sample.tolerances.stopped[fit.tolerance(budget)]
     within = fit.changes.within(stricter, budget) >= LIKELY and not fit.repeats.is_over(stricter, budget)
     return bool(within and stricter @ fit.real >= sample.stopped @ fit.real + CLEAR_GAIN)
 
@@ -140,10 +140,10 @@ def _more_reviews(sample: Sample, changes: Harmless, reviews: int) -> int:
 
 
 def _on_planted(sample: Sample, current: Policy, proposal: Policy) -> list[str]:
-    if not sample.planted or (proposal.churn, proposal.min_drops) == (current.churn, current.min_drops):
+    if (proposal.churn, proposal.min_drops) == (current.churn, current.min_drops) or not sample.planted:
         return []
     now, then = (sum(outcome_under(seen, policy) in STOPS for seen in sample.planted) for policy in (current, proposal))
-    return [f"With one scenario broken on purpose in {len(sample.planted)} past runs, it stops {then} ({now} now)."]
+    return [f"Of {len(sample.planted)} scenarios broken on purpose in past runs, it stops {then} ({now} now)."]
 
 
 def _explanations(base: Policy, proposal: Policy) -> list[str]:

@@ -6,30 +6,32 @@ logistic curve in that strength, fitted to labels that err at a known rate, fill
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress
+from functools import cached_property
 from math import floor
 
 import numpy as np
-from scipy.special import betainc, expit
 
 from regate.analyzer.calibration.backtest import REAL, STOPS, is_change, is_repeat
 from regate.analyzer.calibration.replay import PastRun, Replay
-from regate.analyzer.calibration.tolerances import try_tolerances
-from regate.analyzer.rules.decide import outcome_under
+from regate.analyzer.calibration.tolerances import CHURNS, try_tolerances
+from regate.analyzer.rules.decide import outcome_under, regresses
+from regate.analyzer.rules.evidence import Evidence
 from regate.analyzer.rules.policy import Policy
 from regate.warehouse.runs.columns import Bools, Floats
 
 SURE_OVER = 0.975  # that a policy is well over the budget, before it is changed
 WELL_OVER = 1.5  # budgets; a tolerance that removes less than that costs more catches than it is worth
-SURE_WITHIN = 0.95  # that its replacement is within it; being surer is worth nothing
-SURE_WITHIN_ADAPTIVE = 0.6  # a collection in rounds ends when it looks worst, so its replay overstates false stops
+SURE_WITHIN = 0.85  # that its replacement is within it; being surer is worth nothing
 LEAST_FALSE_STOPS = 3
 LEAST_REVIEWS = 15
-PLANTED = 30
+PLANTED_RUNS, PLANTED_TIMES = 10, 3  # harmless runs in which a scenario is broken on purpose, and how often in each
 RECENT_MAIN = 5  # runs, which a floor must let pass whatever their reviews
 # Against 1 for catching every real regression, and 1 for every planted one.
 # A tolerance also hides kinds of regression that the history happens to lack.
 EXCESS_COST, CHURN_COST, DROP_COST = 2.0, 1.0, 0.15
+# Steady scenarios have no room to rise, so churn lowers the suite's mean by about this share of itself. The gate allows
+# for that in a pass rate, but a graded score needs a smallest drop for it, which therefore costs nothing more.
+DROP_WITH_CHURN = 0.25
 GREY_ZONES = (0.5, 0.8, 0.95)
 WRONG_FAIL_COST = 4  # against 1 for a real regression that is left to a review
 CLEAR_SAVING = 4
@@ -37,6 +39,7 @@ FLOOR_MARGIN, FLOOR_SCENARIOS, FLOOR_STEP, LOWEST_FLOOR = 0.1, 3, 0.05, 0.25
 WRONG_REVIEWS = 0.1
 # Every curve from these log-odds of a real regression at the weakest stop to these at the strongest is equally likely.
 _WEAKEST, _STRONGEST = (each.ravel() for each in np.meshgrid(np.linspace(-6, 2, 17), np.linspace(-2, 20, 34)))
+_RATES = np.linspace(0, 1, 401)
 
 
 @dataclass(frozen=True)
@@ -55,8 +58,12 @@ class Harmless:
 
     def within(self, stopped: Bools, budget: float) -> Floats:
         """The chance that the true rate is within the budget, from a flat prior."""
-        share, size = self.share(stopped).clip(0, 1), self.size * self.known
-        return np.asarray(betainc(share * size + 1, (1 - share) * size + 1, budget))
+        share, size = self.share(stopped).clip(0, 1)[..., None], self.size * self.known
+        edges = np.concatenate([budget * _RATES[:-1:4], budget + (1 - budget) * _RATES**2])
+        rates = (edges[1:] + edges[:-1]) / 2  # integrated here, since importing scipy for it takes far longer
+        fit = size * (share * np.log(rates) + (1 - share) * np.log1p(-rates))
+        mass = np.exp(fit - fit.max(axis=-1, keepdims=True)) * np.diff(edges)
+        return np.asarray(mass @ (rates < budget) / mass.sum(axis=-1))
 
     def is_over(self, stopped: Bools, budget: float) -> bool:
         doubt = self.within(stopped, WELL_OVER * budget)
@@ -70,21 +77,47 @@ class Sample:
         past = [(run, weighed.evidence) for run, weighed in replay.runs(base)]
         kept = [(run, seen) for run, seen in past if (is_change(run) or is_repeat(run)) and not seen.findings]
         self.runs, self.evidence = [run for run, _ in kept], [seen for _, seen in kept]
-        self.base = base
+        self.base, self._replay = base, replay
         self.main = [seen for run, seen in past if run.role == "baseline" and seen.covered][:RECENT_MAIN]
         self.variants = sum(series.suite == replay.series.suite for series in replay.warehouse.series())
         bare = _statistics_alone(base)
-        harmless = [
-            run for run in self.runs if run.label == "false_alarm" or (run.outcome, run.label) == ("pass", None)
-        ]
-        self.planted = replay.planted({run.run_id for run in harmless[:PLANTED]})
-        self.tolerances = try_tolerances(bare, self.evidence, self.planted)
-        self.stopped = np.array([outcome_under(seen, bare) in STOPS for seen in self.evidence], bool)
+        self.tolerances = try_tolerances(bare, self.evidence)
+        self.stopped = np.array([regresses(seen, bare) for seen in self.evidence], bool)
+        self._outcomes: dict[str, list[str]] = {}
         self.is_change = np.array([is_change(run) for run in self.runs], bool)
         self.was_stop = self.is_change & np.array([run.outcome in STOPS for run in self.runs], bool)
-        uneven = [np.ptp(seen.spent[seen.in_suite]) > 1 for seen in compress(self.evidence, self.was_stop)]
-        self.adaptive = sum(uneven) > len(uneven) / 2
         self.reviewed = self.is_change & np.array([run.label is not None for run in self.runs], bool)
+
+    @cached_property
+    def planted(self) -> list[Evidence]:
+        harmless = [
+            run.run_id
+            for run, seen in zip(self.runs, self.evidence, strict=True)
+            if (run.label == "false_alarm" or (run.outcome, run.label) == ("pass", None)) and seen.coverage.scored.any()
+        ]
+        return self._replay.planted(harmless[:PLANTED_RUNS], PLANTED_TIMES)
+
+    @cached_property
+    def worth(self) -> Floats:
+        """By tolerance, what no review changes: the share of planted regressions that it catches, less its cost."""
+        tried, churns = self.tolerances, np.array(CHURNS)
+        costs = []
+        for choice in tried.choices:
+            added = max((drop - self.base.min_drops.get(name, 0) for name, drop in choice.min_drops.items()), default=0)
+            costs.append(CHURN_COST * churns + (DROP_COST + added) * (added > DROP_WITH_CHURN * churns + 1e-9))
+        caught = tried.stopped_of(self.planted).sum(axis=1) / (PLANTED_RUNS * PLANTED_TIMES)
+        return np.asarray(caught - np.concatenate(costs))
+
+    def outcomes(self, policy: Policy) -> list[str]:
+        """By the statistics alone. The folds ask about the same few policies."""
+        bare = _statistics_alone(policy)
+        if (key := bare.model_dump_json()) not in self._outcomes:
+            levels = self.tolerances.levels[0]
+            self._outcomes[key] = [
+                outcome_under(seen, bare) if level and CHURNS[min(level, len(CHURNS) - 1)] >= bare.churn else "pass"
+                for seen, level in zip(self.evidence, levels.tolist(), strict=True)
+            ]
+        return self._outcomes[key]
 
 
 class Fit:
@@ -106,26 +139,20 @@ class Fit:
 
         A hard limit on false stops would give up every catch to pass one real regression that was reviewed wrongly.
         """
-        tried, base = self._sample.tolerances, self._sample.base
-        worth = tried.stopped @ self.real / (self.real.sum() + 2) + tried.caught.sum(axis=1) / PLANTED
-        enough = SURE_WITHIN_ADAPTIVE if self._sample.adaptive else SURE_WITHIN
+        tried = self._sample.tolerances
+        worth = self._sample.worth + tried.stopped @ self.real / (self.real.sum() + 2)
         for group in (self.changes, self.repeats):
             if group.size and group.known:
-                sure = np.minimum(group.within(tried.stopped, budget), enough)
+                sure = np.minimum(group.within(tried.stopped, budget), SURE_WITHIN)
                 worth += sure - EXCESS_COST * np.maximum(group.share(tried.stopped) - budget, 0)
-        for place, policy in enumerate(tried.policies):
-            added = max((drop - base.min_drops.get(name, 0) for name, drop in policy.min_drops.items()), default=0)
-            worth[place] -= CHURN_COST * policy.churn + (DROP_COST + added) * (added > 0)
         return int(worth.argmax())
 
     def grey_zone(self, policy: Policy) -> float:
         """Wider if clear failures were false alarms, and narrower if the grey zone held only real regressions."""
-        bare = _statistics_alone(policy)
         harmless = self.changes.weights + self.repeats.weights
 
         def cost(zone: float) -> float:
-            tried = bare.model_copy(update={"grey_zone": zone})
-            outcomes = np.array([outcome_under(seen, tried) for seen in self._sample.evidence])
+            outcomes = np.array(self._sample.outcomes(policy.model_copy(update={"grey_zone": zone})))
             return float(WRONG_FAIL_COST * harmless @ (outcomes == "fail") + self.real @ (outcomes == "review"))
 
         lowest, best = min((cost(zone), zone) for zone in GREY_ZONES)
@@ -166,7 +193,7 @@ def harmless_chances(runs: Sequence[PastRun], strength: Floats) -> Floats:
     if_real = np.where(unknown, 1, np.where(said_real, 1 - WRONG_REVIEWS, WRONG_REVIEWS))[doubtful]
     if_harmless = np.where(unknown, 1, np.where(said_real, WRONG_REVIEWS, 1 - WRONG_REVIEWS))[doubtful]
     rising = _STRONGEST >= _WEAKEST
-    real = expit(_WEAKEST[rising, None] + np.outer((_STRONGEST - _WEAKEST)[rising], strength[doubtful]))
+    real = 1 / (1 + np.exp(-_WEAKEST[rising, None] - np.outer((_STRONGEST - _WEAKEST)[rising], strength[doubtful])))
     likelihood = real * if_real + (1 - real) * if_harmless
     fit = np.log(likelihood).sum(axis=1)
     chances[doubtful] = np.average((1 - real) * if_harmless / likelihood, axis=0, weights=np.exp(fit - fit.max()))

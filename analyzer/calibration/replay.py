@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from threading import RLock
 
-from regate.analyzer.calibration.weighing import PastCandidate, Weighed, past_cases, weigh_case, with_broken_scenario
+from regate.analyzer.calibration.weighing import PastCandidate, Weighed, past_cases, weigh_case, with_broken_scenarios
 from regate.analyzer.gate.report import Report, report_of
 from regate.analyzer.policy.versions import stored_policy
 from regate.analyzer.rules.evidence import Evidence
@@ -63,11 +63,16 @@ class Replay:
                 ]
             return self._views[key]
 
-    def planted(self, run_ids: Collection[str]) -> list[Evidence]:
-        """Those runs, each with one scenario broken on purpose. One that touched none has none to break."""
-        candidates = [candidate for candidate in self._candidates if candidate.ref.run_id in run_ids]
-        cases = past_cases(self.warehouse, candidates, self._refs, self.policy)
-        return [with_broken_scenario(case).evidence() for _, case, _ in cases if case.evidence().coverage.scored.any()]
+    def planted(self, run_ids: Collection[str], times: int) -> list[Evidence]:
+        """Those runs, each so many times with one scenario broken on purpose."""
+        with self._lock:
+            seen = {run.run_id: weighed.evidence for run, weighed in self.runs(self.policy) if run.run_id in run_ids}
+            candidates = [candidate for candidate in self._candidates if candidate.ref.run_id in seen]
+        return [
+            broken.evidence()
+            for candidate, case, _ in past_cases(self.warehouse, candidates, self._refs, self.policy)
+            for broken in with_broken_scenarios(case, seen[candidate.ref.run_id], times)
+        ]
 
     def _weigh(self, policy: Policy) -> dict[object, Weighed | None]:
         known = self._weighed.pop(_weighing(policy), {})

@@ -11,6 +11,7 @@ from regate.analyzer.gate.case import Case, columns_for
 from regate.analyzer.gate.pool import pool_of
 from regate.analyzer.gate.report import Report
 from regate.analyzer.history.baseline import Baseline, MainRun, whole_runs
+from regate.analyzer.history.tables import flags
 from regate.analyzer.reviews.reproduction import recorded_case
 from regate.analyzer.rules.decide import outcome_under
 from regate.analyzer.rules.evidence import Evidence
@@ -19,8 +20,8 @@ from regate.analyzer.rules.rows import OPTIONAL_COLUMNS, REQUIRED_COLUMNS, LastC
 from regate.analyzer.stats.evidence import LastFit
 from regate.warehouse.decisions.records import Outcome
 from regate.warehouse.records import RunInfo, RunRef
-from regate.warehouse.runs.columns import labels
-from regate.warehouse.runs.tables import column, constant
+from regate.warehouse.runs.columns import labels, numbers
+from regate.warehouse.runs.tables import column
 from regate.warehouse.store import StoredRun, Warehouse
 
 BATCH_BYTES = 16 * 2**20  # of the files of the runs that are weighed together
@@ -175,18 +176,26 @@ def _same_code(run: RunInfo, main: RunInfo) -> bool:
     return ours.tree == theirs.tree if ours.tree and theirs.tree else bool(ours.commit and ours.commit == theirs.commit)
 
 
-def with_broken_scenario(case: Case) -> Case:
-    """One of main's steadier scenarios scores 0 on one evaluator, in as many trials as the run gave any scenario."""
-    evidence, table = case.evidence(), case.pool.table
-    main = np.where(np.isnan(evidence.cell_means), 0, np.nan_to_num(evidence.statistics.changes.main))
-    if not main.any():
-        return case
-    steady = np.argwhere(main >= np.median(main[main > 0]))
-    s, e = steady[zlib.crc32(case.pool.info.run_id.encode()) % len(steady)]
-    chosen = labels(table, "scenario_id").among(evidence.scenarios[s])
-    chosen &= labels(table, "evaluator").among(evidence.evaluators[e])
-    rows = np.resize(np.flatnonzero(chosen), evidence.spent.max())
-    broken = table.take(column(rows.tolist(), pa.int64()))
-    broken = broken.set_column(table.column_names.index("score"), "score", constant(0.0, pa.float64(), len(rows)))
-    planted = pa.concat_tables([table.filter(column((~chosen).tolist(), pa.bool_())), broken])
-    return replace(case, pool=replace(case.pool, runs=[], unstored=planted))
+def with_broken_scenarios(case: Case, evidence: Evidence, count: int) -> Iterator[Case]:
+    """In each case one scenario that mostly works on main fails one evaluator, in as many trials as the run gave any.
+
+    It scores as the run's other failures do: a judge seldom gives 0, which would be far easier to catch.
+    """
+    table, main = case.pool.table, np.nan_to_num(evidence.statistics.changes.main)
+    works = np.argwhere(~np.isnan(evidence.cell_means) & (main > main.max(axis=0, initial=0) / 2))
+    if not len(works):
+        return
+    scenario, evaluator = (
+        labels(table, name).recoded({each: place for place, each in enumerate(names)})
+        for name, names in (("scenario_id", evidence.scenarios), ("evaluator", evidence.evaluators))
+    )
+    scores, rng = numbers(table, "score"), np.random.default_rng(zlib.crc32(case.pool.info.run_id.encode()))
+    failed = scores <= main[scenario, evaluator] / 2
+    for s, e in rng.choice(works, count):
+        chosen, failures = (scenario == s) & (evaluator == e), scores[failed & (evaluator == e)]
+        rows = np.resize(np.flatnonzero(chosen), evidence.spent.max())
+        low = rng.choice(failures, len(rows)) if len(failures) else np.zeros(len(rows))
+        broken = table.take(column(rows.tolist(), pa.int64()))
+        broken = broken.set_column(table.column_names.index("score"), "score", column(low.tolist(), pa.float64()))
+        planted = pa.concat_tables([table.filter(flags(~chosen)), broken])
+        yield replace(case, pool=replace(case.pool, runs=[], unstored=planted))

@@ -1,6 +1,6 @@
 """What `analyzer calibrate` does for simulated teams, on runs that come after their 40 simulated reviews.
 
-uv run python -m tests.benchmarks.calibration [--only churning|suited] [--teams 6] [--seed 0]
+uv run python -m tests.benchmarks.calibration [--only churning|graded|suited] [--teams 6] [--seed 0]
 """
 
 import argparse
@@ -19,6 +19,8 @@ from tests.benchmarks.simulation_teams import five_point_judge, panel, pass_fail
 
 REVIEWS = 40
 LATER_HARMLESS, LATER_REGRESSIONS = 200, 60
+MOST_FALSE_STOPS, LEAST_KEPT = 0.07, 0.85  # of each team; the second is a share of what the defaults catch
+GRADED = 2  # the number of a team with a judge, `--collect` and moves in log-odds
 TRIALS = [None, 8, None, 10]  # None: as many as the gate asks for
 SCORINGS = [pass_fail, pass_fail, five_point_judge, pass_fail, panel]
 
@@ -71,7 +73,8 @@ def measure(team, change):
     figures = later(team, policies, team.harmless, LATER_HARMLESS) + later(team, policies, change, LATER_REGRESSIONS)
     print(
         f"{len(team.agent.rates):4} scenarios, {team.scoring.__name__:16} {team.trials or 'any':>3} trials, "
-        f"{reviews} reviews of {team.runs - team.main_runs:3} runs, churn {policy.churn:4}: "
+        f"{reviews} reviews of {team.runs - team.main_runs:3} runs, churn {policy.churn:4}, "
+        f"smallest drop {max(policy.min_drops.values(), default=0):4}: "
         "false stops {:5.1%} -> {:5.1%}, caught {:6.1%} -> {:6.1%}".format(*figures),
         flush=True,
     )
@@ -80,13 +83,20 @@ def measure(team, change):
 
 def churning(count, seed):
     print("Teams whose harmless changes move scenarios. Caught: one broken scenario.")
-    teams = (churning_team(np.random.default_rng([seed, 1, number]), number) for number in range(count))
-    figures = np.array([measure(team, team.broken) for team in teams])
-    before, after, _, caught = figures.mean(axis=0)
-    both = np.count_nonzero((figures[:, 1] <= 0.05) & (figures[:, 3] >= 0.9))
-    print(f"False stops {before:.1%} -> {after:.1%} (target: 5% or less); caught {caught:.1%} (target: 90% or more)")
-    print(f"{both} of {count} teams meet both targets by themselves")
-    return after <= 0.05 and caught >= 0.9
+    return tamed([churning_team(np.random.default_rng([seed, 1, number]), number) for number in range(count)])
+
+
+def graded(count, seed):
+    print("The hardest of those: a judge, --collect, and flaky scenarios that swing. Caught: one broken scenario.")
+    return tamed([churning_team(np.random.default_rng([seed, 3, number]), GRADED) for number in range(count)])
+
+
+def tamed(teams):
+    _, false_stops, caught_before, caught = np.array([measure(team, team.broken) for team in teams]).T
+    met = (false_stops <= MOST_FALSE_STOPS) & (caught >= LEAST_KEPT * caught_before)
+    print(f"On average {false_stops.mean():.1%} false stops, and {np.mean(caught / caught_before):.1%} of the catches.")
+    print(f"{met.sum()} of {len(met)} have {MOST_FALSE_STOPS:.0%} at most, and keep {LEAST_KEPT:.0%} at least.")
+    return met.all()
 
 
 def suited(count, seed):
@@ -99,7 +109,7 @@ def suited(count, seed):
 
 
 def main():
-    kinds = {kind.__name__: kind for kind in (churning, suited)}
+    kinds = {kind.__name__: kind for kind in (churning, graded, suited)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=kinds)
     parser.add_argument("--teams", type=int, default=6, help="of each kind")
