@@ -23,6 +23,7 @@ from regate.dashboard.views import (
     failures,
     judges,
     overview,
+    production,
     runs,
     scenario,
     scenarios,
@@ -48,6 +49,7 @@ SECTIONS = {
     "failures": "Failures",
     "judges": "Judges",
     "thresholds": "Thresholds",
+    "production": "Production",
 }
 PAGES: dict[str, tuple[str, Callable[[Place, Visitor], None]]] = {
     "": ("Health", overview.page),
@@ -61,6 +63,7 @@ PAGES: dict[str, tuple[str, Callable[[Place, Visitor], None]]] = {
     "failures": ("Failures", failures.page),
     "judges": ("Judges", judges.page),
     "thresholds": ("Thresholds", thresholds.page),
+    "production": ("Production", production.page),
 }
 
 
@@ -92,12 +95,12 @@ def _frame(site: Site, path: str, query: dict[str, str], visitor: Visitor, unsee
     narrow = unseen.checkbox("Narrow screen", key="narrow")  # which input.js keeps
     view = View(site, series, site.history.token(series), _zone(st.context.timezone), narrow) if series else None
     with unseen:
-        _watch(site, stored, view, visitor)
+        _watch(site, view, path, _state(site, stored, view, path), visitor)
     _bar(site, view, path, stored, visitor)
-    if not view:
+    if path == "production" or found:  # production is of no suite, and there may be none yet
+        _page(Place(view or View(site, Series(), "", narrow=narrow), path, tuple(sorted(query.items()))), visitor)
+    elif not view:
         _welcome(site)
-    elif found:
-        _page(Place(view, path, tuple(sorted(query.items()))), visitor)
     else:
         wanted = Series(suite=suite or view.series.suite, variant=variant or DEFAULT_VARIANT)
         message(f"{site.warehouse.location} has no run of the suite {wanted}.", "bad")
@@ -135,17 +138,25 @@ def _zone(name: str | None) -> tzinfo:
 
 
 @st.fragment(run_every=WATCH_SECONDS)
-def _watch(site: Site, stored: list[Series], view: View | None, visitor: Visitor) -> None:
+def _watch(site: Site, view: View | None, path: str, drawn: object, visitor: Visitor) -> None:
     if visitor.has_left():
         st.rerun()
     with suppress(RegateError):  # the page stays as it is while the warehouse is away
-        if site.series() != stored or (view and site.history.token(view.series) != view.token):
+        if _state(site, site.series(), view, path) != drawn or (view and site.history.token(view.series) != view.token):
             st.rerun()
+
+
+def _state(site: Site, stored: list[Series], view: View | None, path: str) -> object:
+    """What the page shows beyond its view's own series."""
+    live = site.production()
+    variants = [series for series in stored if view and series.suite == view.series.suite and series != view.series]
+    others = live if path == "production" else variants if path in ("compare", "thresholds") else []
+    return stored, live, [site.history.token(series) for series in others]
 
 
 def _bar(site: Site, view: View | None, path: str, stored: list[Series], visitor: Visitor) -> None:
     with controls.row("bar", align="center"):
-        st.html(_links(view, PAGES[path][0]))
+        st.html(_links(view, PAGES[path][0], live=visitor.may_view and bool(site.production())))
         if view and len(stored) > 1:
             section = next(key for key, name in SECTIONS.items() if name == PAGES[path][0])
             others = [View(site, series, "") for series in stored]
@@ -165,9 +176,10 @@ def _sign_out(site: Site) -> None:
 
 
 @remembered
-def _links(view: View | None, section: str) -> str:
+def _links(view: View | None, section: str, *, live: bool) -> str:
+    sections = {path: name for path, name in SECTIONS.items() if (live if path == "production" else view)}
     waiting = len(lookups.waiting(view)) if view else 0
-    return render("bar", view, sections=SECTIONS, section=section, waiting=waiting, icon=_icon())
+    return render("bar", view, sections=sections, section=section, waiting=waiting, icon=_icon())
 
 
 def _keep_out(site: Site, visitor: Visitor, sign_in: str) -> None:

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 from regate.dashboard.server.access import Access
 from regate.warehouse.history import History
-from regate.warehouse.records import DEFAULT_VARIANT, Series
+from regate.warehouse.records import DEFAULT_VARIANT, Role, Series
 from regate.warehouse.store import Warehouse
 
 Arguments = ParamSpec("Arguments")
@@ -25,14 +25,22 @@ class Site:
         self.warehouse, self.access, self.demo = warehouse, access, demo
         self.history = History(warehouse)
         self.is_default = warehouse.location == Warehouse(".regate").location
-        self._listed: tuple[float, list[Series]] = (0.0, [])
+        self._listed: dict[Role | None, tuple[float, list[Series]]] = {}
 
     def series(self, suite: str | None = None, variant: str | None = None) -> list[Series]:
         """On S3 listing them is too slow for every click, so it is done now and then, or to find the one named."""
-        when, series = self._listed
-        if not fitting(series, suite, variant) or time.monotonic() - when > SERIES_SECONDS:
-            self._listed = time.monotonic(), self.warehouse.series()
-        return self._listed[1]
+        if not fitting(self._listed.get(None, (0, []))[1], suite, variant):
+            self._listed = {}
+        return self._list(None)
+
+    def production(self) -> list[Series]:
+        return self._list("production")
+
+    def _list(self, role: Role | None) -> list[Series]:
+        listed = self._listed.get(role)
+        if not listed or time.monotonic() - listed[0] > SERIES_SECONDS:
+            listed = self._listed[role] = time.monotonic(), self.warehouse.series(role)
+        return listed[1]
 
 
 def fitting(stored: list[Series], suite: str | None, variant: str | None) -> list[Series]:

@@ -95,12 +95,12 @@ def _print_comparison(result: "SideBySide") -> None:
         say(*(f"{number} {name}" for name, number in short.items()), "")
     print_table(["", *short.values()], ([name, *cells] for name, cells in words.figures(result)))
     say("")
-    ratios = words.ratios(result)
+    columns = words.columns(result)
     print_table(
-        ["Side", "Against", "Quality, points", "", *ratios],
+        ["Side", "Against", "Quality, points", "", *columns],
         (
             [short[m.second], short[m.first], phrases.points(m.difference), words.STANDINGS[m.standing], *cells]
-            for m, *cells in zip(result.matchups, *ratios.values(), strict=True)
+            for m, *cells in zip(result.matchups, *columns.values(), strict=True)
         ),
     )
     if result.differing:
@@ -112,8 +112,8 @@ def _print_comparison(result: "SideBySide") -> None:
                 for row in result.differing[:MOST_SCENARIOS]
             ),
         )
-    if more := result.differing[MOST_SCENARIOS:]:
-        say(f"And {len(more):,} more: see --json.")
+        more = len(result.differing[MOST_SCENARIOS:])
+        say(f"And {more:,} more: see --json. {words.DOUBT}" if more else words.DOUBT)
     say("", *result.notes, result.conclusion)
 
 

@@ -5,6 +5,7 @@ from regate.analyzer.rules.verdict import Interval
 from regate.datasets.support.wording import dollars
 
 QUALITY = "Quality is the mean of each trial's lowest score."
+DOUBT = "Unless it is marked clear, one scenario's difference could be chance."
 STANDINGS: dict[Standing, str] = {
     "better": "better",
     "worse": "worse",
@@ -31,15 +32,20 @@ def figures(result: SideBySide) -> list[tuple[str, list[str]]]:
     return [(name, [cell or "-" for cell in cells]) for name, cells in rows if any(cells)]
 
 
-def ratios(result: SideBySide) -> dict[str, list[str]]:
-    """Columns with a cell for each matchup: cost, or else tokens, and latency."""
+def columns(result: SideBySide) -> dict[str, list[str]]:
+    """With a cell for each matchup: cost, or else tokens, latency, and what quality as a whole may hide."""
     known = {name for matchup in result.matchups for name in matchup.ratios}
-    columns = {"Cost": "cost_usd"} if "cost_usd" in known else {"Tokens": "tokens"}
-    return {
+    prices = {"Cost": "cost_usd"} if "cost_usd" in known else {"Tokens": "tokens"}
+    found = {
         heading: [_ratio(matchup.ratios.get(name)) for matchup in result.matchups]
-        for heading, name in (columns | {"Latency": "latency_ms"}).items()
+        for heading, name in (prices | {"Latency": "latency_ms"}).items()
         if name in known
     }
+    real = [
+        ", ".join(f"{name} {100 * gap.estimate:+.0f}" for name, gap in m.evaluators.items()) for m in result.matchups
+    ]
+    several = len(result.sides[0].evaluators) > 1
+    return found | ({"Real on single evaluators": [cell or "-" for cell in real]} if several and any(real) else {})
 
 
 def _share(value: Interval) -> str:

@@ -52,7 +52,7 @@ def conclusion(sides: Sequence[SideFigures], matchups: Mapping[tuple[str, str], 
     }
     open_ = [name for name, matchup in close.items() if matchup.standing == "undecided" or name in thin]
     chosen = min(close, key=lambda name: (_price_ratio(rivals[name]) > 1, name in open_, _price_ratio(rivals[name])))
-    words = [f"{best.name} scores highest."]
+    words = [f"{best.name} scores highest, though not clearly."]
     if worse:
         words.append(f"{listed(worse)} {'is' if len(worse) == 1 else 'are'} clearly worse.")
     if others := [name for name in open_ if name != chosen]:

@@ -14,7 +14,7 @@ from regate.analyzer.reports.html.differences import clipped
 from regate.analyzer.reports.html.markup import day, day_and_time, squeezed
 from regate.dashboard.site import View
 from regate.dashboard.ui import theme
-from regate.datasets.support.wording import listed
+from regate.datasets.support.wording import counted, listed
 
 Values = Sequence[float | None]
 
@@ -28,9 +28,9 @@ class Point:
     run_id: str
     started_at: datetime
     commit: str | None
-    scored: int | None = None  # this and the next two: where the figure is a mean of scores
+    scored: int | None = None  # this and the next: where the figure is a mean of scores
     expected: int | None = None
-    scenarios: int | None = None
+    sessions: int | None = None  # where it is a day of production, which has no page to open
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ def _traces(view: View, curve: Curve, axis: str, *, markers: bool) -> list[dict[
         "line": {"color": theme.LINE, "width": 1.6},
         "marker": {"size": 5},
         "text": [_run_label(view, point) for point in curve.points],
-        "customdata": [f"{link}&run={quote_plus(point.run_id)}" for point in curve.points],
+        "customdata": ["" if point.sessions else f"{link}&run={quote_plus(point.run_id)}" for point in curve.points],
         "hovertemplate": f"<b>%{{y:{curve.form.replace('.0%', '.1%')}}}</b><br>%{{text}}<extra></extra>",
     }
     if not curve.level:
@@ -150,6 +150,8 @@ def _traces(view: View, curve: Curve, axis: str, *, markers: bool) -> list[dict[
 
 
 def _run_label(view: View, point: Point) -> str:
+    if point.sessions:
+        return f"{day(point.started_at, view)} · {counted(point.sessions, 'session')}"
     label = plain(f"{day_and_time(point.started_at, view)} · {point.commit[:7] if point.commit else point.run_id}")
     return label if point.scored is None else f"{label}<br>{point.scored:,} of {point.expected:,} scored"
 

@@ -76,7 +76,7 @@ def page(place: Place, _: Visitor) -> None:
         message("No scenario differs by 10 points or more.")
         return
     with controls.row(align="center"):
-        heading("Where they differ", "The clear differences first. Choose a score to read its trials.")
+        heading("Where they differ", f"{words.DOUBT} Choose a score to read its trials.")
         header = ("scenario", "clear", *(f"{name} {what}" for what in ("quality", "trials") for name in names))
         controls.download(
             "differences", header, lambda: ([r.scenario_id, r.clear, *r.quality, *r.trials] for r in result.differing)
