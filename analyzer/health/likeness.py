@@ -1,11 +1,13 @@
 """Which of a judge's reasons say the same thing. It goes by shared words, and would rather split than merge."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import chain
 
 LEAST_SHARED = 0.6  # of two reasons' words together
+MOST_SEARCHED, MOST_COMPARED = 50, 10  # for one word and for one reason, or the time would grow with the square
 _FILLER = frozenset(
     """a about agent also an and answer answers any anything anywhere are as assistant at be been but by can clearly
     could customer did do does explicitly for from give given gives had has have however in include included includes
@@ -41,15 +43,20 @@ def _read(word: str) -> tuple[str, str]:
 
 def leaders(counts: Mapping[str, int]) -> dict[str, str]:
     """Each reason with the commonest one like it. It is held against that one, so no chain joins unlike reasons."""
-    by_word: dict[tuple[str, str], list[tuple[str, frozenset[str]]]] = defaultdict(list)
+    gists = {reason: gist(reason) for reason in sorted(counts, key=lambda text: (-counts[text], len(text), text))}
+    uses = Counter(word for _, words in gists.values() for word in words)
+    ranks = {word: rank for rank, word in enumerate(sorted(uses, key=lambda word: (uses[word], word)))}
+    by_word: dict[tuple[str, int], list[tuple[str, frozenset[str]]]] = defaultdict(list)
     found = {}
-    for reason in sorted(counts, key=lambda text: (-counts[text], len(text), text)):
-        sense, words = gist(reason)
-        # A like reason has most of these words, and so at least one of the rarest of them.
-        rarest = sorted(words, key=lambda word: len(by_word[sense, word]))[: int(len(words) * (1 - LEAST_SHARED)) + 1]
-        known = {leader for word in rarest for leader in by_word[sense, word]}
-        shared, leader = max(((len(words & its) / len(words | its), text) for text, its in known), default=(0, ""))
+    for reason, (sense, words) in gists.items():
+        # Two like reasons have one of the rarest words of each in common (prefix filtering).
+        rarest = sorted(map(ranks.__getitem__, words))[: int(len(words) * (1 - LEAST_SHARED)) + 1]
+        known = Counter(chain.from_iterable(by_word[sense, word][:MOST_SEARCHED] for word in rarest))
+        likely = known.most_common(MOST_COMPARED)
+        shared, leader = max(
+            ((len(words & its) / len(words | its), text) for (text, its), _ in likely), default=(0, "")
+        )
         found[reason] = leader if shared >= LEAST_SHARED else reason
-        for word in words if found[reason] == reason else ():
+        for word in rarest if found[reason] == reason else ():
             by_word[sense, word].append((reason, words))
     return found

@@ -85,6 +85,15 @@ def test_a_new_scenario_shows_its_score_and_no_link_to_a_story_that_it_lacks(vis
     assert not visit(report.link("", "wrap")).links(r"scenario\?")
 
 
+def test_a_trade_off_shows_what_was_lost_and_gained(visit, warehouse):
+    for number in range(10):
+        store(warehouse, "traded", number, failures={"stock": 3})
+    trials = [histories.trial(name, n, name != "price") for name in histories.SCENARIOS for n in range(8)]
+    text = visit(gate(warehouse, store(warehouse, "traded", 50, "bullets", trials=trials)).link("")).text
+    assert re.search(r"▼ 1 lost ▲ 1 clearly gained price ?\N{MINUS SIGN}100 .*stock ?\+100", text)
+    assert "Clearly gained stock" in text
+
+
 def test_a_candidate_is_listed_with_its_verdict(visit, warehouse):
     histories.stopped(warehouse, "listed")
     store(warehouse, "listed", 60, "later")

@@ -1,6 +1,7 @@
 """Failures by cause."""
 
 import json
+from random import Random
 
 import pytest
 
@@ -72,3 +73,12 @@ def test_a_tests_opposite_messages_stay_apart_and_no_reason_is_no_cause():
     causes = json.loads(analyzer("failures", "--json").stdout)["causes"]
     assert [(cause["kind"], cause["trials"]) for cause in causes] == [("check", 2), ("check", 1), ("unknown", 1)]
     assert "with 2 causes" in analyzer("failures").stdout
+
+
+def test_like_reasons_find_each_other_among_thousands():
+    random = Random(0)
+    words = ["".join(random.choices("bcdfghjk", k=6)) for _ in range(500)]
+    reasons = [" ".join(random.sample(words, 12)) for _ in range(2000)]
+    reworded = {f"{reason.partition(' ')[2]} zebra": reason for reason in reasons[::10]}
+    found = leaders(dict.fromkeys(reasons, 2) | dict.fromkeys(reworded, 1))
+    assert found == dict(zip(reasons, reasons, strict=True)) | reworded
