@@ -10,6 +10,7 @@ import click
 from regate.analyzer.commands import _options as options
 from regate.analyzer.commands.policy import edited, file_argument, print_saved, set_option
 from regate.datasets.support.commandline import GuardedCommand, notice
+from regate.datasets.support.memory import no_garbage_collection
 
 if TYPE_CHECKING:
     from regate.analyzer.calibration.backtest import Backtest, Errors
@@ -26,6 +27,7 @@ last_option = click.option(
 @set_option
 @last_option
 @options.report_options
+@no_garbage_collection()
 def backtest_command(
     file: Path | None,
     version: int | None,
@@ -120,6 +122,7 @@ def _print_flips(tried: "Backtest") -> None:
 @options.author_option
 @last_option
 @options.report_options
+@no_garbage_collection()
 def calibrate_command(
     budget: float | None,
     output: Path | None,

@@ -58,6 +58,8 @@ def measure_metrics(
 
 def _may_have_risen(coded: Coded, comparable: Rows, history: pa.Table, candidate: pa.Table, metric: Metric) -> bool:
     """A glance at the last run of main that recorded it, which spares most verdicts the whole comparison."""
+    if set(COLUMNS[metric]).isdisjoint(candidate.column_names):
+        return False
     kinds = [t[name].type for t in (history, candidate) for name in COLUMNS[metric] if name in t.column_names]
     if not all(pa.types.is_integer(k) or pa.types.is_floating(k) or pa.types.is_null(k) for k in kinds):
         return False  # a caller's own column of that name

@@ -149,7 +149,7 @@ def weigh_against(
     fitted.sort(key=lambda each: _signature(each[1], changes.candidate_trials[:, each[0]]))
     shares, parts, simulations = prior_shares(baselines), candidate.by_evaluator(evaluators), []
     for stream, (e, baseline) in enumerate(fitted):
-        known, share = baseline.known, shares[e]
+        known, share = slice(None) if baseline.known.all() else baseline.known, shares[e]
         readings = _read(baseline, parts[e], stream, last_fit.expected if last_fit else {})
         own = np.array([reading.factors for reading in readings])
         total = add_factors(own)

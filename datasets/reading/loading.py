@@ -1,8 +1,5 @@
 """Read a suite from a YAML, JSON or JSON Lines file, or a spreadsheet."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +17,7 @@ from regate.datasets.reading.documents import Document, read_document
 from regate.datasets.scenario import Defaults
 from regate.datasets.suite import Suite
 from regate.datasets.support.errors import RegateError
+from regate.datasets.support.memory import no_garbage_collection
 from regate.datasets.support.validation import Keys, MisplacedError, place, validated
 
 # Where else a file may have written a key of a scenario.
@@ -31,20 +29,8 @@ _OTHER_PLACES: dict[str | int, list[Keys]] = {
 
 def load_suite(path: str | Path) -> Suite:
     """The suite in a file. Any fault raises a RegateError that names its line, its place and its cause."""
-    with _no_garbage_collection():
+    with no_garbage_collection():
         return _SuiteFile(read_document(Path(path))).suite()
-
-
-@contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """Loading makes many objects and no cycles, and looking for cycles would double its time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 class _SuiteFile:

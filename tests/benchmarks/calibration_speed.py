@@ -1,56 +1,74 @@
-"""A second backtest against `compare` calls, and the judges' figures on a long history against a short one.
+"""The processor time of `backtest` and `calibrate`, and the judges' figures on a long history against a short one.
 
-uv run python -m tests.benchmarks.calibration_speed
+uv run python -m tests.benchmarks.calibration_speed [--only commands|judges]
 """
 
-import sys
+import argparse
+import resource
+import subprocess
 import tempfile
 import time
+from functools import partial
 
 import numpy as np
 
-from regate.analyzer import Policy, compare
+from regate.analyzer import Policy
 from regate.analyzer.calibration.backtest import backtest
-from regate.analyzer.calibration.calibrate import calibrate
 from regate.analyzer.calibration.replay import Replay
 from regate.analyzer.judges.queue import review_queue
 from regate.analyzer.judges.reliability import assess_judges
 from regate.warehouse.store import Warehouse
 from tests.benchmarks.calibration_judges import JUDGES, store_judged
-from tests.benchmarks.calibration_teams import SERIES, Team, usual_agent
+from tests.benchmarks.calibration_teams import SERIES, Team, store, usual_agent
+from tests.benchmarks.processes import FLOOR, program
+from tests.benchmarks.simulation_teams import panel, pass_fail
 
-RUNS, SCENARIOS, MAIN_RUNS = 500, 100, 30
-TARGET = 20
-POLICIES = {
-    "false_stops": Policy(false_stops=0.02),
-    "churn": Policy(churn=0.06),
-    "churn, min_drops and a floor": Policy(churn=0.03, min_drops={"check-00000": 0.03}, floors={"check-00000": 0.8}),
+SCENARIOS, MAIN_RUNS = 100, 30
+HISTORIES = {  # runs, scenarios, scoring, and the changes between two runs of main
+    "500 runs of 100 scenarios, main unchanged": (500, SCENARIOS, pass_fail, 500),
+    "500 runs of 100 scenarios, every fourth on main": (500, SCENARIOS, pass_fail, 3),
+    "100 runs of 1,000 scenarios and 3 evaluators, every fourth on main": (100, 1000, panel, 3),
 }
 
 
 def seconds(work, times=9):
-    """The median CPU time."""
+    """The median processor time, with that of child processes."""
+
+    def now():
+        return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
     taken = []
     for _ in range(times):
-        start = time.process_time()
+        start = now()
         work()
-        taken.append(time.process_time() - start)
+        taken.append(now() - start)
     return float(np.median(taken))
 
 
-def backtests(rng, warehouse):
-    team = Team(rng, usual_agent(rng, SCENARIOS), churn=0.06, trials=3, main_runs=MAIN_RUNS)
+def store_history(rng, warehouse, runs, scenarios, scoring, between):
+    team = Team(rng, usual_agent(rng, scenarios), churn=0.06, trials=3, main_runs=MAIN_RUNS, scoring=scoring)
     team.store_main(warehouse)
-    team.work(warehouse, reviews=RUNS, most_runs=RUNS - MAIN_RUNS)
-    candidate, replay = team.collect(team.harmless(), Policy())[0], Replay(warehouse, SERIES)
-    one = seconds(lambda: compare(team.history, candidate), 41)
-    first = seconds(lambda: backtest(replay, Policy()), 1)
-    print(f"One compare: {one * 1e3:.1f} ms. The first backtest of {RUNS} runs: {first / one:.0f} compare calls.")
-    ratios = {name: seconds(lambda policy=policy: backtest(replay, policy)) / one for name, policy in POLICIES.items()}
-    for name, ratio in ratios.items():
-        print(f"A further one, with another {name}: {ratio:.1f} compare calls (target: {TARGET} at most)")
-    print(f"Calibrating: {seconds(lambda: calibrate(replay), 1) / one:.0f} compare calls.")
-    return max(ratios.values())
+    while team.runs < runs:
+        team.work(warehouse, reviews=runs, most_runs=min(between, runs - team.runs))
+        if team.runs < runs:
+            team.runs += 1
+            store(warehouse, team.runs, team.table(0, team.agent, team.evenly(3)), "baseline")
+
+
+def commands(rng, warehouse):
+    run = partial(subprocess.run, check=True, capture_output=True)
+    floor = seconds(partial(run, FLOOR), 5)
+    print(f"The floor: {floor:.2f} s")
+    for number, (name, shape) in enumerate(HISTORIES.items()):
+        own = Warehouse(f"{warehouse.location}/{number}")
+        store_history(rng, own, *shape)
+        print(name)
+        for command in ("backtest", "calibrate"):
+            taken = seconds(partial(run, program("analyzer", command, "--warehouse", own.location)), 3)
+            print(f"  {command}: {taken:.1f} s, {taken / floor:.1f} times the floor")
+        replay = Replay(own, SERIES)
+        further = seconds(partial(backtest, replay, Policy(churn=0.06)))
+        print(f"  a further backtest in the same process: {further * 1e3:.0f} ms", flush=True)
 
 
 def judges(rng, warehouse):
@@ -63,11 +81,13 @@ def judges(rng, warehouse):
 
 
 def main():
-    rng = np.random.default_rng(0)
-    with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
-        worst = backtests(rng, Warehouse(first))
-        judges(rng, Warehouse(second))
-    sys.exit(int(worst > TARGET))
+    parts = {part.__name__: part for part in (commands, judges)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts)
+    only = parser.parse_args().only
+    for name in [only] if only else parts:
+        with tempfile.TemporaryDirectory() as folder:
+            parts[name](np.random.default_rng(0), Warehouse(folder))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -36,7 +38,7 @@ class Labels:
 
 def labels(table: pa.Table, name: str) -> Labels:
     if name not in table.column_names or table[name].null_count == table.num_rows:
-        return Labels([], np.broadcast_to(np.intp(MISSING), table.num_rows))
+        return Labels([], _repeated(MISSING, table.num_rows))
     encoded = table[name].dictionary_encode().combine_chunks()
     return Labels(
         [str(value) for value in encoded.dictionary.to_pylist()], to_numpy(encoded.indices, MISSING).astype(np.intp)
@@ -46,7 +48,7 @@ def labels(table: pa.Table, name: str) -> Labels:
 def numbers(table: pa.Table, name: str) -> Floats:
     """NaN where the value, or the whole column, is missing. Times become microseconds and flags 0 or 1."""
     if name not in table.column_names or table[name].null_count == table.num_rows:
-        return np.broadcast_to(np.nan, table.num_rows)
+        return _repeated(np.nan, table.num_rows)
     column = table[name].combine_chunks()
     try:
         if name == "started_at" and not pa.types.is_integer(column.type):
@@ -54,6 +56,12 @@ def numbers(table: pa.Table, name: str) -> Floats:
         return to_numpy(column.cast(pa.float64(), safe=False), np.nan)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise RegateError(f"The column {name} holds {column.type} values that cannot be read: {error}") from error
+
+
+@lru_cache(64)
+def _repeated(value: float, rows: int) -> NDArray[Any]:
+    """Read-only, and as small as one value."""
+    return np.broadcast_to(value, rows)
 
 
 def named(names: list[str], chosen: Bools | np.bool_) -> list[str]:

@@ -9,13 +9,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import betainc
 
 from regate.analyzer import Policy
 from regate.analyzer.calibration.backtest import backtest, errors_of
 from regate.analyzer.calibration.calibrate import calibrate
+from regate.analyzer.calibration.fitting import Harmless
 from regate.analyzer.calibration.replay import PastRun, Replay
+from regate.analyzer.calibration.tolerances import try_tolerances
 from regate.analyzer.policy.versions import save_policy
-from regate.analyzer.rules.decide import decide
+from regate.analyzer.rules.decide import decide, regresses
 from regate.analyzer.rules.evidence import Circumstances, weigh
 from regate.analyzer.rules.rows import LastCoding
 from regate.analyzer.stats.evidence import LastFit
@@ -25,12 +28,12 @@ from regate.warehouse.store import Warehouse
 from tests.analyzer.gate.driving import commit, gate, import_main, import_run, steady
 from tests.analyzer.reviews.test_approvals import BROKEN, done
 from tests.benchmarks.calibration_teams import SERIES, START, Team, usual_agent
-from tests.benchmarks.simulation_teams import panel, pass_fail
+from tests.benchmarks.simulation_teams import five_point_judge, panel, pass_fail
 
 
-def new_team(warehouse, churn, seed=3, **traits):
+def new_team(warehouse, churn, seed=3, trials=8, **traits):
     rng = np.random.default_rng(seed)
-    team = Team(rng, usual_agent(rng, 50), churn, trials=8, main_runs=12, **traits)
+    team = Team(rng, usual_agent(rng, 50), churn, trials=trials, main_runs=12, **traits)
     team.store_main(warehouse)
     return team
 
@@ -56,6 +59,7 @@ def past(outcome, label=None, unchanged=False):
 def test_the_policy_that_gave_the_verdicts_flips_none_and_a_tolerant_one_only_frees(churning):
     replay = Replay(churning[1], SERIES)
     assert backtest(replay, Policy()).flips == []
+    assert {run.outcome for run, _ in replay.runs(Policy())} == {"pass", "review", "fail"}
     tolerant = backtest(replay, Policy(churn=0.1))
     assert {(each.run.outcome, each.outcome) for each in tolerant.flips} <= {
         ("fail", "review"),
@@ -119,6 +123,42 @@ def test_forty_reviews_tame_a_churning_team_and_keep_its_catches(churning):
     assert team.stop_rate(team.harmless, found.policy, 100) <= 0.05
     assert team.stop_rate(team.broken, found.policy, 30) >= 0.9
     assert warehouse.policies(SERIES.suite) == []
+
+
+def test_a_judge_with_churn_gets_the_smallest_drop_that_churn_causes_rather_than_more_churn():
+    warehouse = Warehouse(".regate")
+    team = new_team(warehouse, 0.12, trials=16, scoring=five_point_judge)
+    team.work(warehouse, 30)
+    policy = calibrate(Replay(warehouse, SERIES)).policy
+    assert 0 < policy.min_drops["check-00000"] <= policy.churn / 4
+    assert team.stop_rate(team.harmless, policy, 100) <= 0.07
+    assert team.stop_rate(team.broken, policy, 40) >= 0.85
+
+
+def test_a_planted_break_scores_as_the_judges_own_failures_do():
+    warehouse = Warehouse(".regate")
+    team = new_team(warehouse, 0, scoring=lambda rng, ok, polish: np.where(ok, 1, 0.25)[:, None])
+    team.open_pull_request(warehouse, team.agent)
+    replay = Replay(warehouse, SERIES)
+    run, weighed = replay.runs(Policy())[0]
+    planted = [seen.cell_means for seen in replay.planted([run.run_id], 3)]
+    assert [means[means != weighed.evidence.cell_means].tolist() for means in planted] == [[0.25]] * 3
+
+
+def test_the_tolerances_stop_just_what_their_policies_do(churning):
+    runs = [weighed.evidence for _, weighed in Replay(churning[1], SERIES, 25).runs(Policy())]
+    tried = try_tolerances(Policy(), runs)
+    assert len(set(tried.levels.ravel())) > 5
+    for place, stopped in enumerate(tried.stopped):
+        assert stopped.tolist() == [regresses(run, tried.policy(place)) for run in runs]
+
+
+@pytest.mark.parametrize(
+    ("runs", "stops", "budget"), [(0, 0, 0.05), (10, 0, 0.05), (500, 24, 0.05), (500, 0, 0.002), (500, 370, 0.75)]
+)
+def test_the_chance_of_being_within_the_budget_is_a_beta_distributions(runs, stops, budget):
+    found = Harmless(np.ones(runs)).within(np.arange(runs) < stops, budget)
+    assert found == pytest.approx(betainc(stops + 1, runs - stops + 1, budget), abs=1e-3)
 
 
 def test_nothing_changes_until_it_is_applied(own_copy):
