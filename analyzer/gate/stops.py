@@ -1,16 +1,14 @@
 """A stop stays with the change until what the agent uses has changed, or a maintainer has decided."""
 
 import math
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import PurePosixPath
 
 from regate.analyzer.gate.report import EarlierStop, Report, report_of
 from regate.analyzer.rules.approvals import latest_reviews, standing
 from regate.analyzer.rules.policy import Policy
-from regate.collector.ci.git import files_between, is_named_in
+from regate.collector.ci.git import files_between, is_for_people
 from regate.collector.uses import changed_between
 from regate.warehouse.decisions.records import VerdictRecord
 from regate.warehouse.decisions.subjects import Subject
@@ -21,8 +19,6 @@ from regate.warehouse.store import StoredRun, Warehouse
 MOST_STOPS = 200  # of a series' newest, among which a change's own are sought
 MOST_SUSPECTS = 10
 LUCK = 0.05  # the chance that a scenario which is as bad as before gets through the trials that clear it
-_PROSE = (".md", ".rst")
-_FOR_PEOPLE = re.compile(r"(README|CHANGELOG|CONTRIBUTING|LICEN[CS]E|NOTICE|AUTHORS)([-_.][\w-]+)*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -83,19 +79,12 @@ def same_agent(run: StoredRun, tested: RunInfo, outline: Outline | None) -> bool
     if (ours.tree or ours.commit) == (theirs.tree or theirs.commit):
         return True
     files = files_between(ours.tree, theirs.tree) if ours.tree and theirs.tree else None
-    return files is not None and all(_is_for_people(PurePosixPath(file), ours.tree or "") for file in files)
+    return files is not None and all(is_for_people(file, ours.tree or "") for file in files)
 
 
 def _has_slipped(run: StoredRun) -> bool:
     """Whether it has a veto, or lost a score."""
     return bool((numbers(run.scores, "veto") == 1).any() or labels(run.scores, "status").among("unscored").any())
-
-
-def _is_for_people(file: PurePosixPath, tree: str) -> bool:
-    """A README and its like, or prose that no other kind of file names, by its own name or by its folder's."""
-    if _FOR_PEOPLE.fullmatch(file.name) and file.suffix in ("", ".txt", *_PROSE):
-        return True
-    return file.suffix in _PROSE and not is_named_in(tree, [file.stem, *file.parts[:-1], f"*{file.suffix}"], _PROSE)
 
 
 def _same_change(verdict: VerdictRecord, tested: RunInfo, patches: Callable[[], tuple[str, ...]]) -> bool:

@@ -7,6 +7,7 @@ from itertools import islice, product, takewhile
 
 import pyarrow as pa
 
+from regate.analyzer.history.reverted import reverted_runs
 from regate.analyzer.history.tables import as_run, joined
 from regate.analyzer.rules.verdict import Finding
 from regate.collector.ci import git
@@ -45,6 +46,7 @@ class Baseline:
     first_on_main: bool = False
     problem: str | None = None
     notes: tuple[str, ...] = ()
+    reverts: frozenset[str] = frozenset()  # ids of the runs just after some that were left out as reverted
     rescored: Sequence[StoredRun] = ()  # some of those runs' trials, as the candidate's evaluators score them
 
     @cached_property
@@ -115,7 +117,8 @@ def main_history(warehouse: Warehouse, tested: RunInfo, own: set[str], size: int
         newest = tested if tested.role == "baseline" else runs[0][0].info
         if not (runs := list(takewhile(lambda shards: not rescaled(newest, shards[0].info), runs))):
             return Baseline([], columns, "time", first_on_main=True)
-    enough, runs = len(runs) >= size, _without_reverted(runs)
+    enough = len(runs) >= size
+    runs, reverts = _without_reverted(runs)
     problem = None
     if not enough and lineage.is_cut_short(refs):
         problem = (
@@ -132,7 +135,7 @@ def main_history(warehouse: Warehouse, tested: RunInfo, own: set[str], size: int
         problem = f"Every run on main started after run {tested.run_id}. Run the change again, {NAME_A_BASELINE}."
     chosen_by = "git ancestry" if any(map(lineage.knows, refs)) else "time"
     notes = filter(None, [lineage.fallback(refs), _newest_left_out(read, runs)])
-    return Baseline(runs, columns, chosen_by, problem=problem, notes=tuple(notes))
+    return Baseline(runs, columns, chosen_by, problem=problem, notes=tuple(notes), reverts=reverts)
 
 
 def whole_runs(runs: Iterable[StoredRun]) -> Iterator[MainRun]:
@@ -141,20 +144,12 @@ def whole_runs(runs: Iterable[StoredRun]) -> Iterator[MainRun]:
     return with_shards_joined(sorted(fit, key=lambda run: run.info.started_at, reverse=True))
 
 
-def _without_reverted(runs: list[MainRun]) -> list[MainRun]:
-    """Where main returned to the very files of an earlier run, what it tried in between says nothing of it now.
-
-    The statistics see a dip too, but only once there is enough history around it.
-    """
-    trees = [shards[0].info.code.tree for shards in runs]
-    oldest = {tree: place for place, tree in enumerate(trees) if tree}
-    kept, returned_to, until = [], None, -1
-    for place, tree in enumerate(trees):
-        if place > until:
-            returned_to, until = tree, oldest.get(tree or "", place)
-        if tree == returned_to:
-            kept.append(runs[place])
-    return kept
+def _without_reverted(runs: list[MainRun]) -> tuple[list[MainRun], frozenset[str]]:
+    """Also the ids of the runs that took the others' changes back."""
+    oldest_first = runs[::-1]
+    reverted = reverted_runs([shards[0] for shards in oldest_first])
+    reverts = frozenset(oldest_first[place + 1][0].info.run_id for place in reverted if place + 1 not in reverted)
+    return [run for place, run in enumerate(oldest_first) if place not in reverted][::-1], reverts
 
 
 def _before(warehouse: Warehouse, tested: RunInfo, refs: Iterator[RunRef]) -> Iterator[RunRef]:

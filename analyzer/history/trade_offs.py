@@ -104,9 +104,13 @@ def _merged_at(
 
 
 def _went_back(history: Baseline, times: list[datetime], since: datetime) -> bool:
-    """Whether main has since had the very files that it had before."""
-    trees = [(time >= since, shards[0].info.code.tree) for shards, time in zip(history.runs, times, strict=True)]
-    return any(later and tree and (False, tree) in trees for later, tree in trees)
+    """Whether main's first run since then had taken the change back, or main has since had the very files of before."""
+    infos = [(time >= since, shards[0].info) for shards, time in zip(history.runs, times, strict=True)]
+    later = [info for is_later, info in infos if is_later]
+    before = {info.code.tree for is_later, info in infos if not is_later} - {None}
+    if 0 < len(later) < len(infos) and later[-1].run_id in history.reverts:
+        return True
+    return any(info.code.tree in before for info in later)
 
 
 def _grids(history: Baseline) -> dict[str | None, Grid]:

@@ -1,6 +1,6 @@
 """What main's history says about one evaluator, before any candidate is looked at."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -27,6 +27,9 @@ class RateBaseline(NamedTuple):
     run_effect: RunEffect  # in log-odds
 
 
+_Record = TypeVar("_Record", RateBaseline, MeanBaseline)
+
+
 class BaselineModel(NamedTuple):
     """Arrays are over the scenarios that are `known`."""
 
@@ -47,17 +50,18 @@ class BaselineModel(NamedTuple):
     def only(self, scenarios: Bools) -> Self:
         """For some of the suite's scenarios, with all that the others showed of its shape and of how its runs vary."""
         keep = scenarios[self.known]
-        graded = self.graded and self.graded._replace(
-            **{name: getattr(self.graded, name)[keep] for name in ("floors", "means", "trials", "weights")}
-        )
+
+        def cut(record: _Record, *fields: str) -> _Record:
+            return record._replace(**{name: getattr(record, name)[keep] for name in fields})
+
         return self._replace(
             known=self.known & scenarios,
             regime=self.regime._replace(kept=self.regime.kept[:, keep]),
             spread=self.spread._replace(scenarios=self.spread.scenarios[keep]),
             current=Tally._make(side[:, keep] for side in self.current),
             passing=self.passing[keep],
-            rates=tuple(RateBaseline(*(part[keep] for part in each[:4]), *each[4:]) for each in self.rates),
-            graded=graded,
+            rates=tuple(cut(each, "marks", "posterior", "shared_doubt", "most_trials") for each in self.rates),
+            graded=self.graded and cut(self.graded, "floors", "means", "trials", "weights"),
         )
 
     @property

@@ -63,7 +63,7 @@ class Cells:
 
     def leave_out(self, cells: Bools) -> Bools:
         """From now on those [run, scenario] have no trials. Gives the rows that are left."""
-        rows = ~cells.ravel()[self._cell]
+        rows: Bools = ~cells.ravel()[self._cell]
         self._cell, self._trials = self._cell[rows], self._trials * ~cells
         return rows
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
 from regate.collector.ci.systems import code_from_ci, in_ci
@@ -12,6 +12,9 @@ from regate.warehouse.records import Code, Role
 
 _MAIN_BRANCHES = ("main", "master")
 _SOURCE_SUFFIXES = (".py", ".js", ".ts", ".yaml", ".yml", ".toml", ".jinja", ".j2", ".prompt")
+_PROSE = (".md", ".rst")
+_FOR_PEOPLE = re.compile(r"(README|CHANGELOG|CONTRIBUTING|LICEN[CS]E|NOTICE|AUTHORS)([-_.][\w-]+)*", re.IGNORECASE)
+_TWO_HASHES = re.compile(r"[0-9a-f]{40,64} [0-9a-f]{40,64}")
 _CACHE = re.compile(r"(^|/)(__pycache__/|[^/]+\.egg-info/)|\.pyc$")
 _OUTPUT = re.compile(r"(^|/)(\.|(report|junit|verdict|gate|result)[^/]*(/|\.(md|json|html|txt))$)|\.(log|xml)$")
 
@@ -103,9 +106,31 @@ def files_between(tree: str, other: str) -> list[str] | None:
     return None if listing is None else list(filter(None, listing.split("\0")))
 
 
-def is_named_in(tree: str, names: Iterable[str], except_suffixes: Iterable[str]) -> bool:
-    patterns, skipped = [f"-e{name}" for name in names], [f":(top,exclude)*{suffix}" for suffix in except_suffixes]
-    return git_output("grep", "--quiet", "--fixed-strings", *patterns, tree, "--", ":/", *skipped) is not None
+def changes_between(trees: Sequence[tuple[str, str]]) -> list[dict[str, tuple[str, str]]]:
+    """For each pair, the files that differ, with their two blobs. Nothing where this clone lacks one of the trees."""
+    asked = [" ".join(pair) for pair in trees]
+    given = "".join(f"{line}\n" for line in dict.fromkeys(asked) if _TWO_HASHES.fullmatch(line))
+    found: dict[str, dict[str, tuple[str, str]]] = {}
+    for line in (git_output("-c", "core.quotePath=off", "diff-tree", "--stdin", "-r", given=given) or "").split("\n"):
+        if not line.startswith(":"):
+            files = found[line] = {}
+        else:
+            fields, _, path = line.partition("\t")
+            _, _, before, after, _ = fields.split()
+            files[path] = before, after
+    return [found.get(line, {}) for line in asked]
+
+
+def is_for_people(path: str, tree: str) -> bool:
+    """A README and its like, or prose that no other kind of file names, by its own name or by its folder's."""
+    file = PurePosixPath(path)
+    if _FOR_PEOPLE.fullmatch(file.name) and file.suffix in ("", ".txt", *_PROSE):
+        return True
+    if file.suffix not in _PROSE:
+        return False
+    patterns = [f"-e{name}" for name in (file.stem, *file.parts[:-1], f"*{file.suffix}")]
+    skipped = [f":(top,exclude)*{suffix}" for suffix in _PROSE]
+    return git_output("grep", "--quiet", "--fixed-strings", *patterns, tree, "--", ":/", *skipped) is None
 
 
 def _differing(root: Path, ignore: Iterable[str | Path], *, untracked: bool) -> list[str]:
@@ -137,9 +162,9 @@ def resolve(revision: str) -> str | None:
     return git_output("rev-parse", "--verify", "--quiet", "--end-of-options", revision)
 
 
-def git_output(*arguments: str) -> str | None:
+def git_output(*arguments: str, given: str = "") -> str | None:
     try:
-        done = subprocess.run(["git", "--no-optional-locks", *arguments], capture_output=True, stdin=subprocess.DEVNULL)
+        done = subprocess.run(["git", "--no-optional-locks", *arguments], capture_output=True, input=given.encode())
     except FileNotFoundError:
         return None
     return os.fsdecode(done.stdout).rstrip("\n") if done.returncode == 0 else None

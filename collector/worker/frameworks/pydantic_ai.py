@@ -64,7 +64,7 @@ class PydanticAI(Framework):
             return original(model, model_settings, parameters)
 
 
-class _Pinned(WrapperToolset):  # type: ignore[misc]
+class _Pinned(WrapperToolset):  # type: ignore[misc, unused-ignore]
     async def get_tools(self, ctx: Any) -> Any:
         tools = await super().get_tools(ctx)
         if not (session := sessions.pinned()):

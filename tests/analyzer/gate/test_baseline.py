@@ -139,14 +139,30 @@ def test_on_s3_the_run_of_the_checked_out_code_is_gated_and_not_another_jobs(s3,
     assert "tested commit" in result.stderr
 
 
-def test_a_revert_brings_the_level_back_however_short_the_history():
+@pytest.mark.parametrize("amid", [None, "README.md", "other.py"])
+def test_a_revert_brings_the_level_back_however_short_the_history(amid):
     sound = {name: [1] * 3 for name in steady(8)}
     broken = sound | {"s03": [0] * 3}
     import_run("before", sound, "--commit", commit("sound"), branch="main")
-    import_run("bad", broken, "--commit", commit("bad"), branch="main")
-    git("revert", "--no-edit", "HEAD")
+    if amid:
+        commit("CHANGELOG.md")
+    import_run("bad", broken, "--commit", bad := commit("bad"), branch="main")
+    if amid:
+        commit(amid)
+    git("revert", "--no-edit", bad)
     import_run("after", sound, "--commit", git("rev-parse", "HEAD"), branch="main")
     git("checkout", "-q", "-b", "again")
     import_run("again", broken, "--commit", commit("bad again"))
     report = gate("--run", "again")
     assert (report["baseline"]["runs"], report["regressed"]) == (["after", "before"], ["s03"])
+
+
+def test_a_change_that_is_half_taken_back_is_no_revert():
+    import_run("before", steady(8), "--commit", commit("sound"), branch="main")
+    commit("one.py")
+    import_run("both", steady(8), "--commit", commit("two.py"), branch="main")
+    git("revert", "--no-edit", "HEAD")
+    import_run("after", steady(8), "--commit", git("rev-parse", "HEAD"), branch="main")
+    git("checkout", "-q", "-b", "change")
+    import_run("change", steady(8), "--commit", commit("three.py"))
+    assert gate("--run", "change")["baseline"]["runs"] == ["after", "both", "before"]
