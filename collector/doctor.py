@@ -94,7 +94,9 @@ class Doctor:
                 alone = self.suite.model_copy(update={"evaluators": (declared,)})
                 async with Scorer(alone, without_hooks, agent, self._folders, redactor=self.redactor):
                     scored = sum(map(declared.applies_to, self.suite.scenarios))
-                    self.report(declared.name, f"scores {counted(scored, 'scenario')}", "ok" if scored else "warning")
+                    untried = ", its model and key not tried" if declared.asks_a_model else ""
+                    text = f"scores {counted(scored, 'scenario')}{untried}"
+                    self.report(declared.name, text, "ok" if scored else "warning")
 
 
 async def diagnose(doctor: Doctor, agent: Agent) -> None:

@@ -159,7 +159,9 @@ def print_review(review: "VerdictReview") -> None:
 
     options.say(f"{review.author} marked {_subject(review)} as {_label(review)}.")
     if review.label in ACCEPTING:
-        options.say(f"The gate now passes on this code, unless it finds more than {listed(review.findings)}.")
+        names = list(dict.fromkeys(subject.name for subject in review.findings if subject.name))
+        about = f" This covers {listed(names)}." if names else ""
+        options.say(f"The gate now passes on this code, unless it finds something new.{about}")
 
 
 def _subject(review: "VerdictReview | ScoreReview") -> str:

@@ -57,16 +57,15 @@ def records(change: ScenarioChange) -> str:
 
 
 def scenario_points(change: ScenarioChange) -> str:
+    return points(change.change, change.candidate_trials)
+
+
+def points(change: Interval | None, trials: int | None = None) -> str:
     """One trial's interval spans nearly every score, and tells nothing."""
-    text = points(change.change)
-    return text if change.candidate_trials > 1 else text.partition(" ")[0]
-
-
-def points(change: Interval | None) -> str:
     if change is None:
         return NOTHING
     estimate, low, high = (f"{round(value * 100):+d}" for value in (change.estimate, change.low, change.high))
-    return f"{estimate} ({low} to {high})".replace("+0", "0")
+    return (estimate if trials == 1 else f"{estimate} ({low} to {high})").replace("+0", "0")
 
 
 def tool_path(path: ToolPath) -> str:
@@ -153,7 +152,7 @@ def evaluator_cells(report: Report, change: EvaluatorChange) -> list[str]:
     return [
         score(change.main),
         score(change.mean if change.candidate is None else change.candidate),
-        points(change.change),
+        points(change.change, change.scored),
         *([reliability(change)] if reliability_k(report) else []),
         f"{change.scored:,} of {change.planned:,}",
     ]

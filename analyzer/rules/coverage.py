@@ -96,9 +96,12 @@ def coverage_findings(coded: Coded, coverage: Coverage) -> list[Finding]:
         worst = short[coverage.shares()[short].argmin()]
         arrived = np.minimum(coverage.scored, coverage.planned)[:, worst].sum()
         message = f"{f'Only {arrived:,.0f}' if arrived else 'None'} of {coverage.planned[:, worst].sum():,.0f} scored"
-        if len(coded.evaluators) > 1:
+        if len(coded.evaluators) > 1 and coverage.scored.any():  # if all have none, no one evaluator is to blame
             message += f" by {coded.evaluators[worst]}"
-        findings.append(_unscored(f"{message}; a verdict needs {LEAST_SCORED_SHARE:.0%} of the planned trials."))
+        message += f"; a verdict needs {LEAST_SCORED_SHARE:.0%} of the planned trials."
+        if coverage.outages[:, worst].any() and not coverage.errors[:, worst].any():
+            message += " An outside service was down, so run it again."
+        findings.append(_unscored(message))
 
     empty = (coverage.planned > 0) & (coverage.scored == 0)
     blank = empty.any(axis=1) & ~coverage.scored.any(axis=1)

@@ -12,6 +12,7 @@ from regate.warehouse.decisions.subjects import Subject
 from regate.warehouse.runs.columns import named
 
 NOTABLE = 0.015  # the least allowance for main's own losses that the notes mention
+NEXT_TO_NEVER = 0.02  # of main's trials pass
 SMALL_DROP = 0.1  # a policy that tolerates more than this, or any churn, may also let a broken scenario pass
 
 
@@ -81,6 +82,8 @@ def why_it_passes(evidence: Evidence, thresholds: Thresholds) -> list[str]:
     if played:
         mean = f"the touched scenarios' mean{f' of {evidence.evaluators[e]}' * (len(compared) > 1)}"
     sentence = f"A drop of up to {_points(missable[e])} in {mean} could have been missed."
+    if missable[e] >= 1:
+        sentence = f"The trials are too few to show a drop in {mean}."
 
     changes = evidence.statistics.changes
     working = ((changes.main >= 0.5) & (changes.candidate_trials > 0)).any(axis=1)
@@ -94,7 +97,9 @@ def why_it_passes(evidence: Evidence, thresholds: Thresholds) -> list[str]:
             sentence += f" A complete break would have been caught in {where if total > 1 else ''} {scenarios} on main"
             sentence += f", but not in {listed(missed, 3)}." if missed else "."
         else:
-            sentence += " So could the complete break of one scenario: that takes more trials, or more runs of main."
+            sentence += (
+                " The complete break of one scenario could be missed too: that takes more trials, or more runs of main."
+            )
     return [*reasons, " ".join(sentence.split())]
 
 
@@ -102,6 +107,11 @@ def notes(evidence: Evidence, policy: Policy) -> list[str]:
     found = []
     if names := named(evidence.scenarios, evidence.quarantined & evidence.in_suite):
         found.append(f"In quarantine, so facing vetoes only: {listed(names)}.")
+    changes = evidence.statistics.changes
+    idle = (changes.main <= NEXT_TO_NEVER) & (changes.main_trials >= policy.full_trials) & (changes.candidate == 0)
+    if names := named(evidence.scenarios, idle.any(axis=1)):
+        on = _on(evidence, named(evidence.evaluators, idle.any(axis=0)))
+        found.append(f"Failing{on} here as on main, so no change can make it worse: {listed(names)}.")
     moved, outliers, allowed = defaultdict(list), set[int](), {}
     for name, overall in zip(evidence.evaluators, evidence.statistics.overall, strict=True):
         if overall:

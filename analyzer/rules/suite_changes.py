@@ -95,7 +95,7 @@ def _of_an_edit(changes: SuiteChanges, cells: Bools, without_history: str, with_
     if changes.means is None or not (known := cells & ~np.isnan(changes.means).any(axis=0)).any():
         return without_history
     before, after = changes.means[:, known].mean(axis=1)
-    effect = f"On main's own trials that takes the mean from {before:.0%} to {after:.0%}."
+    effect = f"Main's stored answers score {before:.0%} as it was, and {after:.0%} as it is now."
     return f"{with_history} {effect}" + " Some have no history." * bool((cells & ~known).any())
 
 

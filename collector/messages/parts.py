@@ -1,5 +1,6 @@
 """The tool calls and results within one message, whichever provider or framework wrote it."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -25,6 +26,10 @@ _RUN_BY_THE_AGENT = ("tool_use", "tool_call", "tool-call", "invalid_tool_call", 
 _RUN_BY_THE_PROVIDER = (
     *("server_tool_use", "mcp_tool_use", "server_tool_call", "builtin-tool-call", "mcp_call", "mcp_approval_request"),
     *("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call"),
+)
+# OpenAI's APIs have no mark for a tool that failed. These are the Agents SDK's, LangGraph's and pydantic-ai's words.
+_TOLD_AS_FAILED = re.compile(
+    r"\AAn error occurred while running the tool|(Please fix your mistakes|Fix the errors and try again)\.\Z"
 )
 _INNER_LISTS = ("content", "parts", "additional_kwargs.tool_outputs")
 
@@ -145,6 +150,7 @@ def _result(item: Any) -> Result:
         value_at(item, "is_error")
         or value_at(item, "status") == "error"
         or value_at(item, "part_kind") == "retry-prompt"
+        or (isinstance(content, str) and _TOLD_AS_FAILED.search(content))
     )
     error = (content or "the tool failed") if failed else first_at(item, "error.message", "error")
     # A message's own id is not its call's.

@@ -91,7 +91,9 @@ def summary(info: RunInfo, trials: Sequence[Trial]) -> str:
             errors[state, " ".join(reason.split())[:_LONGEST_REASON]] += 1
     width = max(map(len, values), default=0)
     branch = f" on {info.code.branch}" if info.code.branch else ""
-    lines = [f"Stored {counted(len(trials), 'trial')} of {info.series}{branch} as a {info.role} run."]
+    has_scores = any(score.score is not None for trial in trials for score in trial.scores)
+    kind = f"a {info.role} run" if has_scores else "an unscored run"
+    lines = [f"Stored {counted(len(trials), 'trial')} of {info.series}{branch} as {kind}."]
     for evaluator, expected in values.items():
         scores = [value for value in expected if value is not None]
         mean = f"{sum(scores) / len(scores):.2f}" if scores else "   -"

@@ -191,3 +191,10 @@ def test_many_trials_of_one_scenario_are_handled():
 def test_a_bad_table_is_refused_with_its_cause(candidate, cause):
     with pytest.raises(RegateError, match=cause):
         compare(MAIN, candidate)
+
+
+def test_a_pass_names_a_check_that_main_always_fails():
+    scores = {f"s{number}": [1] * 3 for number in range(6)} | {"outdated": [0] * 3}
+    verdict = compare(table(main_rows(scores, 4)), table(rows(scores)))
+    assert verdict.outcome == "pass"
+    assert verdict.notes == ["Failing on correct here as on main, so no change can make it worse: outdated."]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from regate.collector.adapters.replies import Reply
 from regate.collector.adapters.wire import usage_of
-from regate.collector.messages.record import Completeness
+from regate.collector.messages.record import Completeness, read_messages
 from regate.collector.scoring.guards import reached_its_tool
 from regate.warehouse.records import ToolCall, Usage
 from tests.collector.messages.wiretap import APIS, Agent, called
@@ -303,3 +303,18 @@ def test_a_call_to_a_tool_that_is_gone_did_not_reach_it(model_server, tools):
     agent.messages += [asked, result | {"content": '{"error": "Invoking `refund` failed"}'}]
     agent.send(tools)
     assert [reached_its_tool(call) for call in agent.reply().end().tool_calls] == ["refund" in tools]
+
+
+@pytest.mark.parametrize(
+    ("told", "failed"),
+    [
+        ("An error occurred while running the tool. Please try again. Error: locked", True),
+        ("Error: KeyError('sku')\n Please fix your mistakes.", True),
+        ("Log: An error occurred while running the tool", False),
+    ],
+)
+def test_a_framework_that_tells_the_model_of_a_failure_in_words(told, failed):
+    call = {"id": "1", "type": "function", "function": {"name": "stock", "arguments": "{}"}}
+    messages = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": "1", "content": told}]
+    [recorded] = read_messages(messages).calls
+    assert (recorded.error, recorded.result) == ((told, None) if failed else (None, told))
