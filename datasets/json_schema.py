@@ -1,17 +1,18 @@
 """The JSON Schema of a suite file, for editors. `python -m regate.datasets.json_schema` prints it."""
 
 import json
-from pathlib import Path
 from typing import Any
 
-from regate.datasets.scenario import Defaults
-from regate.datasets.suite import Suite
-
-PUBLISHED = Path(__file__).with_name("suite.schema.json")
+from regate.datasets.support.validation import Part
 
 
-def suite_schema() -> dict[str, Any]:
-    """The records' own schema, with the shorthands that only a file has."""
+def _suite_schema() -> dict[str, Any]:
+    """The records' own schema, with the shorthands that only a file has. Call it before they are imported."""
+    # Reading the fields' descriptions from the source would slow the start of every command.
+    Part.model_config["use_attribute_docstrings"] = True
+    from regate.datasets.scenario import Defaults
+    from regate.datasets.suite import Suite
+
     schema = Suite.model_json_schema()
     parts = schema["$defs"]
     parts["Defaults"] = {key: value for key, value in Defaults.model_json_schema().items() if key != "$defs"}
@@ -29,4 +30,4 @@ def suite_schema() -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    print(json.dumps(suite_schema(), indent=2))
+    print(json.dumps(_suite_schema(), indent=2))

@@ -60,6 +60,7 @@ class GuardedGroup(GuardedCommand, click.Group):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """The program's entry point. A caller that outlives the command uses `main`."""
         atexit.register(gc.freeze)  # spares a last search for cycles, a tenth of a short command's time
+        gc.set_threshold(50_000)  # and most of those that its imports would set off
         return self.main(*args, **kwargs)
 
 

@@ -34,7 +34,7 @@ _WANTED = {
 class Part(BaseModel):
     """A part of a suite file. Unknown keys are refused, so that a misspelt check cannot go unchecked."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
 class MisplacedError(ValueError):

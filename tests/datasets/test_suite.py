@@ -7,9 +7,10 @@ import pytest
 import yaml
 
 from regate.datasets.bookshop import SUITE
-from regate.datasets.json_schema import PUBLISHED, suite_schema
 from regate.datasets.suite import Evaluator, Scenario, Suite
 from regate.datasets.support.errors import RegateError
+
+SCHEMA = json.loads((SUITE.parents[1] / "suite.schema.json").read_text(encoding="utf-8"))
 
 
 def suite_of(evaluators=(), **fields):
@@ -146,12 +147,12 @@ def test_fingerprints_stay_the_same_between_releases():
 
 
 def test_the_published_schema_is_current():
-    published = json.loads(PUBLISHED.read_text(encoding="utf-8"))
-    assert published == suite_schema(), "python -m regate.datasets.json_schema > datasets/suite.schema.json"
+    printed = subprocess.run([sys.executable, "-m", "regate.datasets.json_schema"], capture_output=True, check=True)
+    assert json.loads(printed.stdout) == SCHEMA, "python -m regate.datasets.json_schema > datasets/suite.schema.json"
 
 
 def test_the_schema_takes_the_example_and_refuses_a_typo():
-    validator = jsonschema.Draft202012Validator(suite_schema())
+    validator = jsonschema.Draft202012Validator(SCHEMA)
     example = yaml.safe_load(SUITE.read_text(encoding="utf-8"))
     example["evaluators"].append("Builtin.Correctness")
     validator.validate(example)

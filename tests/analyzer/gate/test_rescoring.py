@@ -25,7 +25,9 @@ def test_a_new_evaluator_stops_what_it_finds_worse_than_main():
     assert "Now:    fail" in analyzer("reproduce", report["verdict_id"]).output
 
 
-@pytest.mark.parametrize(("edit", "told"), [(PARROT, "100% as it was, and 50% as it is now"), ({"prompt": "a again"}, "without history")])
+@pytest.mark.parametrize(
+    ("edit", "told"), [(PARROT, "100% as it was, and 50% as it is now"), ({"prompt": "a again"}, "without history")]
+)
 def test_an_edit_goes_to_review_with_what_it_does_to_main(edit, told):
     open_shop(3)
     branch()
