@@ -2,9 +2,12 @@
 
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from regate.analyzer.history.reverted import reverted_runs
+from regate.warehouse.records import Outline, RunInfo
 from tests.analyzer.gate.driving import (
     analyzer,
     commit,
@@ -16,6 +19,7 @@ from tests.analyzer.gate.driving import (
     rows_of,
     steady,
 )
+from tests.analyzer.rules.tables import day
 from tests.s3_server import s3  # noqa: F401
 
 
@@ -166,3 +170,41 @@ def test_a_change_that_is_half_taken_back_is_no_revert():
     git("checkout", "-q", "-b", "change")
     import_run("change", steady(8), "--commit", commit("three.py"))
     assert gate("--run", "change")["baseline"]["runs"] == ["after", "both", "before"]
+
+
+def test_a_reverted_trade_off_is_no_longer_accepted():
+    sound = {name: [1] * 3 for name in steady(8)}
+    broken = sound | {"s03": [0] * 3}
+    import_run("before", sound, "--commit", commit("sound"), branch="main")
+    git("checkout", "-q", "-b", "cheaper")
+    import_run("asked", broken, "--commit", bad := commit("bad"))
+    assert analyzer("approve", gate("--run", "asked")["verdict_id"], "--trade-off", "-m", "Cheaper").exit_code == 0
+    git("checkout", "-q", "main")
+    git("merge", "-q", "cheaper")
+    import_run("merged", broken, "--commit", bad, branch="main")
+    commit("README.md")
+    git("revert", "--no-edit", bad)
+    import_run("after", sound, "--commit", git("rev-parse", "HEAD"), branch="main")
+    git("checkout", "-q", "-b", "again")
+    import_run("again", broken, "--commit", commit("bad again"), branch="again")
+    [change] = gate("--run", "again")["scenarios"]
+    assert (change["scenario_id"], change["main"], change["main_trials"]) == ("s03", 1, 6)
+
+
+@pytest.mark.parametrize(
+    ("prompts", "models", "reverted"),
+    [
+        ("aba", "xxx", {1}),
+        ("abcca", "xxxxx", {1, 2, 3}),
+        ("abba", "xxyy", {1, 2}),
+        ("abbbba", "xxxxxx", {1, 2, 3, 4}),
+        ("abbbba", "xxyyyy", set()),
+        ("aba", "xyy", set()),
+        ("abc", "xxx", set()),
+    ],
+)
+def test_what_a_watched_agent_uses_shows_a_revert(prompts, models, reverted):
+    uses = ({"file:prompt": prompt, "variable:MODEL": model} for prompt, model in zip(prompts, models, strict=True))
+    info = RunInfo(run_id="main", role="baseline", started_at=day(0))
+    runs = [SimpleNamespace(info=info, outline=Outline(scenarios=(), agent_uses=each)) for each in uses]
+    assert reverted_runs(runs) == reverted
