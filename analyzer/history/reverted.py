@@ -1,7 +1,7 @@
 """The runs of main whose change was taken back. The statistics see such a dip too, but only with history around it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from regate.collector.ci.git import changes_between, is_for_people
 from regate.collector.uses import changed_between
@@ -17,8 +17,8 @@ def reverted_runs(runs: Sequence[StoredRun]) -> set[int]:
     trees = [run.info.code.tree or "" for run in runs]
     pairs = list(pairwise(trees))
     places = set(_undone([{"tree": pair} if all(pair) and pair[0] != pair[1] else {} for pair in pairs]))
-    uses = [run.outline.agent_uses if run.outline else None for run in runs]
-    if len(watched := [each for each in uses if each and "subprocess" not in each]) == len(runs):
+    watched = list(takewhile(lambda uses: uses and "subprocess" not in uses, (run.agent_uses or {} for run in runs)))
+    if len(watched) == len(runs):
         steps = [{key: (old[key], new[key]) for key in changed_between(old, new)} for old, new in pairwise(watched)]
         places.update(_undone(steps))
     elif len(runs) > 2 and any(trees):

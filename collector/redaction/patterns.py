@@ -17,7 +17,7 @@ _PREFIXED = "sk- sk_live_ sk_test_ rk_live_ whsec_ gsk_ xai- pplx- tvly- lsv2_ p
 _PREFIXED += " shpat_ ya29. GOCSPX- hvs. xapp- ATATT"
 # Each shape with words of which it must hold one, since looking for those is many times faster than the pattern.
 _SHAPES = [
-    (hints.split("|"), re.compile(pattern))
+    (hints.split("|"), pattern)
     for hints, pattern in [
         ("AKIA|ASIA", r"\bA[KS]IA[0-9A-Z]{16}\b"),
         ("ABSK|bedrock-api-key-", r"\b(?:ABSK|bedrock-api-key-)[A-Za-z0-9+/=]{40,}"),
@@ -98,7 +98,7 @@ def shapes(text: str) -> Iterator[Span]:
         return
     for hints, shape in _SHAPES:
         if any(hint in text for hint in hints):
-            yield from (found.span() for found in shape.finditer(text))
+            yield from (found.span() for found in re.finditer(shape, text))
     for found in _BASIC.finditer(text) if "Basic " in text else ():
         decoded = base64.b64decode(found[0] + "==").decode("latin-1")
         if ":" in decoded and decoded.isascii() and decoded.isprintable():

@@ -6,9 +6,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import BaseModel
 
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import FORMAT_VERSION, Outline, RunInfo, RunRef
@@ -33,6 +35,13 @@ _OF_RUN = {entry.name for entry in RUN_FIELDS + DESCRIPTION_FIELDS}
 _TEXTS = {entry.name for entry in FILE_SCHEMA if entry.type == pa.string()}
 
 
+_Part = TypeVar("_Part", bound=BaseModel)
+
+
+class _Uses(BaseModel, defer_build=True):
+    agent_uses: dict[str, str] | None = None
+
+
 @dataclass(frozen=True)
 class StoredRun:
     ref: RunRef
@@ -42,10 +51,19 @@ class StoredRun:
 
     @cached_property
     def outline(self) -> Outline | None:
+        return self._unpacked(Outline)
+
+    @property
+    def agent_uses(self) -> dict[str, str] | None:
+        """That of the outline, without the time and memory that its scenarios take."""
+        uses = self._unpacked(_Uses)
+        return uses.agent_uses if uses else None
+
+    def _unpacked(self, record: type[_Part]) -> _Part | None:
         if self.packed_outline is None:
             return None
         try:
-            return Outline.model_validate_json(zlib.decompress(base64.b64decode(self.packed_outline)))
+            return record.model_validate_json(zlib.decompress(base64.b64decode(self.packed_outline)))
         except (ValueError, zlib.error) as error:
             raise DamagedFileError(self.ref.key, error) from error
 
@@ -183,7 +201,15 @@ def _decode(
             raise ValueError("its table is not that of a run")
     except (OSError, ValueError, KeyError, pa.ArrowNotImplementedError) as error:
         raise DamagedFileError(where, error) from error
-    return StoredRun(ref, info, table.replace_schema_metadata(), footer.get(OUTLINE_KEY))
+    return StoredRun(ref, info, _with_shared_nulls(table), footer.get(OUTLINE_KEY))
+
+
+def _with_shared_nulls(table: pa.Table) -> pa.Table:
+    """An empty column takes as much memory as a full one, unless runs share it."""
+    for position, values in enumerate(table.columns):
+        if values.null_count == len(values):
+            table = table.set_column(position, table.field(position), _repeated(None, values.type, len(values)))
+    return table.replace_schema_metadata()
 
 
 def _fits(name: str, values: pa.ChunkedArray) -> bool:

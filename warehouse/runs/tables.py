@@ -6,6 +6,7 @@ from array import array
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate, chain
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -87,6 +88,8 @@ def new_id() -> str:
 
 def column(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
     """What `pa.array(values, kind)` gives, for the types of `SCORE_SCHEMA`."""
+    if values and values[0] is None and all(value is None for value in values):
+        return pa.nulls(len(values), kind)
     if kind == pa.bool_():
         return column(values, pa.int32()).cast(kind) if None in values else _bits(values)
     if pa.types.is_timestamp(kind):
@@ -139,22 +142,25 @@ def _chunk(trials: list[Trial], info: RunInfo | None) -> pa.Table:
     columns = {}
     for field in RUN_FIELDS:
         columns[field.name] = constant(getattr(info, field.name, None), field.type, len(scores))
+    owners = [place for place, trial in enumerate(trials) for _ in trial.scores]
     for field in TRIAL_FIELDS:
-        values = [value for trial in trials for value in _trial_values(trial, field.name)]
+        of_trials = _trial_values(trials, field.name)
+        values = [of_trials[place] for place in owners]
+        if field.name == "spans":  # which are large, and so only on a trial's first row
+            values = [None if row and owners[row - 1] == owners[row] else each for row, each in enumerate(values)]
         columns[field.name] = column(values, field.type)
     for field in SCORE_FIELDS:
-        columns[field.name] = column([getattr(score, field.name) for score in scores], field.type)
+        columns[field.name] = column(list(map(attrgetter(field.name), scores)), field.type)
     return pa.Table.from_arrays(list(columns.values()), schema=SCORE_SCHEMA)
 
 
-def _trial_values(trial: Trial, name: str) -> list[Any]:
-    rows, calls = len(trial.scores), trial.tool_calls
-    if name == "spans":
-        return [trial.spans, *[None] * rows][:rows]
+def _trial_values(trials: list[Trial], name: str) -> list[Any]:
     if name == "tools":
-        return [None if calls is None else [call.name for call in calls]] * rows
-    value = getattr(trial, name)
-    return [_records_json(value) if name in ("tool_calls", "usage") and value is not None else value] * rows
+        return [None if trial.tool_calls is None else [call.name for call in trial.tool_calls] for trial in trials]
+    values = list(map(attrgetter(name), trials))
+    if name in ("tool_calls", "usage"):
+        return [None if value is None else _records_json(value) for value in values]
+    return values
 
 
 def _records_json(records: Sequence[ToolCall | Usage]) -> str:

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from regate.analyzer.history.reverted import reverted_runs
-from regate.warehouse.records import Outline, RunInfo
+from regate.warehouse.records import RunInfo
 from tests.analyzer.gate.driving import (
     analyzer,
     commit,
@@ -206,5 +206,5 @@ def test_a_reverted_trade_off_is_no_longer_accepted():
 def test_what_a_watched_agent_uses_shows_a_revert(prompts, models, reverted):
     uses = ({"file:prompt": prompt, "variable:MODEL": model} for prompt, model in zip(prompts, models, strict=True))
     info = RunInfo(run_id="main", role="baseline", started_at=day(0))
-    runs = [SimpleNamespace(info=info, outline=Outline(scenarios=(), agent_uses=each)) for each in uses]
+    runs = [SimpleNamespace(info=info, agent_uses=each) for each in uses]
     assert reverted_runs(runs) == reverted
