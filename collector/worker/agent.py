@@ -117,6 +117,7 @@ class _Trial:
             return {"reply": reply, **self._ending(), "kept_in": None if is_settled else self._holder()}
         finally:
             del agent.prompts[session_id]
+            self._request.last_words = None  # through which the trial's session would keep it all alive
 
     async def _converse(self, prompts: list[Any]) -> dict[str, Any]:
         async with AsyncExitStack() as stack:

@@ -51,7 +51,8 @@ class AgentSession:
         self._refusal: Exception | None = None
         self.kept_in: str | None = None
         """What this trial found to hold another's conversation."""
-        context._on_no_fixture = self._refuse_misspelling
+        if context.fixtures:
+            context._on_no_fixture = self._refuse_misspelling
 
     @cached_property
     def holdings(self) -> Holdings:

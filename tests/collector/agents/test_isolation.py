@@ -284,3 +284,16 @@ def test_a_function_handed_over_that_blocks_its_loop_times_out_alone():
     run_suite("suite.json", agent, trials=1)
     let_go.set()
     assert statuses() == ["scored", "agent_failed", "scored"]
+
+
+def test_the_worker_keeps_nothing_of_trials_that_have_ended():
+    source = """
+    import gc
+
+    def agent(prompt, context):
+        gc.collect()
+        return str(sum(type(each) is type(context) for each in gc.get_objects()))
+    """
+    write_suite()
+    run_source(source, "--trials", 12, "--concurrency", 1)
+    assert max(int(trial.response) for trial in trials()) <= 3
