@@ -25,11 +25,11 @@ def matching_series(
 
 def chosen_series(warehouse: Warehouse, suite: str | None, variant: str | None) -> Series:
     """A warehouse may serve several projects, so what is not named, nor beyond doubt, comes from regate.toml."""
-    config = load_config()
-    if suite is None and config.suite and len({series.suite for series in warehouse.series()}) > 1:
+    config, stored = load_config(), warehouse.series()
+    if suite is None and config.suite and len({series.suite for series in stored}) > 1:
         suite = load_suite(config.suite).name
-    name = chosen_suite(warehouse, suite)
-    variants = [series.variant for series in warehouse.series() if series.suite == name]
+    name = _suite_among(warehouse, stored, suite)
+    variants = [series.variant for series in stored if series.suite == name]
     if not variants:
         raise RegateError(f"{warehouse.location} holds no run of {name} yet.")
     variant = variant or config.variant or (variants[0] if len(variants) == 1 else DEFAULT_VARIANT)
@@ -39,8 +39,12 @@ def chosen_series(warehouse: Warehouse, suite: str | None, variant: str | None) 
 
 
 def chosen_suite(warehouse: Warehouse, suite: str | None) -> str:
+    return _suite_among(warehouse, warehouse.series(), suite)
+
+
+def _suite_among(warehouse: Warehouse, stored: list[Series], suite: str | None) -> str:
     """In an empty warehouse any name will do, so that a policy can be set before the first run."""
-    suites = sorted({series.suite for series in warehouse.series()})
+    suites = sorted({series.suite for series in stored})
     if suite and (suite in suites or not suites):
         return suite
     if suite:

@@ -51,8 +51,8 @@ def records(change: ScenarioChange) -> str:
     if change.change is None:
         return f"no history, now {record(change.candidate, change.candidate_trials)}"
     now = f"{change.candidate:.0%} of {change.candidate_trials:,}"
-    estimate, _, interval = scenario_points(change).partition(" (")
-    moved = f"{estimate} points" + (f" (95%: {interval}" if interval else "")
+    estimate, interval = _in_points(change.change, change.candidate_trials)
+    moved = f"{estimate} points" + (f" (95%: {interval})" if interval else "")
     return f"main {record(change.main, change.main_trials)}, now {now}: {moved}"
 
 
@@ -61,11 +61,17 @@ def scenario_points(change: ScenarioChange) -> str:
 
 
 def points(change: Interval | None, trials: int | None = None) -> str:
-    """One trial's interval spans nearly every score, and tells nothing."""
     if change is None:
         return NOTHING
-    estimate, low, high = (f"{round(value * 100):+d}" for value in (change.estimate, change.low, change.high))
-    return (estimate if trials == 1 else f"{estimate} ({low} to {high})").replace("+0", "0")
+    estimate, interval = _in_points(change, trials)
+    return f"{estimate} ({interval})" if interval else estimate
+
+
+def _in_points(change: Interval, trials: int | None) -> tuple[str, str | None]:
+    """The estimate and its interval. One trial's interval spans nearly every score, and tells nothing."""
+    values = (change.estimate, change.low, change.high)
+    estimate, low, high = (f"{round(value * 100):+d}".replace("+0", "0") for value in values)
+    return estimate, None if trials == 1 else f"{low} to {high}"
 
 
 def tool_path(path: ToolPath) -> str:
@@ -117,9 +123,13 @@ def errors(report: Report, *, quote: bool) -> list[str]:
     return [f"Why {counted(count, 'score')} went missing: {error}" for error, count in report.errors.items() if quote]
 
 
+def worst_evaluators_first(report: Report) -> list[EvaluatorChange]:
+    return sorted(report.evaluators, key=lambda row: row.change.estimate if row.change else 0)
+
+
 def evaluators(report: Report) -> tuple[list[EvaluatorChange], str | None]:
     """Those worth a row, the worst first, and one line for the rest where a full table would bury them."""
-    ordered = sorted(report.evaluators, key=lambda change: change.change.estimate if change.change else 0)
+    ordered = worst_evaluators_first(report)
     perfect = [c.evaluator for c in ordered if c.mean == 1 and score(c.main) == score(1) and c.scored == c.planned]
     if len(perfect) < 2 or len(ordered) <= SHORT_TABLE:
         return ordered, None

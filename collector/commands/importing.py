@@ -1,12 +1,12 @@
 """Commands that read other tools' files: `import` and `scenario`."""
 
-import gc
 import os
 
 import click
 
 from regate.collector.commands._options import judge_option
 from regate.datasets.support.commandline import EXIT_UNSCORED, notice, printable, warehouse_option
+from regate.datasets.support.memory import no_garbage_collection
 
 
 @click.command("import")
@@ -37,6 +37,7 @@ from regate.datasets.support.commandline import EXIT_UNSCORED, notice, printable
 @click.option("--scenario", metavar="ID", help="For traces: the scenario of every session. [default: by its prompts]")
 @judge_option
 @warehouse_option
+@no_garbage_collection()
 def import_command(
     file: str,
     ranges: tuple[str, ...],
@@ -59,9 +60,6 @@ def import_command(
       collector import ragas.csv --column scenario_id=user_input --column score=faithfulness --column score=recall
       collector import traces.json --suite suite.yaml
     """
-    context = click.get_current_context()
-    gc.disable()  # a large file makes millions of objects and no cycles
-    context.call_on_close(gc.enable)
     # Arrow reads this when it is imported. Its own allocator keeps hundreds of megabytes that it has freed.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     from regate.collector.importers.columns import parse_columns
@@ -78,6 +76,7 @@ def import_command(
         notice(message)
     for line in summary(imported.runs):
         click.echo(printable(line))
+    context = click.get_current_context()
     typed = context.get_parameter_source("location") == click.core.ParameterSource.COMMANDLINE
     for message in advice(imported.runs, ["--warehouse", location] if typed else []):
         notice(message)

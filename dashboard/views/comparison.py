@@ -8,7 +8,7 @@ import streamlit as st
 from regate.analyzer.gate.case import Case
 from regate.analyzer.gate.report import Report
 from regate.analyzer.reports import phrases, playback
-from regate.analyzer.reports.html.order import scenarios_in_order, weakened, worst_evaluators_first
+from regate.analyzer.reports.html.order import scenarios_in_order, weakened
 from regate.analyzer.rules.verdict import EvaluatorChange, ScenarioChange
 from regate.dashboard.site import remembered
 from regate.dashboard.ui import controls
@@ -105,7 +105,7 @@ def body(place: Place, comparison: Comparison) -> None:
 def _evaluators(place: Place, report: Report) -> None:
     with controls.row(align="center"):
         heading("Each evaluator", "Over the whole suite, the largest drop first.")
-        rows = controls.sifted(place, "evaluators", worst_evaluators_first(report), EVALUATOR_COLUMNS)
+        rows = controls.sifted(place, "evaluators", phrases.worst_evaluators_first(report), EVALUATOR_COLUMNS)
     show("evaluators", report=report, rows=rows)
 
 

@@ -1,9 +1,9 @@
-"""The order in which a verdict's scenarios and evaluators are listed."""
+"""The order in which a verdict's scenarios are listed."""
 
 from regate.analyzer.gate.report import Report
 from regate.analyzer.rules.changes import worst_first
 from regate.analyzer.rules.evidence import Evidence
-from regate.analyzer.rules.verdict import EvaluatorChange, ScenarioChange
+from regate.analyzer.rules.verdict import ScenarioChange
 
 
 def scenarios_in_order(report: Report, evidence: Evidence | None) -> dict[str, ScenarioChange | None]:
@@ -21,7 +21,3 @@ def scenarios_in_order(report: Report, evidence: Evidence | None) -> dict[str, S
 def weakened(report: Report) -> list[str]:
     """The scenarios that the change removed, edited or demoted."""
     return [name for finding in report.findings if finding.rule == "weakened" for name in finding.scenarios]
-
-
-def worst_evaluators_first(report: Report) -> list[EvaluatorChange]:
-    return sorted(report.evaluators, key=lambda row: row.change.estimate if row.change else 0)

@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 from regate.analyzer.gate.case import Case
 from regate.analyzer.gate.report import Report
 from regate.analyzer.reports.html.markup import change_name, environment, stylesheet
-from regate.analyzer.reports.html.order import scenarios_in_order, worst_evaluators_first
+from regate.analyzer.reports.html.order import scenarios_in_order
 from regate.analyzer.reports.html.trials import read_trials, trial_pair
+from regate.analyzer.reports.phrases import worst_evaluators_first
 from regate.analyzer.reports.playback import groups
 from regate.warehouse.store import Warehouse
 
