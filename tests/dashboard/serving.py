@@ -97,6 +97,8 @@ class Session:
         self.messages = []
         while not (self.messages and self.messages[-1].HasField("script_finished")):
             self.messages.append(ForwardMsg.FromString(self._socket.recv(timeout=PATIENCE)))
+            if self.messages[-1].script_finished == ForwardMsg.FINISHED_EARLY_FOR_RERUN:  # the page is drawn anew
+                self.messages = [each for each in self.messages[:-1] if not each.HasField("delta")]
         self._id = next(m.new_session.initialize.session_id for m in self.messages if m.HasField("new_session"))
         assert not self.elements("exception"), f"{link} failed: see the server's log"
         return self
