@@ -1,11 +1,14 @@
 """Options and output that the maintainers' commands share."""
 
-from collections.abc import Callable, Iterable, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from regate.datasets.support.commandline import printable, warehouse_option
+from regate.datasets.support.memory import no_garbage_collection
 
 if TYPE_CHECKING:
     from regate.warehouse.store import Warehouse
@@ -23,6 +26,14 @@ note_option = click.option("-m", "--note", default="", metavar="TEXT", help="Why
 def report_options(function: Function) -> Function:
     """For a command that reports on one series."""
     return suite_option(variant_option(json_option(warehouse_option(function))))
+
+
+@contextmanager
+def long_computation() -> Iterator[None]:
+    """For a command that runs no agent. The threads that numpy would start on import only spin, each on a core."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    with no_garbage_collection():
+        yield
 
 
 UNLIMITED = 10**6  # columns of text

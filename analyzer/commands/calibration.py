@@ -10,7 +10,6 @@ import click
 from regate.analyzer.commands import _options as options
 from regate.analyzer.commands.policy import edited, file_argument, print_saved, set_option
 from regate.datasets.support.commandline import GuardedCommand, notice
-from regate.datasets.support.memory import no_garbage_collection
 
 if TYPE_CHECKING:
     from regate.analyzer.calibration.backtest import Backtest, Errors
@@ -27,7 +26,7 @@ last_option = click.option(
 @set_option
 @last_option
 @options.report_options
-@no_garbage_collection()
+@options.long_computation()
 def backtest_command(
     file: Path | None,
     version: int | None,
@@ -122,7 +121,7 @@ def _print_flips(tried: "Backtest") -> None:
 @options.author_option
 @last_option
 @options.report_options
-@no_garbage_collection()
+@options.long_computation()
 def calibrate_command(
     budget: float | None,
     output: Path | None,

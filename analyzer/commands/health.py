@@ -81,6 +81,7 @@ def _print(report: "DriftReport") -> None:
     help="Trials a scenario to try; repeat it for several. [default: 1, 2, 3, 5 and 10]",
 )
 @options.report_options
+@options.long_computation()
 def power_command(
     trials: tuple[int, ...], suite: str | None, variant: str | None, as_json: bool, location: str
 ) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from functools import cache
 
 import pyarrow as pa
 
@@ -11,7 +12,7 @@ from regate.warehouse.runs.tables import SCORE_SCHEMA, column, constant
 
 def joined(tables: Iterable[pa.Table], columns: Sequence[str]) -> pa.Table:
     """One table, with text as the dictionaries that stored runs are read as."""
-    schema = pa.schema([_encoded(SCORE_SCHEMA.field(name)) for name in columns])
+    schema = _schema(tuple(columns))
     parts = [table if table.schema == schema else _conformed(table, schema) for table in tables]
     return pa.concat_tables(parts) if parts else pa.Table.from_batches([], schema)
 
@@ -25,6 +26,11 @@ def as_run(table: pa.Table, run_id: str, started_at: datetime) -> pa.Table:
 
 def flags(chosen: Bools) -> pa.Array:
     return column(chosen.tolist(), pa.bool_())
+
+
+@cache
+def _schema(columns: tuple[str, ...]) -> pa.Schema:
+    return pa.schema([_encoded(SCORE_SCHEMA.field(name)) for name in columns])
 
 
 def _encoded(field: pa.Field) -> pa.Field:

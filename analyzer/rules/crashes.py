@@ -4,7 +4,7 @@ import numpy as np
 
 from regate.analyzer.rules.rows import Coded, Rows
 from regate.analyzer.rules.verdict import Finding
-from regate.analyzer.stats.scores import ratio
+from regate.analyzer.stats.scores import ratio, sums_by_run
 from regate.warehouse.decisions.subjects import Subject
 from regate.warehouse.runs.columns import Bools
 
@@ -25,8 +25,8 @@ def crashed_runs(coded: Coded, comparable: Rows) -> Bools:
             crashed[place] = history.where(history.run == place).mostly_crashed()
 
     scored = ~np.isnan(comparable.score)
-    run, score = (each if scored.all() else each[scored] for each in (comparable.run, comparable.score))
-    total, trials = np.bincount(run, score, minlength=runs), np.bincount(run, minlength=runs)
+    rows = slice(None) if scored.all() else scored
+    trials, total = sums_by_run(comparable.run[rows], comparable.score[rows], runs)
     mean = total / np.maximum(trials, 1)
     low = (trials > 0) & (mean < mean[~crashed].max(initial=0) / 2)
     if not low.any():

@@ -139,7 +139,7 @@ def _cell_means(coded: Coded, rows: Rows) -> Floats:
 
 
 def to_scores(rows: Rows, left_out: Bools) -> Scores:
-    chosen = ~np.isnan(rows.score) & ~left_out[rows.scenario]
+    chosen = ~np.isnan(rows.score) & (~left_out[rows.scenario] if left_out.any() else True)
     scores = Scores(rows.run, rows.scenario, rows.evaluator, rows.score)
     return scores if chosen.all() else scores.take(chosen)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 import pyarrow as pa
 
+from regate.analyzer.stats.scores import block_starts
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.wording import listed
 from regate.warehouse.records import ScoreStatus
@@ -118,7 +119,8 @@ def code_tables(
 
 
 def _names(table: pa.Table, side: str) -> _Names:
-    if table.num_rows and (absent := [name for name in REQUIRED_COLUMNS if name not in table.column_names]):
+    present = table.column_names
+    if table.num_rows and (absent := [name for name in REQUIRED_COLUMNS if name not in present]):
         raise RegateError(f"The {side} table has no column {', '.join(absent)}.")
     scenario, evaluator = _required(table, "scenario_id", side), _required(table, "evaluator", side)
     return _Names(scenario, evaluator, labels(table, "fingerprint"))
@@ -161,9 +163,9 @@ def _places(columns: Iterable[Labels]) -> dict[str, int]:
 
 def _runs_in_order(table: pa.Table, side: str) -> tuple[list[str], Ints]:
     run = _required(table, "run_id", side)
-    started = np.full(len(run.names), np.inf)
-    np.fmin.at(started, run.codes, numbers(table, "started_at"))
-    used = np.bincount(run.codes, minlength=len(run.names)) > 0
+    started, blocks = np.full(len(run.names), np.inf), block_starts(run.codes)
+    np.fmin.at(started, run.codes[blocks], np.fmin.reduceat(numbers(table, "started_at"), blocks))
+    used = np.bincount(run.codes[blocks], minlength=len(run.names)) > 0
     ordered = [name for _, name, has_rows in sorted(zip(started.tolist(), run.names, used, strict=True)) if has_rows]
     return ordered, run.recoded({name: place for place, name in enumerate(ordered)})
 

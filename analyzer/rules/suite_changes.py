@@ -43,9 +43,10 @@ def compare_suites(coded: Coded) -> tuple[SuiteChanges, Rows]:
         else None
     )
 
-    wanted = now.ravel()[history.cell]
-    alike = (history.fingerprint == wanted) | (history.fingerprint == MISSING) | (wanted == MISSING)
-    comparable = history.where(alike & in_candidate.ravel()[history.cell])
+    comparable = history if in_candidate.all() else history.where(in_candidate.ravel()[history.cell])
+    if (now != MISSING).any():
+        made, wanted = comparable.fingerprint, now.ravel()[comparable.cell]
+        comparable = comparable.where((made == wanted) | (made == MISSING) | (wanted == MISSING))
     return SuiteChanges(on_main, in_candidate, edited, lower & in_candidate, means), comparable
 
 

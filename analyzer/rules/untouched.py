@@ -15,7 +15,7 @@ class Untouched:
     stand_ins: Rows  # their rows in main's newest run
 
     def without(self, rows: Rows) -> Rows:
-        return rows.where(~self.scenarios[rows.scenario])
+        return rows.where(~self.scenarios[rows.scenario]) if self.scenarios.any() else rows
 
     def filled_in(self, candidate: Rows) -> Rows:
         """The whole suite: the touched scenarios' own rows, and main's for the rest."""

@@ -44,5 +44,7 @@ def design_effect(trials: Floats, correlation: float) -> Floats:
 
 
 def independent_trials(passes: Tally, correlation: float) -> Tally:
+    if not correlation:
+        return passes
     effect = design_effect(passes.trials, correlation)
     return Tally(passes.trials / effect, passes.total / effect)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
+from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
 from regate.analyzer.stats.baseline import BaselineModel, fit_baseline
@@ -74,14 +75,14 @@ class LastFit:
     """Rounds of one collection, and changes gated between two merges, have the same history. It is fitted once."""
 
     expected: dict[int, Expectation] = field(default_factory=dict)  # the last of each stream of random numbers
-    _key: tuple[bytes, ...] = ()
+    _key: tuple[ArrayLike, ...] = ()
     _baselines: list[BaselineModel | None] = field(default_factory=list)
 
     def of(
         self, history: Scores, scenarios: int, evaluators: int, pass_marks: Floats | float
     ) -> list[BaselineModel | None]:
-        key = tuple(np.asarray(part).tobytes() for part in (*history, scenarios, evaluators, pass_marks))
-        if key != self._key:
+        key = scenarios, evaluators, pass_marks, *history
+        if not self._key or not all(a is b or np.array_equal(a, b) for a, b in zip(key, self._key, strict=True)):
             self._key, self._baselines = key, _fitted(history, scenarios, evaluators, pass_marks)
         return self._baselines
 
@@ -138,10 +139,8 @@ def weigh_against(
     factors = np.full((evaluators, len(TOLERANCES), len(KINDS)), NEVER)
     information = np.zeros((evaluators, len(KINDS), scenarios), np.float32)
     suspects, if_broken = np.zeros((evaluators, ONE.stop, scenarios)), np.zeros((evaluators, scenarios))
-    changes = _candidate_alone(candidate, scenarios, evaluators)
     passing = np.zeros((2, scenarios, evaluators))
-    passed = candidate.score >= np.broadcast_to(pass_marks, evaluators)[candidate.evaluator]
-    passing[1] = _candidate_alone(candidate._replace(score=1.0 * passed), scenarios, evaluators).candidate
+    changes, passing[1] = _candidate_alone(candidate, scenarios, evaluators, pass_marks)
     overall: list[Overall | None] = [None] * evaluators
 
     # Ordered by their data, so that names cannot change which random numbers an evaluator gets.
@@ -168,7 +167,7 @@ def weigh_against(
         passing[0, known, e] = baseline.passing
     for levels in (BY_CHURN, BY_MIN_DROP):  # more tolerance is never more evidence
         factors[:, levels] = np.minimum.accumulate(factors[:, levels], axis=1)
-    worst = np.nan_to_num(changes.main - changes.candidate).max(axis=0, initial=0)
+    worst = np.fmax.reduce(changes.main - changes.candidate, initial=0)
     return StatisticalEvidence(
         factors,
         _totals(simulations),
@@ -201,8 +200,8 @@ def _signature(baseline: BaselineModel, trials: Floats) -> list[float]:
 
 
 def _read(baseline: BaselineModel, candidate: Scores, stream: int, expected: dict[int, Expectation]) -> list[Reading]:
-    candidate = candidate.take(baseline.known[candidate.scenario])
-    scenario, score = (baseline.known.cumsum() - 1)[candidate.scenario], candidate.score
+    known = baseline.known[candidate.scenario]
+    scenario, score = (baseline.known.cumsum() - 1)[candidate.scenario[known]], candidate.score[known]
 
     def total(values: Floats | Bools | None) -> Floats:
         return np.bincount(scenario, values, minlength=len(baseline.spread.scenarios)).astype(float)
@@ -225,6 +224,8 @@ def _totals(simulations: list[Floats]) -> Floats:
     """Readings of the same trials may be independent or move as one. Each quantile is the higher of the two cases."""
     if not simulations:
         return np.zeros(1)
+    if len(simulations) == 1:
+        return np.sort(simulations[0])
     return np.maximum(np.sort(add_factors(np.array(simulations))), add_factors(np.sort(simulations)))
 
 
@@ -234,13 +235,19 @@ def _followed_up(changes: Changes) -> bool:
     return bool(len(trials) and trials[-1] > 1.2 * trials[len(trials) // 2] and np.count_nonzero(np.diff(trials)) > 1)
 
 
-def _candidate_alone(candidate: Scores, scenarios: int, evaluators: int) -> Changes:
+def _candidate_alone(
+    candidate: Scores, scenarios: int, evaluators: int, pass_marks: Floats | float
+) -> tuple[Changes, Floats]:
+    """With the share of its trials that passed."""
     shape = scenarios, evaluators
     cell = candidate.scenario.astype(np.intp) * evaluators + candidate.evaluator
-    trials = np.bincount(cell, minlength=scenarios * evaluators).reshape(shape).astype(float)
-    total = np.bincount(cell, candidate.score, minlength=scenarios * evaluators).reshape(shape)
-    main, low, high = np.full((3, *shape), np.nan)
-    return Changes(main, total / np.where(trials > 0, trials, np.nan), np.zeros(shape), trials, low, high)
+    passed = candidate.score >= np.full(evaluators, pass_marks)[candidate.evaluator]
+    trials, total, passes = (
+        np.bincount(cell, values, scenarios * evaluators).reshape(shape).astype(float)
+        for values in (None, candidate.score, passed)
+    )
+    (main, low, high), tried = np.full((3, *shape), np.nan), np.where(trials > 0, trials, np.nan)
+    return Changes(main, total / tried, np.zeros(shape), trials, low, high), passes / tried
 
 
 def _fill_changes(baseline: BaselineModel, into: Changes) -> Overall | None:

@@ -4,6 +4,7 @@ Each kind of regression gets a Bayes factor from the scenarios' posterior predic
 distributions. The same sums are taken over simulated runs of unchanged code, which tells how unusual they are.
 """
 
+from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -67,12 +68,15 @@ class Expectation(NamedTuple):
 
 
 def weigh_pass_fail(expected: Expectation, passes: Floats) -> Reading:
-    trials, hit, posterior = expected.trials, expected.hit, expected.main.posterior
+    trials, hit, posterior = expected.trials, expected.hit[: ALL.start], expected.main.posterior
     fails = np.rint((trials - passes) * expected.counts / np.maximum(trials, 1)).astype(np.intp)
     odds, parts = np.empty(hit.shape), []
     for which, table, ratios in expected.groups:
-        parts.append(_seen(table, posterior[which], fails[which], hit[:, which]))
-        odds[:, which] = ratios[fails[which], :, np.arange(len(which))].T
+        worst_first = which[np.argsort(-fails[which], kind="stable")]
+        parts.append(
+            _seen(table, posterior.take(worst_first, axis=0), fails[worst_first], hit.take(worst_first, axis=1))
+        )
+        odds[:, which] = ratios[fails[which], : ALL.start, np.arange(len(which))].T
     odds *= hit
     seen = sum(parts[1:], parts[0])
     seen[:, ONE] = np.log(seen[:, ONE])
@@ -139,7 +143,8 @@ def _simulate_group(
     chance, ratios = _likelihood_ratios(table[:, 0], main.posterior)
     for count in range(trials):  # one more fail is never less evidence
         np.maximum(ratios[count], ratios[count + 1], out=ratios[count + 1])
-    terms = _terms(ratios, hit)
+    terms = _weigh_by_hit(ratios.copy(), hit)
+    np.log(terms[:, ONE.stop :], out=terms[:, ONE.stop :])
     variance = np.einsum("fs,fks->k", chance, (terms - np.einsum("fs,fks->ks", chance, terms)) ** 2)
     steps = np.diff(terms, axis=0)
 
@@ -161,14 +166,20 @@ def _simulate_group(
 
 
 def _seen(table: Floats, posterior: Floats, fails: Ints, hit: Floats) -> Floats:
-    """The candidate's own sums [tolerance, kind]. Most scenarios have few fails, so higher counts are left out."""
-    order = np.argsort(-fails, kind="stable")
-    posterior = posterior[order]
+    """The candidate's own sums [tolerance, kind]. Scenarios come by `fails`, so only the first need higher counts."""
     ratios = _likelihood_ratios(table[0], posterior)[1]
-    for count in range(1, fails.max() + 1):
+    for count in range(1, fails[0] + 1):
         some = ratios[..., : np.count_nonzero(fails >= count)]
         np.maximum(some, _likelihood_ratios(table[count], posterior[: some.shape[-1]])[1], out=some)
-    return np.asarray(_terms(ratios, hit[:, order]).sum(axis=2))
+    terms = _weigh_by_hit(ratios, hit)
+    return np.hstack([terms[:, ONE].sum(axis=2), _log_of_product(terms[:, ONE.stop :])])
+
+
+def _log_of_product(terms: Floats) -> Floats:
+    """Over the last axis. Logarithms are slow, so they are taken of blocks' products, if those fit in a float."""
+    with suppress(FloatingPointError), np.errstate(over="raise", under="raise"):
+        terms = np.multiply.reduceat(terms, np.arange(0, terms.shape[-1], 32), axis=-1)
+    return np.asarray(np.log(terms).sum(axis=-1))
 
 
 def _likelihood_ratios(table: Floats, posterior: Floats) -> tuple[Floats, Floats]:
@@ -178,12 +189,11 @@ def _likelihood_ratios(table: Floats, posterior: Floats) -> tuple[Floats, Floats
     return chances[:, 0], chances[:, 1:]
 
 
-def _terms(ratios: Floats, hit: Floats) -> Floats:
-    """What a scenario adds to each kind: likelihood ratios add up if just one is hit, and otherwise multiply."""
-    terms = hit * ratios
-    terms[:, SEVERAL] += 1 - hit[SEVERAL]
-    np.log(terms[:, ONE.stop :], out=terms[:, ONE.stop :])
-    return terms
+def _weigh_by_hit(ratios: Floats, hit: Floats) -> Floats:
+    """In place. Over the scenarios, the results add up for a kind that hits just one, and otherwise multiply."""
+    ratios[:, : ALL.start] *= hit[: ALL.start]
+    ratios[:, SEVERAL] += 1 - hit[SEVERAL]
+    return ratios
 
 
 def _by_cost(weights: Floats, drops: Floats) -> Floats:

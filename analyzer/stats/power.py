@@ -12,7 +12,7 @@ import numpy as np
 
 from regate.analyzer.stats.baseline import BaselineModel
 from regate.analyzer.stats.decision import Thresholds, weigh_up, would_notice
-from regate.analyzer.stats.evidence import StatisticalEvidence, fit_baselines, prior_shares, weigh_against
+from regate.analyzer.stats.evidence import LastFit, StatisticalEvidence, fit_baselines, prior_shares, weigh_against
 from regate.analyzer.stats.intervals import wilson
 from regate.analyzer.stats.scores import Scores
 from regate.warehouse.runs.columns import Bools, Floats
@@ -63,7 +63,7 @@ def estimate_power(
     baselines, quick = fit_baselines(history, *shape), fit_baselines(history, *shape, FEW_SIMULATIONS)
     parts = history.by_evaluator(evaluators)
     stocks = {e: _Stock(parts[e], baseline) for e, baseline in enumerate(baselines) if baseline}
-    shares = prior_shares(baselines)
+    shares, last_fits = prior_shares(baselines), {e: LastFit() for e in stocks}
     rng = np.random.default_rng(0)
 
     def stopped(unchanged: StatisticalEvidence, trials: int, lost: float, everywhere: bool) -> bool:
@@ -73,7 +73,7 @@ def estimate_power(
             scores *= rng.random(scores.shape) >= lost / max(float(stock.means.mean()), lost)
         else:
             scores[_pick(rng, stock.means >= min(STEADY, stock.means.max()))] *= rng.random(trials) >= lost
-        alone = weigh_against([quick[e]], stock.rows(scores, 0), scenarios)
+        alone = weigh_against([quick[e]], stock.rows(scores, 0), scenarios, last_fit=last_fits[e])
         among_all = replace(alone, factors=alone.factors + np.log(shares[e]), simulations=unchanged.simulations)
         return weigh_up(among_all, replace(thresholds, min_drop=thresholds.min_drop[e : e + 1])).stops
 

@@ -56,8 +56,9 @@ def fit_rates(history: Tally, anything: float = 0.0) -> Rates:
     anything += THIN_RECORDS * (1 - anything) / max(float(np.median(trials[0])), 1) ** 3
     prior = (1 - anything) * prior + anything * _FLAT
     chance = (if_passed * prior) @ if_failed.T  # of a record, by its numbers of passes and fails
-    after = chance[passes, fails]
-    start = _starts(chance[passes[0] - passes, fails[0] - fails] * after / after[0])
+    place = passes * chance.shape[1] + fails
+    after = chance.take(place)
+    start = _starts(chance.take(place[0] - place) * after / after[0])
 
     least = min(UNLIKELY, 0.5 / len(start))
     scenario, run = np.nonzero(least < start.T)

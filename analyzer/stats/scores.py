@@ -29,24 +29,27 @@ class Scores(NamedTuple):
             return [self]
         # Sorting the narrowest integer type is a radix sort, so this stays linear.
         order = np.argsort(self.evaluator.astype(np.min_scalar_type(evaluators)), kind="stable")
-        ends = np.bincount(self.evaluator, minlength=evaluators).cumsum()
-        return [self.take(rows) for rows in np.split(order, ends[:-1])]
+        parts = np.split(order, self.evaluator.searchsorted(np.arange(1, evaluators), sorter=order))
+        return [
+            type(self)(self.run[rows], self.scenario[rows], np.broadcast_to(e, len(rows)), self.score[rows])
+            for e, rows in enumerate(parts)
+        ]
 
 
 class Tally(NamedTuple):
-    """One evaluator's scores summed into arrays [run, scenario]."""
+    """One evaluator's scores summed into arrays [run, scenario]. They are shared, and never written to."""
 
     trials: Floats
     total: Floats
 
     def only(self, runs: Bools) -> Self:
-        return type(self)(self.trials[runs], self.total[runs])
+        return self if runs.all() else type(self)(self.trials[runs], self.total[runs])
 
     def runs_with_trials(self) -> Bools:
         return np.asarray(self.trials.any(axis=1))
 
     def within(self, cells: Bools) -> Self:
-        return type(self)(self.trials * cells, self.total * cells)
+        return self if cells.all() else type(self)(self.trials * cells, self.total * cells)
 
     def scenario_means(self) -> Floats:
         """Each scenario's mean over all runs, and 0 where it has no trial."""
@@ -77,7 +80,19 @@ class Cells:
 
 def ratio(top: Floats, bottom: Floats) -> Floats:
     """top / bottom, and 0 where there is nothing to divide by."""
-    return top / np.where(bottom > 0, bottom, np.inf)
+    positive = np.greater(bottom, 0)
+    return top / (bottom if positive.all() else np.where(positive, bottom, np.inf))
+
+
+def block_starts(run: Ints) -> Ints:
+    """A run's rows mostly lie together, and working block by block is several times as fast as row by row."""
+    return np.flatnonzero(np.append(len(run) > 0, run[1:] != run[:-1]))
+
+
+def sums_by_run(run: Ints, values: Floats, runs: int) -> Tally:
+    starts = block_starts(run)
+    blocks = np.diff(starts, append=len(run)), np.add.reduceat(values, starts)
+    return Tally._make(np.bincount(run[starts], each, runs).astype(float) for each in blocks)
 
 
 def usual_lapse(squares: Floats) -> float:

@@ -16,6 +16,7 @@ Ints = NDArray[np.integer]
 Floats = NDArray[np.floating]
 Bools = NDArray[np.bool_]
 MISSING = -1
+_TIME, _PLAIN = pa.timestamp("us", "UTC"), (pa.float64(), pa.int64(), pa.int32())
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,9 @@ class Labels:
 
 
 def labels(table: pa.Table, name: str) -> Labels:
-    if name not in table.column_names or table[name].null_count == table.num_rows:
+    if (values := _filled(table, name)) is None:
         return Labels([], _repeated(MISSING, table.num_rows))
-    encoded = table[name].dictionary_encode().combine_chunks()
+    encoded = _whole(values if pa.types.is_dictionary(values.type) else values.dictionary_encode())
     return Labels(
         [str(value) for value in encoded.dictionary.to_pylist()], to_numpy(encoded.indices, MISSING).astype(np.intp)
     )
@@ -47,15 +48,29 @@ def labels(table: pa.Table, name: str) -> Labels:
 
 def numbers(table: pa.Table, name: str) -> Floats:
     """NaN where the value, or the whole column, is missing. Times become microseconds and flags 0 or 1."""
-    if name not in table.column_names or table[name].null_count == table.num_rows:
+    if (values := _filled(table, name)) is None:
         return _repeated(np.nan, table.num_rows)
-    column = table[name].combine_chunks()
+    column = _whole(values)
     try:
         if name == "started_at" and not pa.types.is_integer(column.type):
-            column = column.cast(pa.timestamp("us", "UTC"), safe=False).cast(pa.int64())
+            column = (column if column.type == _TIME else column.cast(_TIME, safe=False)).view(pa.int64())
+        if column.type in _PLAIN and not column.null_count:  # Arrow's cast is slow to set up
+            return np.from_dlpack(column).astype(float, copy=False)
         return to_numpy(column.cast(pa.float64(), safe=False), np.nan)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise RegateError(f"The column {name} holds {column.type} values that cannot be read: {error}") from error
+
+
+def _filled(table: pa.Table, name: str) -> pa.ChunkedArray | None:
+    """None if the column is absent or holds no value."""
+    if not table.schema.get_all_field_indices(name):
+        return None
+    values = table[name]
+    return values if values.null_count < len(values) else None
+
+
+def _whole(values: pa.ChunkedArray) -> pa.Array:
+    return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
 
 
 @lru_cache(64)
