@@ -17,6 +17,12 @@ from tests.actions.repository import git
 from tests.warehouse.examples import SERIES, at, ids, review, run, verdict
 
 
+@pytest.fixture(autouse=True)
+def without_pauses(monkeypatch):
+    monkeypatch.setattr("regate.warehouse.storage.branch.RETRY_PAUSES_SECONDS", (0, 0))
+    monkeypatch.setattr("regate.warehouse.storage.branch.RACE_PAUSE_SECONDS", 0)
+
+
 @pytest.fixture
 def remote(tmp_path):
     git(tmp_path, "init", "--quiet", "--bare", "remote")
@@ -68,6 +74,39 @@ def test_of_two_jobs_both_add_and_neither_replaces(job):
     assert (list(after.names("verdicts")), after.get("verdicts/both")) == (["both", "first", "second"], b"first")
 
 
+def script(path, text):
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return path
+
+
+def test_a_job_outlasts_any_number_that_push_before_it_but_not_a_rule(job, remote):
+    filled(job, 1)
+    winner = f"git update-ref refs/heads/{BRANCH} $(git commit-tree -p {BRANCH} -m Won {BRANCH}^{{tree}})"
+    script(remote / "hooks/update", f"[ $(git rev-list --count {BRANCH}) -gt 12 ] || {winner}")
+    branch = job().storage
+    branch.create("verdicts/late", b"")
+    branch.push("Add")
+    assert git(remote, "log", "--format=%s", BRANCH).split() == ["Add", *["Won"] * 12, "Add"]
+
+    script(remote / "hooks/update", "echo Changes need a pull request; exit 1")
+    branch.create("verdicts/refused", b"")
+    with pytest.raises(StorageError, match=r"Check its rules.*need a pull request"):
+        branch.push("Add")
+
+
+def test_a_connection_that_drops_every_other_time_costs_a_job_nothing(job, tmp_path, monkeypatch):
+    filled(job, 2)
+    dropped = tmp_path / "dropped"
+    server = script(
+        tmp_path / "server", f'if rm {dropped}; then exec git upload-pack "$@"; fi; touch {dropped}; exit 1'
+    )
+    for name, value in {"COUNT": "1", "KEY_0": "remote.origin.uploadpack", "VALUE_0": str(server)}.items():
+        monkeypatch.setenv(f"GIT_CONFIG_{name}", value)
+    warehouse = job()
+    assert [len(warehouse.read_trials(ref)) for ref in warehouse.all_runs()] == [4, 4]
+
+
 def test_a_remote_that_cannot_be_read_is_no_empty_history(tmp_path):
     with pytest.raises(StorageError, match="git said"):
         Branch.clone((tmp_path / "absent").as_uri(), tmp_path / "job")
@@ -90,7 +129,7 @@ def test_the_jobs_token_goes_to_its_own_server_alone_and_into_no_file(tmp_path, 
             with pytest.raises(StorageError):
                 Branch.clone(f"{url}/acme/shop", tmp_path / name)
         server.shutdown()
-    assert sent == [f"Basic {base64.b64encode(b'x-access-token:simulated').decode()}", None]
+    assert sent == [f"Basic {base64.b64encode(b'x-access-token:simulated').decode()}"] * 3 + [None] * 3
     assert "extraheader" not in (tmp_path / "own/.branch/config").read_text()
 
 

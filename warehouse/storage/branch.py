@@ -6,7 +6,8 @@ import random
 import subprocess
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from threading import Lock
 
@@ -18,7 +19,9 @@ from regate.warehouse.storage.interface import WAITING_WORKERS, Entry
 from regate.warehouse.storage.keys import digest
 
 BRANCH = "regate-warehouse"
-PUSH_ATTEMPTS = 8
+MOST_REFUSALS = 3
+RETRY_PAUSES_SECONDS = (0.5, 2)
+RACE_PAUSE_SECONDS = 3  # at most, so that the losers do not meet again
 _REF, _TIP = f"refs/heads/{BRANCH}", "refs/regate/tip"
 _EMPTY = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"  # git's name for a file without content
 _AUTHOR = ("-c", "user.name=regate", "-c", "user.email=github-actions[bot]@users.noreply.github.com")
@@ -87,17 +90,16 @@ class Branch(Folder):
 
     def push(self, message: str) -> None:
         """Add the folder's files to the branch, after whatever others have pushed meanwhile. None is replaced."""
-        for attempt in range(1, PUSH_ATTEMPTS + 1):
-            if not (changes := self._changes()):
-                return
-            commit = self._commit(changes, message, self._tip)
+        refusals = 0
+        while changes := self._changes():
+            commit = self._commit(changes, message, tip := self._tip)
             try:
                 self._git("push", "--quiet", "--no-thin", "origin", f"{commit}:{_REF}")
             except StorageError as refusal:
-                tip = self._tip
-                time.sleep(random.uniform(0, attempt / 2))
+                time.sleep(random.uniform(0, RACE_PAUSE_SECONDS))
                 self._fetch_names()
-                if attempt == PUSH_ATTEMPTS or (self._tip == tip and attempt > 2):
+                refusals += self._tip == tip  # else another job won, and however many wait, this one's turn will come
+                if refusals == MOST_REFUSALS:
                     raise StorageError(
                         f"The branch {BRANCH} refused the push. Check its rules and run this again. {refusal}"
                     ) from None
@@ -140,8 +142,8 @@ class Branch(Folder):
         )
 
     def _fetch_names(self) -> None:
-        if self._git("ls-remote", "origin", _REF):  # a failure raises, so it is never taken for an empty history
-            self._git("fetch", "--quiet", "--no-tags", "--depth=1", "--filter=blob:none", "origin", f"+{_REF}:{_TIP}")
+        if self._ask("ls-remote", "origin", _REF):  # a failure raises, so it is never taken for an empty history
+            self._ask("fetch", "--quiet", "--no-tags", "--depth=1", "--filter=blob:none", "origin", f"+{_REF}:{_TIP}")
         self._read_names()
 
     def _read_names(self) -> None:
@@ -179,8 +181,16 @@ class Branch(Folder):
         with self._lock:
             if mine & (batch := self._wanted.copy()):
                 fetch = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--filter=blob:none", "--stdin")
-                self._git("-c", "fetch.negotiationAlgorithm=noop", *fetch, "origin", given=sorted(batch))
+                self._ask("-c", "fetch.negotiationAlgorithm=noop", *fetch, "origin", given=sorted(batch))
                 self._wanted -= batch
+
+    def _ask(self, *arguments: str, given: Sequence[str] = ()) -> str:
+        """One dropped connection must not cost a job its trials."""
+        for pause in RETRY_PAUSES_SECONDS:
+            with suppress(StorageError):
+                return self._git(*arguments, given=given)
+            time.sleep(pause)
+        return self._git(*arguments, given=given)
 
     def _git(self, *arguments: str, given: Iterable[str] = ()) -> str:
         command = ("--git-dir=.", "-c", "gc.auto=0", "-c", "maintenance.auto=false", *arguments)
