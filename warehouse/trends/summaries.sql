@@ -90,10 +90,11 @@ FROM (
         any_value(mean) FILTER (evaluator IS NULL) AS mean
     FROM means WHERE tag IS NULL GROUP BY run
 ) USING (run) JOIN (
-    SELECT run, list(struct_pack(
+    -- In one order in every run, the cells take a third less room in a pack.
+    SELECT run, list_sort(list(struct_pack(
         scenario_id, evaluator, expected := expected::INT, scored := scored::INT, passed := passed::INT,
         vetoes := vetoes::INT, mean, squares, cause, fingerprint
-    )) AS cells
+    ))) AS cells
     FROM cells GROUP BY run
 ) USING (run) JOIN (
     SELECT run, [entry FOR entry IN entries IF entry.tag IS NULL] AS means, entries AS tag_means
