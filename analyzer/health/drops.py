@@ -38,8 +38,7 @@ class ToldDrops:
 
     @property
     def _folder(self) -> str:
-        """Where main's job may write, and a pull request's may not."""
-        return f"{keys.INDEX}/baseline/told/{keys.run_folder(self.series, 'baseline').rpartition('/')[2]}"
+        return f"{keys.TOLD}/{keys.series_name(self.series)}"
 
     def read(self) -> list[Drop]:
         storage, drops = self.warehouse.storage, []

@@ -13,6 +13,7 @@ from regate.warehouse.records import Role, RunInfo, RunRef, Series
 ROLES: tuple[Role, ...] = get_args(Role)
 RUNS, INDEX, VERDICTS, REVIEWS, POLICIES, PACKS = "runs", "index", "verdicts", "reviews", "policies", "packs"
 RECORDS = (RUNS, VERDICTS, REVIEWS, POLICIES)  # the rest can be made again from these
+TOLD = f"{INDEX}/baseline/told"  # notes of drops, where main's job may write and a pull request's may not
 PENDING = ".pending-"  # sorts before every run, and other engines skip it
 
 # In bytes of UTF-8. They keep every name within the 255 that file systems allow.

@@ -56,6 +56,9 @@ def copy(source: Warehouse, target: Warehouse) -> Copied:
     recorded_runs = {entry.name for entry in source.storage.walk(recordings.FOLDER)}
     arrived = [ref for ref in _refs(main) if indexes.stem(ref.key) in recorded_runs and target.storage.find(ref.key)]
     concurrently(target.storage, partial(recordings.copy_recordings, source.storage, target.storage), arrived)
+    for note in _records(source, keys.TOLD):  # or people would hear of each drop again
+        if data := source.storage.get(note.key):
+            target.storage.create(note.key, data)
     return copied
 
 

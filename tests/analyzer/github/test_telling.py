@@ -16,6 +16,7 @@ from regate.analyzer.rules.policy import Policy
 from regate.warehouse.history import History
 from regate.warehouse.records import Series
 from regate.warehouse.store import Warehouse
+from regate.warehouse.upkeep.copying import copy
 from tests.actions import openapi
 from tests.actions.github import REPOSITORY, SERVER
 from tests.analyzer.health.test_model import STEADY, store_history
@@ -56,6 +57,13 @@ def test_a_drop_gets_one_issue_with_its_commits(repository, github, enter_job):
     (issue,) = github.issues
     assert issue["title"].startswith("Main has got worse since 0000012")
     assert f"/acme/shop/compare/0000011{'a' * 33}...0000012" in issue["body"]
+
+
+def test_a_drop_is_not_told_again_from_a_copy_of_the_warehouse(webhook):
+    store_history(Warehouse("earlier"), ONE_DROP)
+    assert CliRunner().invoke(main, ["drift", "--notify", "--warehouse=earlier"]).exit_code == 0
+    copy(Warehouse("earlier"), Warehouse("warehouse"))
+    assert (notify().exit_code, len(webhook.messages)) == (0, 1)
 
 
 def test_a_webhook_gets_one_message_and_its_address_is_never_shown(webhook):
