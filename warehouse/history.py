@@ -1,5 +1,6 @@
 """Questions about a long history, answered from packs that refresh by themselves."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -36,8 +37,12 @@ class History:
     """
 
     def __init__(self, warehouse: Warehouse, *, share: bool = True) -> None:
-        """Without `share`, new packs go to this machine's cache, as they do when the warehouse refuses them."""
-        self.warehouse, self._storage, self._share = warehouse, warehouse.storage, share
+        """Without `share`, new packs go to this machine's cache, as they do when the warehouse refuses them.
+
+        So too in a checkout of the history branch, where merging packs would delete files that git tracks.
+        """
+        self.warehouse, self._storage = warehouse, warehouse.storage
+        self._share = share and not os.path.exists(f"{warehouse.location}/.git")  # noqa: PTH110 - it must not raise
         self._packed: dict[str, PackedFolder] = {}
         self._verdict_reviews: dict[Series, tuple[str, list[VerdictReview]]] = {}
         self._score_reviews: dict[Series, tuple[str, list[ScoreReview]]] = {}

@@ -9,9 +9,11 @@ import pytest
 from click.testing import CliRunner
 
 from regate.warehouse.commands import main
+from regate.warehouse.history import History
 from regate.warehouse.storage.branch import BRANCH, Branch
 from regate.warehouse.storage.errors import StorageError
 from regate.warehouse.store import Warehouse
+from regate.warehouse.trends.packs import MOST_SMALL_PACKS
 from regate.warehouse.upkeep.checking import check
 from tests.actions.repository import git
 from tests.warehouse.examples import SERIES, at, ids, review, run, verdict
@@ -131,6 +133,18 @@ def test_the_jobs_token_goes_to_its_own_server_alone_and_into_no_file(tmp_path, 
         server.shutdown()
     assert sent == [f"Basic {base64.b64encode(b'x-access-token:simulated').decode()}"] * 3 + [None] * 3
     assert "extraheader" not in (tmp_path / "own/.branch/config").read_text()
+
+
+def test_reading_trends_in_a_checkout_leaves_it_ready_to_pull(job, remote):
+    warehouse = job()
+    for night in range(MOST_SMALL_PACKS):
+        warehouse.store_run(*run(f"r{night}", night))
+        History(warehouse).pack(SERIES)
+    warehouse.store_run(*run("merged", 9))
+    warehouse.storage.push("Add")
+    git(remote, "worktree", "add", checkout := remote.with_name("checkout"), BRANCH)
+    assert History(Warehouse(checkout)).runs(SERIES, "baseline").total == MOST_SMALL_PACKS + 1
+    assert git(checkout, "status", "--porcelain") == ""
 
 
 def trim(remote, hour, *options):
