@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 from regate.warehouse.commands import main
 from regate.warehouse.history import History
+from regate.warehouse.records import Series
 from regate.warehouse.storage.branch import BRANCH, Branch
 from regate.warehouse.storage.errors import StorageError
 from regate.warehouse.store import Warehouse
@@ -169,6 +170,15 @@ def test_trimming_leaves_one_sound_commit_with_the_reviewed_runs(job, remote):
     left = Warehouse(remote.parent / "copy")
     findings = check(left)
     assert (ids(left.all_runs()), findings.damaged, findings.flaws) == (["r5", "r4", "r0"], [], [])
+
+
+def test_a_suite_that_is_no_longer_run_keeps_one_run_and_blocks_no_trim(job, remote):
+    warehouse = filled(job, 3)
+    warehouse.store_run(*run("renamed", 9, series=Series(suite="renamed")))
+    warehouse.storage.push("Add")
+    assert "Choose an earlier date" in trim(remote, 10).output
+    assert "Deleted 2 runs" in trim(remote, 5).output
+    assert ids(job().all_runs()) == ["renamed", "r2"]
 
 
 def test_trimming_keeps_only_the_recordings_that_playback_may_still_read(job, remote):

@@ -136,8 +136,8 @@ def delete_command(
 def trim_command(before: datetime, remote: str, dry_run: bool) -> None:
     """Delete old runs from the branch regate-warehouse, and make what is left its only commit.
 
-    It keeps what `warehouse delete` keeps, but only the recordings of main's ten newest runs. Run it in the
-    repository, with the right to force-push to that branch.
+    It keeps what `warehouse delete` keeps and each suite's newest run of main, but only the recordings of main's ten
+    newest runs. Run it in the repository, with the right to force-push to that branch.
 
     \b
     Example:
@@ -148,7 +148,7 @@ def trim_command(before: datetime, remote: str, dry_run: bool) -> None:
 
     from regate.warehouse.storage.branch import BRANCH, Branch, git
     from regate.warehouse.store import Warehouse
-    from regate.warehouse.upkeep.deletion import delete, outdated_recordings, plan_deletion
+    from regate.warehouse.upkeep.deletion import delete, outdated_recordings, plan_trim
 
     url = git("ls-remote", "--get-url", "--", remote).decode().strip()
     with tempfile.TemporaryDirectory() as folder:
@@ -156,9 +156,7 @@ def trim_command(before: datetime, remote: str, dry_run: bool) -> None:
         warehouse = Warehouse(branch)
         if not warehouse.series():
             raise RegateError(f"{remote} has no branch {BRANCH} with runs on it.")
-        deletion = plan_deletion(warehouse, before=before)
-        for series in deletion.emptied:
-            raise RegateError(f"That would leave main no run of {series}. Choose an earlier date.")
+        deletion = plan_trim(warehouse, before)
         recordings = outdated_recordings(warehouse)
         if not dry_run:
             delete(warehouse, deletion)
@@ -167,9 +165,8 @@ def trim_command(before: datetime, remote: str, dry_run: bool) -> None:
             branch.replace_history(f"Trim the runs before {before:%Y-%m-%d}")
     gone = f"{counted(len(deletion.runs), 'run')} and {counted(len(deletion.verdicts), 'verdict')}"
     gone += f", and the recordings of {counted(len(recordings), 'older run')}" * bool(recordings)
-    click.echo(
-        f"{'Would delete' if dry_run else 'Deleted'} {gone}. Reviewed or pinned, and kept: {len(deletion.kept)}."
-    )
+    kept = f"Kept as reviewed, pinned or main's newest: {len(deletion.kept)}"
+    click.echo(f"{'Would delete' if dry_run else 'Deleted'} {gone}. {kept}.")
 
 
 @click.command("pack")

@@ -4,7 +4,7 @@ Reviews and policies are never deleted, but one that is lost can be given up.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -32,7 +32,11 @@ class Deletion:
 
 
 def plan_deletion(
-    warehouse: Warehouse, run_ids: Sequence[str] = (), before: datetime | None = None, suite: str | None = None
+    warehouse: Warehouse,
+    run_ids: Sequence[str] = (),
+    before: datetime | None = None,
+    suite: str | None = None,
+    spared: Mapping[str, str] | None = None,
 ) -> Deletion:
     """What deleting these runs, and those that started before that time, would do. It changes nothing."""
     recorded = [indexes.listed_key(entry.key) for entry in warehouse.storage.walk(indexes.MANIFEST)]
@@ -55,7 +59,7 @@ def plan_deletion(
     reviews = warehouse.all_reviews()
     reviewed = {review.verdict_id for review in reviews if isinstance(review, VerdictReview)}
 
-    reasons: dict[str, str] = {}
+    reasons = dict(spared or {})
     for verdict in verdicts:
         if verdict.verdict_id in reviewed:
             # Without its baseline a reviewed verdict cannot be replayed. Only naming such a run deletes it.
@@ -97,6 +101,17 @@ def delete(warehouse: Warehouse, deletion: Deletion) -> None:
         history.pack(series)
     if deletion.runs:
         remove_other_versions(storage)
+
+
+def plan_trim(warehouse: Warehouse, before: datetime) -> Deletion:
+    """Each series keeps main's newest run, so one that was renamed or is seldom run stands in no trim's way."""
+    history, newest = History(warehouse, share=False), list[RunRef]()
+    for series in warehouse.series("baseline"):
+        main = history.run_timeline(series, "baseline")
+        newest += main.refs(main.points[:1])
+    if newest and all(ref.started_at < before for ref in newest):
+        raise RegateError("Main has no run since then, so hardly anything would be left. Choose an earlier date.")
+    return plan_deletion(warehouse, before=before, spared={ref.run_id: "main's newest" for ref in newest})
 
 
 def outdated_recordings(warehouse: Warehouse) -> list[str]:
