@@ -38,10 +38,12 @@ def check_source(config: Config, *, releases: bool) -> None:
             "A fork gets no credentials, so its change cannot be gated. "
             "A maintainer can read it, then push it to a branch of this repository."
         )
-    ref = os.environ.get("GITHUB_REF", "")
-    if not is_change() and not is_main(ref.removeprefix("refs/heads/"), config.main_branch):
-        main = config.main_branch or "main"
-        raise RegateError(f"Only {main} records a baseline, and this is {ref}. To gate a branch, open a pull request.")
+    branch = os.environ.get("GITHUB_REF", "").removeprefix("refs/heads/")
+    if not is_change() and not is_main(branch, config.main_branch):
+        advice = "To gate a branch, open a pull request."
+        if os.environ.get("GITHUB_EVENT_NAME") != "workflow_dispatch":  # so the workflow or GitHub takes it for main
+            advice = f'Set `main_branch = "{branch}"` in regate.toml, and run `analyzer init --update`.'
+        raise RegateError(f"Only {config.main_branch or 'main'} records a baseline, and this is {branch}. {advice}")
 
 
 def repeats_a_pass() -> bool:

@@ -57,7 +57,13 @@ def default_branch_of_checkout() -> str:
         return remote.removeprefix("origin/")
     branches = (git_output("branch", "--format=%(refname:short)") or "").split()
     usual = (branch for branch in branches if is_main(branch))
-    return next(usual, None) or git_output("branch", "--show-current") or "main"
+    return next(usual, None) or _first_branch() or git_output("branch", "--show-current") or "main"
+
+
+def _first_branch() -> str | None:
+    """A repository that was not cloned has no origin/HEAD. The branch that it began with is then its default."""
+    began = git_output("log", "--walk-reflogs", "--branches", "--grep-reflog=^commit (initial)", "--format=%gd")
+    return began.splitlines()[-1].rpartition("@{")[0] if began else None
 
 
 def tree_of(commit: str) -> str | None:

@@ -164,6 +164,15 @@ def test_nothing_is_overwritten_and_an_existing_configuration_is_followed(reposi
     assert 'main_branch = "staging"' in init("--releases-into", "staging").stdout
 
 
+def test_the_branch_on_which_init_is_tried_is_not_taken_for_the_default(repository):
+    repository.commit("main")
+    repository.git("branch", "--move", "release/trunk")
+    repository.commit("add-regate", start="release/trunk")
+    init()
+    assert load_config().main_branch == "release/trunk"
+    assert "add-regate" not in workflows()["gate"]
+
+
 @pytest.mark.parametrize(
     ("files", "command"),
     [

@@ -226,6 +226,9 @@ def test_a_branch_cannot_record_a_baseline_by_hand(runner, repository):
     repository.commit("feature")
     job = runner.start(GATE, repository.on_branch("workflow_dispatch", "feature"))["gate"]
     assert (job.result, "Only main records a baseline" in job.log) == ("failure", True)
+    assert "open a pull request" in job.log
+    # The night's branch is GitHub's default, so there it is regate.toml that is wrong.
+    assert '`main_branch = "feature"`' in runner.start(GATE, repository.on_branch("schedule", "feature"))["gate"].log
 
 
 def test_a_missing_key_is_named_before_anything_is_recorded_and_dependabot_has_a_way_forward(set_up, repository):
