@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from regate.datasets.support.commandline import GuardedGroup, printable, warehouse_option
+from regate.datasets.support.commandline import EXIT_UNSCORED, GuardedGroup, printable, warehouse_option
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.locations import WAREHOUSE_VARIABLE
 
@@ -43,9 +43,10 @@ def _step(s3: bool = False) -> Iterator[None]:
 
 
 def _run(command: click.Command, *arguments: str) -> None:
+    """Without the command's own guard, so that its errors reach `_step`."""
     parent = click.get_current_context()
     with command.make_context(command.name, list(arguments), parent) as context:
-        command.invoke(context)
+        click.Command.invoke(command, context)
 
 
 @ci_command.command("start")
@@ -108,25 +109,38 @@ def gate_step_command(live: bool) -> None:
 
     Main's job fails only if it could not record. Where responses may be shown, it writes $RUNNER_TEMP/regate.html.
     """
-    from regate.analyzer.commands.gate import gate_command
+    from regate.analyzer.commands.gate import VerdictExit, gate_command
     from regate.analyzer.github import starting
     from regate.collector.commands.running import run_command
     from regate.collector.config import load_config
 
-    with _step():
-        starting.check_secrets(load_config())
     # Whoever can read a history branch can read the responses anyway.
     may_quote = starting.has_agreed_to_publish() or not os.environ.get(WAREHOUSE_VARIABLE, "").startswith("s3://")
-    if starting.is_change():
-        _run(gate_command, "--collect", *[f"--html={os.environ['RUNNER_TEMP']}/regate.html"] * may_quote)
-    elif live or starting.is_routine_check():
-        _run(run_command)
-    else:
-        try:
-            _run(gate_command, "--collect")
-        except click.exceptions.Exit as end:
-            if end.exit_code not in _STOPS:  # what is merged cannot be stopped, and a drop that lasts gets its issue
-                raise
+    with _step():
+        starting.check_secrets(load_config())
+        if starting.is_change():
+            _run(gate_command, "--collect", *[f"--html={os.environ['RUNNER_TEMP']}/regate.html"] * may_quote)
+        elif live or starting.is_routine_check():
+            _run(run_command)
+        else:
+            try:
+                _run(gate_command, "--collect")
+            except VerdictExit as end:
+                _require_baseline(end.run_id)
+                if end.exit_code not in _STOPS:  # what is merged cannot be stopped, and a lasting drop gets its issue
+                    raise
+
+
+def _require_baseline(run_id: str) -> None:
+    from regate.analyzer.github.publish import annotate
+    from regate.collector.running.console import missing_baseline
+    from regate.warehouse.store import named_warehouse
+
+    warehouse = named_warehouse(None)
+    [run] = warehouse.read_runs([warehouse.find_run(run_id)], ["scenario_id", "trial", "status", "score", "error"])
+    if why := missing_baseline(run.info, run.scores):
+        annotate("error", "regate", why)
+        raise click.exceptions.Exit(EXIT_UNSCORED)
 
 
 @ci_command.command("keep")
@@ -181,7 +195,10 @@ def approve_step_command(s3: bool) -> None:
 
     with _step(s3):
         inputs, branch = github_event()["inputs"], None if s3 else keeping.open_branch()
-        target = [*([f"--warehouse={branch.location}"] if branch else []), "--", inputs["verdict"].strip()]
+        verdict = inputs["verdict"].strip()
+        if branch:
+            keeping.require_kept(branch, verdict)
+        target = [*([f"--warehouse={branch.location}"] if branch else []), "--", verdict]
         trade_off = ["--trade-off"] * (inputs.get("trade-off") in (True, "true"))
         author = os.environ["GITHUB_TRIGGERING_ACTOR"]
         _run(approve_command, "--author", author, "-m", inputs["reason"], *trade_off, *target)

@@ -24,6 +24,14 @@ _REPORT_FILE = click.Path(dir_okay=False, path_type=Path)
 _LIMITS = {"rounds": "rounds", "max_trials": "mean_trials"}  # option -> setting of the policy
 
 
+class VerdictExit(click.exceptions.Exit):
+    """Tells a command that runs the gate which run was judged."""
+
+    def __init__(self, code: int, run_id: str) -> None:
+        super().__init__(code)
+        self.run_id = run_id
+
+
 @click.command("gate", cls=GuardedCommand)
 @click.argument("suite_file", metavar="[SUITE]", required=False)
 @click.option("--run", metavar="ID", help="The run to judge. [default: that of this checkout]")
@@ -106,7 +114,7 @@ def gate_command(
                 store_report(warehouse, report)
         except StorageError as error:
             notice(f"The verdict stands, but could not be stored: {error}")
-    raise click.exceptions.Exit(0 if report_only else report.exit_code)
+    raise VerdictExit(0 if report_only else report.exit_code, report.run_id)
 
 
 def _case(

@@ -222,6 +222,26 @@ def test_mains_job_fails_with_its_command_and_still_keeps_what_was_stored(runner
     assert any(name.startswith("runs/role=baseline/") for name in kept(repository))
 
 
+def test_a_merge_whose_agent_only_crashes_turns_mains_job_red_with_the_cause(runner, repository):
+    suite = {"scenarios": [{"id": f"s{n}", "prompt": "Hello", "required_concepts": ["Hello"]} for n in range(8)]}
+    repository.commit("main", {"suite.yaml": yaml.safe_dump(suite)})
+    logs = []
+    for answer, exit_code in ("prompt", 0), ("'Goodbye'", 0), ("os.environ['SHOP_KEY']", 4), ("(", 2):
+        repository.commit("main", {"shop.py": f"import os\ndef agent(prompt):\n    return {answer}\n"})
+        job = runner.start(GATE, repository.on_branch())["gate"]
+        assert job.exit_code == exit_code, job
+        logs.append(job.log)
+    assert "%3A fail::" in logs[1]  # which is merged, and so recorded
+    assert re.search(r"::error title=regate::Run \S+ is no baseline.* Is SHOP_KEY set", logs[2])
+    assert re.search(r"::error title=regate::.*SyntaxError", logs[3])
+
+
+def test_approving_a_verdict_that_was_not_kept_names_the_job_to_wait_for(runner, repository):
+    event = repository.on_branch("workflow_dispatch", inputs={"verdict": "unkept", "reason": "Fine"})
+    job = runner.start(APPROVE, event)["approve"]
+    assert (job.exit_code, "the job `regate keep`" in job.log) == (2, True), job
+
+
 def test_a_branch_cannot_record_a_baseline_by_hand(runner, repository):
     repository.commit("feature")
     job = runner.start(GATE, repository.on_branch("workflow_dispatch", "feature"))["gate"]
