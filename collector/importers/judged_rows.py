@@ -13,13 +13,13 @@ from regate.collector.failures import AgentFailedError, Failure, InfrastructureE
 from regate.collector.money.spending import Spending
 from regate.collector.redaction.redactor import REDACTED, Redactor
 from regate.collector.running.console import prints_diverted
+from regate.collector.running.stored_trials import TRIALS_AT_ONCE, crashed
 from regate.collector.scoring.scorer import Scorer, unscored
 from regate.datasets.suite import Scenario, Suite
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import Outline, Score, Trial
 from regate.warehouse.runs.tables import table_trials, trials_table
 
-TRIALS_AT_ONCE = 32
 _HIDDEN = "A part of the response was redacted before it could be checked."
 
 
@@ -113,7 +113,7 @@ class RowJudge:
 
 
 def _failure(trial: Trial) -> Failure | None:
-    if any(score.status == "agent_failed" for score in trial.scores):
+    if crashed(trial):
         return AgentFailedError(trial.error or "The agent failed.")
     if any(score.outage for score in trial.scores) and not trial.response:
         return InfrastructureError(trial.error or "A service was unavailable.")

@@ -1,9 +1,7 @@
 """Judging stored trials again, several times or by a new judge, without running the agent."""
 
-import asyncio
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from statistics import median_low
 
 from regate.collector.adapters.interface import LiveTrial
 from regate.collector.config import Config
@@ -14,17 +12,15 @@ from regate.collector.running.console import prints_diverted, progress
 from regate.collector.running.interrupts import InterruptibleLoop
 from regate.collector.running.options import Options
 from regate.collector.running.runner import trial_record
+from regate.collector.running.stored_trials import ToScore, score_again, store_judging
 from regate.collector.scoring.scorer import Scorer
 from regate.collector.traces.sessions import read_session
 from regate.datasets.suite import Scenario, Suite
 from regate.datasets.support.commandline import notice
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.wording import counted
-from regate.warehouse.records import RunInfo, RunRef, Score, Trial
-from regate.warehouse.runs.tables import new_id, trials_table
+from regate.warehouse.records import RunInfo, RunRef, Trial
 from regate.warehouse.store import Warehouse
-
-TRIALS_AT_ONCE = 32
 
 
 def rejudge(
@@ -63,19 +59,9 @@ def rejudge(
         except (RegateError, InfrastructureError) as error:
             raise RegateError(redactor.text(str(error))) from None
         finally:  # what was paid for is kept, also after an interrupt
-            judged = sorted(map(redactor.trial, judged), key=lambda trial: (trial.scenario_id, trial.trial))
-            changes = {
-                "run_id": new_id(),
-                "role": "judging",
-                "derived_from": run.run_id,
-                "started_at": started,
-                "finished_at": datetime.now(UTC),
-                "complete": len(judged) == len(work),
-                **spending.totals(),
-            }
-            info = judged_run.model_copy(update=changes)
-            if judged:
-                warehouse.store_run(info, trials_table(judged, info))
+            judged = list(map(redactor.trial, judged))
+            fields = {"started_at": started, "complete": len(judged) == len(work), **spending.totals()}
+            info = store_judging(warehouse, judged_run, judged, fields)
     return info, judged
 
 
@@ -90,7 +76,7 @@ def _with_only(suite: Suite, config: Config, judges: Sequence[str]) -> Suite:
     return suite.model_copy(update={"evaluators": tuple(each for each in judging if each.name in named)})
 
 
-def _judgeable(trials: list[Trial], scenarios: list[Scenario], suite: Suite) -> list[tuple[Trial, LiveTrial, set[str]]]:
+def _judgeable(trials: list[Trial], scenarios: list[Scenario], suite: Suite) -> list[ToScore]:
     by_id = {name: scenario for scenario in scenarios for name in (scenario.id, *scenario.aliases)}
     work, edited = [], set()
     for trial in trials:
@@ -102,44 +88,20 @@ def _judgeable(trials: list[Trial], scenarios: list[Scenario], suite: Suite) -> 
         elif names := {evaluator.name for evaluator in suite.evaluators_for(scenario)}:
             if not trial.responses:  # an older run kept the earlier turns only in its spans
                 attempt.responses[:0] = [turn.response or "" for turn in read_session(attempt.spans or []).turns[:-1]]
-            work.append((trial, attempt, names))
+            work.append(ToScore(trial, attempt, names))
     if edited:
         notice(f"Left out {counted(len(edited), 'scenario')} whose prompts have changed, such as {min(edited)}.")
     return work
 
 
 async def _judge_all(
-    scorer: Scorer,
-    spending: Spending,
-    work: list[tuple[Trial, LiveTrial, set[str]]],
-    times: int,
-    judged: list[Trial],
-    *,
-    quiet: bool,
+    scorer: Scorer, spending: Spending, work: list[ToScore], times: int, judged: list[Trial], *, quiet: bool
 ) -> None:
-    waiting = iter(work)
-
-    async def worker() -> None:
-        for trial, attempt, names in waiting:
-            if not spending.allows_another():
-                return
-            rounds = await asyncio.gather(*(scorer.score(attempt, only=names) for _ in range(times)))
-            scores = tuple(map(_merged, zip(*rounds, strict=True)))
-            judged.append(spending.charge(trial.model_copy(update={"scores": scores, "spans": None}), attempt))
-            advance(judged[-1])
+    def finished(trial: Trial) -> None:
+        judged.append(trial)
+        advance(trial)
 
     async with scorer:
         with progress(len(work), "Judging", quiet=quiet) as advance:
-            await asyncio.gather(*(worker() for _ in range(TRIALS_AT_ONCE)))
+            await score_again(scorer, spending, work, finished, times)
     spending.refuse_unknown()
-
-
-def _merged(judgings: Sequence[Score]) -> Score:
-    scored = [(judging, judging.score) for judging in judgings if judging.score is not None]
-    if not scored:
-        return judgings[0]
-    middle = median_low(score for _, score in scored)
-    values = tuple(value for judging, score in scored for value in judging.repeats or (score,))
-    tokens = sum(judging.judge_tokens or 0 for judging in judgings) or None
-    chosen = next(judging for judging, score in scored if score == middle)
-    return chosen.model_copy(update={"repeats": values if len(values) > 1 else (), "judge_tokens": tokens})

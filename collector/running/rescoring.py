@@ -1,19 +1,15 @@
 """Main's stored transcripts, scored with a new or edited measure, so that a change can be compared like with like."""
 
-import asyncio
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import islice
 
 from regate.collector.adapters.interface import LiveTrial
-from regate.collector.adapters.workers import DisplacedError
-from regate.collector.failures import AgentFailedError
 from regate.collector.redaction.redactor import REDACTED
-from regate.collector.running.rejudging import TRIALS_AT_ONCE
 from regate.collector.running.runner import Runner
-from regate.datasets.suite import Scenario, Suite
+from regate.collector.running.stored_trials import ToScore, crashed, score_again, store_judging
+from regate.datasets.suite import Suite
 from regate.warehouse.records import Outline, PlannedScenario, Trial
-from regate.warehouse.runs.tables import new_id, trials_table
 from regate.warehouse.store import StoredRun, Warehouse
 
 RUNS = 10  # of main's newest, that exact checks and plain functions score again
@@ -86,54 +82,33 @@ class Rescorer:
 
     async def _score(self, run: StoredRun, wanted: Wanted) -> str | None:
         names = {name for name, scenario in self._scenarios.items() if scenario.id in wanted}
-        waiting, scored = self._replies(self._warehouse.read_trials(run.ref, names)), list[Trial]()
+        work, scored = self._replies(self._warehouse.read_trials(run.ref, names), wanted), list[Trial]()
         started, runner = datetime.now(UTC), self._runner
-
-        async def work() -> None:
-            for trial, scenario in waiting:
-                if not runner.spending.allows_another():
-                    return
-                attempt = LiveTrial.of_stored(scenario, trial)
-                crash = AgentFailedError(trial.error or "") if _crashed(trial) else None
-                try:
-                    async with runner.scorer.worker.lease():
-                        scores = await runner.scorer.score(attempt, crash, only=wanted[scenario.id])
-                except DisplacedError:  # another trial ended its process
-                    continue
-                again = trial.model_copy(update={"scenario_id": scenario.id, "scores": scores, "spans": None})
-                scored.append(runner.redactor.trial(runner.spending.charge(again, attempt, stored=True)))
-
-        await asyncio.gather(*(work() for _ in range(TRIALS_AT_ONCE)))
+        await score_again(runner.scorer, runner.spending, work, scored.append)
         if not scored:
             return None
         lost = any(score.outage for trial in scored for score in trial.scores) or runner.spending.stopped
-        changes = {"run_id": new_id(), "role": "judging", "derived_from": run.info.run_id, "complete": not lost}
-        info = run.info.model_copy(
-            update=changes
-            | {"started_at": started, "finished_at": datetime.now(UTC), "cost_usd": None, "agent_cost_usd": None}
-        )
+        fields = {"started_at": started, "complete": not lost, "cost_usd": None, "agent_cost_usd": None}
         held = (
             PlannedScenario(
                 id=name, trials=0, evaluators={each: self._planned[name].evaluators[each] for each in names}
             )
             for name, names in wanted.items()
         )
-        scored.sort(key=lambda trial: (trial.scenario_id, trial.trial))
-        return self._warehouse.store_run(info, trials_table(scored, info), Outline(scenarios=tuple(held))).run_id
+        outline = Outline(scenarios=tuple(held))
+        return store_judging(self._warehouse, run.info, map(runner.redactor.trial, scored), fields, outline).run_id
 
-    def _replies(self, trials: list[Trial]) -> Iterator[tuple[Trial, Scenario]]:
+    def _replies(self, trials: list[Trial], wanted: Wanted) -> Iterator[ToScore]:
         """A crash counts, as it would in the candidate. A redacted answer is not the one that the agent gave."""
         for trial in trials:
-            if _crashed(trial) or (trial.response is not None and not trial.error and REDACTED not in trial.response):
-                yield trial, self._scenarios[trial.scenario_id]
+            if crashed(trial) or (trial.response is not None and not trial.error and REDACTED not in trial.response):
+                scenario = self._scenarios[trial.scenario_id]
+                renamed = trial.model_copy(update={"scenario_id": scenario.id})
+                yield ToScore(renamed, LiveTrial.of_stored(scenario, trial), wanted[scenario.id])
 
 
 def _without(wanted: Wanted, others: Wanted) -> Wanted:
     return {name: left for name, names in wanted.items() if (left := names - others.get(name, set()))}
-
-
-def _crashed(trial: Trial) -> bool:
-    return any(score.status == "agent_failed" for score in trial.scores)
 
 
 def _asked_alike(then: PlannedScenario, now: PlannedScenario) -> bool:

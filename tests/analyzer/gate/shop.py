@@ -30,6 +30,8 @@ def agent(prompt, context):
 def judge(attempt):
     if attempt.response == "right, judge down":
         raise InfrastructureError("429 from the judge")
+    if attempt.response == "right, judge exits":
+        os._exit(1)
     return None if "no tool" in attempt.response else "rude" not in attempt.response
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from regate.warehouse import Series, Warehouse
 from tests.analyzer.gate.driving import analyzer, collector, commit, gate
-from tests.analyzer.gate.shop import behave, branch, open_shop, write_suite
+from tests.analyzer.gate.shop import NAMES, behave, branch, open_shop, write_suite
 
 PARROT = {"required_concepts": ["right", "polly"]}
 
@@ -23,6 +23,19 @@ def test_a_new_evaluator_stops_what_it_finds_worse_than_main():
     report = gate("--collect")
     assert (report["outcome"], report["regressed"], len(judgings())) == ("fail", ["c"], 3)
     assert "Now:    fail" in analyzer("reproduce", report["verdict_id"]).output
+
+
+def test_an_evaluator_that_ends_its_process_on_one_of_mains_trials_still_scores_the_others():
+    open_shop(0)
+    behave(a="right, judge exits")
+    collector("run")
+    branch()
+    write_suite(evaluators=["manners"])
+    behave()
+    gate("--collect")
+    [judging] = judgings()
+    scores = [(trial.scenario_id, trial.scores[0].score) for trial in Warehouse(".regate").read_trials(judging)]
+    assert scores == [(name, None if name == "a" else 1) for name in NAMES for _ in range(3)]
 
 
 @pytest.mark.parametrize(
