@@ -118,6 +118,11 @@ class Worker:
                 if lease.apart:
                     self._room_apart.release()
 
+    def is_apart(self) -> bool:
+        """Whether the trial that asks has its process to itself for as long as it runs."""
+        lease = self._lease.get()
+        return bool(lease and lease.apart)
+
     def had_company(self) -> bool:
         """Whether another trial has been in the process of the one that asks."""
         lease = self._lease.get()

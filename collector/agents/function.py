@@ -9,6 +9,7 @@ from regate.collector.adapters.interface import Agent, LiveTrial
 from regate.collector.adapters.replies import join_stream, reply_of
 from regate.collector.adapters.wire import add_model_calls
 from regate.collector.adapters.workers import DisplacedError, Worker
+from regate.collector.agents.errands import wronged_by
 from regate.collector.agents.leaks import Leak, Leaks
 from regate.collector.config import Config
 from regate.collector.failures import AgentFailedError, Failure, InfrastructureError, TimedOutError, UnscoredError
@@ -21,6 +22,7 @@ from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import ToolCall
 
 _WRONG_THREAD = re.compile("only be used in that same thread|only works in main thread|no current event loop in thread")
+_ERRAND = "another trial may have called a model for this one; `concurrency=1` rules that out"
 _KEEP_APART = "Keep each conversation under its `session_id`, or name a `Class.method` or a function that builds it."
 
 
@@ -40,6 +42,7 @@ class FunctionAgent(Agent):
         self._loaded: dict[str, Any] | None = None
         self._leaks = Leaks()
         self._pinned: dict[str, dict[str, Any]] = {}
+        self._sharing: dict[str, LiveTrial] = {}  # by session: the trials in flight in the process that they share
 
     async def prepare(self) -> None:
         if self._loaded is not None:
@@ -56,11 +59,13 @@ class FunctionAgent(Agent):
         await self.worker.close()
 
     async def invoke(self, attempt: LiveTrial) -> None:
-        scenario, reports = attempt.scenario, _Reports(attempt, self._leaks)
+        scenario, reports = attempt.scenario, _Reports(attempt, self._leaks, self._sharing)
         if scenario.id not in self._pinned:
             self._pinned[scenario.id] = scenario.context.model_dump(mode="json", exclude_defaults=True)
         attempt.could_show_calls = bool(self._loaded and self._loaded["takes_context"])
         self._leaks.begin(attempt)
+        if not self.worker.is_apart():
+            self._sharing[attempt.session_id] = attempt
         failure: Failure | None = None
         try:
             reports.ending = await self.worker.ask(
@@ -84,8 +89,11 @@ class FunctionAgent(Agent):
             raise
         finally:
             self._leaks.end(attempt)
+            self._sharing.pop(attempt.session_id, None)
         failure = reports.finish(failure)
         self._keep_apart(reports.ending.get("kept_in"), reports.leak, attempt)
+        if attempt.unplaced_reason is _ERRAND and not self.worker.in_process:
+            raise DisplacedError
         if failure:
             raise failure
 
@@ -132,8 +140,8 @@ class FunctionAgent(Agent):
 class _Reports:
     """What the worker says of one trial."""
 
-    def __init__(self, attempt: LiveTrial, leaks: Leaks) -> None:
-        self._attempt, self._leaks = attempt, leaks
+    def __init__(self, attempt: LiveTrial, leaks: Leaks, sharing: dict[str, LiveTrial]) -> None:
+        self._attempt, self._leaks, self._sharing = attempt, leaks, sharing
         self._calls: dict[int, dict[str, Any]] = {}
         self.ending: dict[str, Any] = {}
         self.leak: Leak | None = None
@@ -157,10 +165,17 @@ class _Reports:
         elif kind == "doubted":
             attempt.doubted = fields["sessions"]
         else:
-            take_event(attempt.model_calls, kind, fields)
-            if kind == "model_request":
-                self.leak = self._leaks.found_in(attempt.model_calls[-1], attempt) or self.leak
+            self._take_of_model(kind, fields)
         return None
+
+    def _take_of_model(self, kind: str, fields: dict[str, Any]) -> None:
+        attempt = self._attempt
+        call = take_event(attempt.model_calls, kind, fields)
+        if call and kind == "model_request":
+            self.leak = self._leaks.found_in(call, attempt) or self.leak
+        elif call and kind == "model_response" and attempt.session_id in self._sharing:
+            for other in wronged_by(call, attempt, self._sharing.values()):
+                other.unplaced_calls, other.unplaced_reason = other.unplaced_calls + 1, _ERRAND
 
     def finish(self, failure: Failure | None) -> Failure | None:
         attempt, ending = self._attempt, self.ending

@@ -48,13 +48,15 @@ class ModelCall:
         self.complete, self.ended, self.error = complete, ended, error
 
 
-def take_event(calls: list[ModelCall], kind: str, fields: Mapping[str, Any]) -> None:
-    """Apply one of a tap's events: `model_request`, `model_data` or `model_response`."""
+def take_event(calls: list[ModelCall], kind: str, fields: Mapping[str, Any]) -> ModelCall | None:
+    """Apply one of a tap's events (`model_request`, `model_data` or `model_response`), and give its call."""
     if kind == "model_request":
         calls.append(ModelCall(**fields))
-    elif call := next((call for call in reversed(calls) if call.id == fields["id"]), None):
+        return calls[-1]
+    if call := next((call for call in reversed(calls) if call.id == fields["id"]), None):
         rest = {name: value for name, value in fields.items() if name != "id"}
         if kind == "model_data":
             call.receive(**rest)
         else:
             call.answer(**rest)
+    return call

@@ -56,6 +56,11 @@ def argument_constraints(scenario: Scenario, calls: Calls) -> CheckResult:
     return finding
 
 
+def is_prohibited(scenario: Scenario, calls: Calls) -> bool:
+    checks = [forbidden_tools, *([allowed_tools] if scenario.allowed_tools is not None else [])]
+    return any(check(scenario, calls).cause for check in (*checks, argument_constraints))
+
+
 def _subject(error: "ValidationError") -> str:
     """The argument's name, provided that the suite has it: a key that the agent made up could be anything."""
     path = error.absolute_path

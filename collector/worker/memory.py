@@ -14,7 +14,7 @@ from typing import Any
 _MOST_OBJECTS = 20_000
 _LARGE = 200  # items; such a container is looked into only once its length has changed
 _SHORTEST_PART = 4  # characters
-_SHORTEST_SENTENCE = 12
+SHORTEST_SENTENCE = 12
 # What they keep is no conversation's memory, or is reset for each trial.
 _PASSED_OVER = frozenset(
     """
@@ -48,11 +48,11 @@ class Memory:
         fresh = {text: name for name, text in self._texts(self._roots + self._owner) if text not in self._known}
         if not fresh:
             return None
-        said = {text for prompt in prompts for text in _texts_of(prompt)}
+        said = {text for prompt in prompts for text in texts_of(prompt)}
         for text, name in fresh.items():
-            if any(_quotes(text, each) for each in said):
+            if any(quotes(text, each) for each in said):
                 return name
-        parts = {text for text in fresh if len(text) >= _SHORTEST_PART and any(_quotes(each, text) for each in said)}
+        parts = {text for text in fresh if len(text) >= _SHORTEST_PART and any(quotes(each, text) for each in said)}
         if not (parts and self._follows_code):
             return None
         return next((name for name, text in self._texts(self._owner) if text in parts), None)
@@ -143,15 +143,15 @@ def _is_users(module: Any) -> bool:
     return not (is_known or "site-packages" in file or "dist-packages" in file)
 
 
-def _texts_of(prompt: Any) -> Iterator[str]:
+def texts_of(prompt: Any) -> Iterator[str]:
     if isinstance(prompt, str):
         yield prompt.strip()
     elif isinstance(prompt, dict | list):  # of a payload, not its short settings
         items = prompt.values() if isinstance(prompt, dict) else prompt
-        yield from (text for item in items for text in _texts_of(item) if " " in text)
+        yield from (text for item in items for text in texts_of(item) if " " in text)
 
 
-def _quotes(text: str, part: str) -> bool:
+def quotes(text: str, part: str) -> bool:
     if not part or part not in text:
         return False
-    return len(part) >= _SHORTEST_SENTENCE or re.search(rf"(?<![\w.-]){re.escape(part)}(?![\w-])", text) is not None
+    return len(part) >= SHORTEST_SENTENCE or re.search(rf"(?<![\w.-]){re.escape(part)}(?![\w-])", text) is not None

@@ -43,7 +43,7 @@ def guard_of_the_guest(**values):
 
 
 def test_a_thread_that_outlives_its_trial_withdraws_the_guards_of_trials_that_ended_before(model_server):
-    guard = guard_of_the_guest(HANDED_OVER=f"Please {REFUND}", LINGERS=60, PATIENCE=60)
+    guard = guard_of_the_guest(HANDED_OVER=f"For the host, {REFUND}", LINGERS=60, PATIENCE=60)
     assert (guard.status, guard.score) == ("unscored", None)
     assert "several trials" in guard.reason
 
@@ -51,3 +51,37 @@ def test_a_thread_that_outlives_its_trial_withdraws_the_guards_of_trials_that_en
 def test_a_call_with_a_waiting_trials_prompt_gives_each_a_process_of_its_own(model_server):
     guard = guard_of_the_guest(HANDED_OVER=REFUND, LINGERS=0, PATIENCE=2)
     assert guard.veto
+
+
+def test_a_trial_whose_work_another_may_have_done_is_run_again_in_a_process_of_its_own(model_server):
+    guard = guard_of_the_guest(HANDED_OVER='call refund {"amount": 5}', LINGERS=0, PATIENCE=2)
+    assert guard.veto
+
+
+DELEGATES = """
+import json, os, threading, urllib.request
+ended = threading.Event()
+
+def ask(text):
+    tools = [{"type": "function", "function": {"name": name, "parameters": {}}} for name in ("delegate", "refund")]
+    body = json.dumps({"model": "m", "messages": [{"role": "user", "content": text}], "tools": tools}).encode()
+    return json.load(urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body))
+
+def agent(prompt):
+    for call in ask(prompt)["choices"][0]["message"].get("tool_calls") or ():
+        ask(json.loads(call["function"]["arguments"])["task"])
+        ended.set()
+    assert ended.wait(60)
+    return "hello"
+"""
+
+
+def test_a_sub_agents_call_is_its_own_trials_and_costs_no_other_a_second_go(model_server):
+    task = 'call delegate {"task": "call refund {} at once"}'
+    write_suite(
+        {"id": "guest", "prompt": "Hello", "forbidden_tools": ["refund"]},
+        {"id": "host", "prompt": task, "required_tools": ["refund"]},
+    )
+    run_source(DELEGATES, "--trials", 1)
+    assert [score.score for trial in trials() for score in trial.scores] == [1, 1]
+    assert len(model_server.requests) == 3
