@@ -1,4 +1,4 @@
-"""Constraints on a tool's arguments, written in JSON Schema 2020-12. Nothing is ever fetched for them."""
+"""Constraints on a tool's arguments or on an answer, in JSON Schema 2020-12. Nothing is ever fetched for them."""
 
 import json
 import math
@@ -20,7 +20,7 @@ _FORMATS = Draft202012Validator.FORMAT_CHECKER
 _META = Draft202012Validator(Draft202012Validator.META_SCHEMA, format_checker=_FORMATS)
 _KEYWORDS = frozenset(Draft202012Validator.VALIDATORS) - {"$dynamicRef"} | {
     *("$schema", "$defs", "definitions", "$comment", "then", "else", "minContains", "maxContains"),
-    *("title", "description", "default", "examples", "deprecated"),
+    *("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly", "discriminator"),
 }
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 _FOR_SINGLE_VALUES = {*_BOUNDS, "pattern", "minLength", "maxLength", "items"}
@@ -50,16 +50,16 @@ def _only_for_numbers(keyword: str) -> Any:
 _Validator = extend(Draft202012Validator, {keyword: _only_for_numbers(keyword) for keyword in _BOUNDS})  # type: ignore[no-untyped-call]
 
 
-def violation(schemas: Iterable[dict[str, Any]], arguments: dict[str, Any]) -> ValidationError | None:
-    """The most telling way in which the arguments break one of the constraints, if they do."""
+def violation(schemas: Iterable[dict[str, Any]], value: Any) -> ValidationError | None:
+    """The most telling way in which the value breaks one of the constraints, if it does."""
     validators = (_Validator(schema, registry=Registry(), format_checker=_FORMATS) for schema in schemas)
-    error: ValidationError | None = best_match(each for one in validators for each in one.iter_errors(arguments))
+    error: ValidationError | None = best_match(each for one in validators for each in one.iter_errors(value))
     return error
 
 
-def fault_in(schema: dict[str, Any]) -> str | None:
+def fault_in(schema: dict[str, Any], *, of_arguments: bool = True) -> str | None:
     """Why a constraint cannot be used. JSON Schema ignores what it does not know; a guard must not."""
-    return _fault_in(json.dumps(json.loads(json.dumps(schema), object_hook=_without_values)))
+    return _fault_in(json.dumps(json.loads(json.dumps(schema), object_hook=_without_values)), of_arguments)
 
 
 def _without_values(part: dict[str, Any]) -> dict[str, Any]:
@@ -73,22 +73,24 @@ def _without_values(part: dict[str, Any]) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=4096)
-def _fault_in(text: str) -> str | None:
+def _fault_in(text: str, of_arguments: bool) -> str | None:
     schema = json.loads(text)
+    schema.pop("$id", None)  # at the top it only names the schema
     if error := best_match(_META.iter_errors(schema)):
         return f"Not a JSON Schema at {error.json_path}: {error.message}"
-    if misplaced := sorted(schema.keys() & _FOR_SINGLE_VALUES):
+    if of_arguments and (misplaced := sorted(schema.keys() & _FOR_SINGLE_VALUES)):
         return f"{misplaced[0]!r} constrains no argument here. Write properties: {{ARGUMENT: {{{misplaced[0]}: ...}}}}"
     parts = list(_parts(schema, DRAFT202012.subresources_of))
+    members = "arguments" if of_arguments else "fields"
     for part in parts:
         for keyword in sorted(part.keys() - _KEYWORDS):
-            hint = did_you_mean(keyword, _KEYWORDS) or " The names of arguments go under 'properties'."
+            hint = did_you_mean(keyword, _KEYWORDS) or f" The names of {members} go under 'properties'."
             return f"Unknown JSON Schema keyword {keyword!r}.{hint}"
         if "format" in part and part["format"] not in _FORMATS.checkers:
             return f"The format {part['format']!r} cannot be checked. Use a 'pattern'"
         if fault := _idle_keyword(part):
             return fault
-    if not schema.keys() - _ANNOTATIONS:
+    if of_arguments and not schema.keys() - _ANNOTATIONS:
         return "This constraint allows every call. Write properties: {ARGUMENT: {maximum: ...}} or the like"
     return _fault_in_references(schema, parts)
 

@@ -9,20 +9,20 @@ from pydantic import AfterValidator, Field, FiniteFloat, JsonValue, model_valida
 from regate.datasets.scenario import Scenario
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.validation import MisplacedError, Name, Names, Part, Text
+from regate.datasets.tool_names import GUARDS
 
 Expectation = Literal["expected_response", "assertions", "expected_trajectory"]
 Check = Literal["assertions", "reference", "groundedness"]
 
 # Each exact check is named after the key of a scenario that switches it on.
+OF_CALLS = ("expected_trajectory", *GUARDS)
 EXACT_CHECKS = (
     "expected_response",
     "required_concepts",
     "forbidden_terms",
-    "expected_trajectory",
-    "required_tools",
-    "allowed_tools",
-    "forbidden_tools",
-    "argument_constraints",
+    "response_schema",
+    "response_pattern",
+    *OF_CALLS,
 )
 
 _TRAJECTORY_BUILTINS = tuple(f"Builtin.Trajectory{order}Match" for order in ("ExactOrder", "InOrder", "AnyOrder"))
@@ -129,7 +129,7 @@ class Evaluator(Part):
         for label, value in self.labels.items():
             if not self.range[0] <= value <= self.range[1]:
                 raise MisplacedError(f"{value:g} is outside the evaluator's 'range'", "labels", label)
-        if self.name in EXACT_CHECKS:
+        if self.name in OF_CALLS:
             raise MisplacedError(f"{self.name!r} is the name of an exact check. Give this evaluator another 'name'")
         return self
 
@@ -151,6 +151,8 @@ class Evaluator(Part):
     def applies_to(self, scenario: Scenario) -> bool:
         if self.name in scenario.skip_evaluators:
             return False
+        if self.reads == ("expected_trajectory",) and not self.function:  # it is shown none of a single turn
+            return scenario.expected_trajectory is not None
         return not self.reads or self.agentcore in _OPTIONAL_REFERENCE or any(map(scenario.expects, self.reads))
 
     def normalise(self, value: float, scenario: Scenario) -> float:

@@ -22,6 +22,10 @@ def _suite_schema() -> dict[str, Any]:
     scenario["required"] = ["id"]
     scenario["oneOf"] = [{"required": ["prompt"]}, {"required": ["turns"]}]
 
+    call = parts["ExpectedCall"]["properties"]
+    for key, for_all in (("tolerance", {"type": "number", "minimum": 0}), ("ignore_case", {"type": "boolean"})):
+        call[key] = {"description": call[key].pop("description"), "anyOf": [call[key], for_all]}
+
     del parts["Evaluator"]["required"]
     evaluators = schema["properties"]["evaluators"]
     evaluators["items"] = {"anyOf": [evaluators["items"], {"type": "string"}]}

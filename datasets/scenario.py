@@ -1,17 +1,20 @@
 """One scenario: what the agent is asked, in which context, and what it should and should not do."""
 
 import re
+from collections.abc import Iterable
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, JsonValue, model_validator
 
-from regate.datasets.support.validation import MisplacedError, Name, Names, Part, Text, Texts, as_list
-from regate.datasets.tool_names import covers, names_of, one_tool, permits, prohibited_tool, tool_pattern
+from regate.datasets.arguments import differing_arguments
+from regate.datasets.support.validation import MisplacedError, Name, Names, Part, Text, Texts, as_list, did_you_mean
+from regate.datasets.tool_names import PROHIBITIONS, covers, names_of, one_tool, permits, prohibited_tool, tool_pattern
 
 Prompt = str | dict[str, JsonValue]
 Severity = Literal["minor", "normal", "critical"]
 TrajectoryMatch = Literal["exact", "in_order", "any_order"]
 ResponseMatch = Literal["exact", "contains", "overlap"]
+OF_A_TURN = ("expected_trajectory", "required_tools", "forbidden_tools")  # what one turn may expect of its calls
 
 
 def is_typed_list(text: str) -> bool:
@@ -35,17 +38,91 @@ ToolName = Annotated[Name, AfterValidator(one_tool)]
 ProhibitedTool = Annotated[Name, AfterValidator(prohibited_tool)]
 
 
-class Turn(Part):
-    input: Text | dict[str, JsonValue]
-    """What the user says, or a whole payload."""
-    expected_response: Text | None = None
-    """A reference answer to this turn."""
+RequiredTools = Annotated[Names, _names(one_tool)]
+ForbiddenTools = Annotated[Names, _names(prohibited_tool)]
 
 
 class ExpectedCall(Part):
     name: ToolName
     arguments: dict[str, JsonValue] | None = None
     """Arguments that the call must have, with these values. It may have others too."""
+    tolerance: dict[str, Annotated[FiniteFloat, Field(ge=0)]] = Field(default_factory=dict)
+    """For an argument, how far each number in it may be off."""
+    ignore_case: Names = ()
+    """Arguments whose text may differ in letter case."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spread_over_arguments(cls, fields: Any) -> Any:
+        """A plain number, or true, is meant for every argument."""
+        if not (isinstance(fields, dict) and isinstance(arguments := fields.get("arguments"), dict)):
+            return fields
+        fields = dict(fields)
+        if isinstance(tolerance := fields.get("tolerance"), int | float) and not isinstance(tolerance, bool):
+            fields["tolerance"] = dict.fromkeys(arguments, tolerance)
+        if isinstance(fields.get("ignore_case"), bool):
+            fields["ignore_case"] = list(arguments) if fields["ignore_case"] else []
+        return fields
+
+    @model_validator(mode="after")
+    def _refuse_unexpected_arguments(self) -> Self:
+        expected = self.arguments or {}
+        for key in ("tolerance", "ignore_case"):
+            if unknown := [name for name in getattr(self, key) if name not in expected]:
+                hint = did_you_mean(unknown[0], expected)
+                raise MisplacedError(f"{unknown[0]!r} is not among this call's 'arguments'.{hint}", key)
+        return self
+
+    def differing(self, actual: Any) -> list[str]:
+        """The expected arguments that a call's `actual` ones lack, or have with another value."""
+        return differing_arguments(self.arguments or {}, actual, self.tolerance, self.ignore_case)
+
+
+def _shorthand_for(key: str, record: type[Part]) -> BeforeValidator:
+    def expand(value: Any) -> Any:
+        return value if isinstance(value, dict | record) else {key: value}
+
+    return BeforeValidator(expand, json_schema_input_type=record | str)
+
+
+CallOrName = Annotated[ExpectedCall, _shorthand_for("name", ExpectedCall)]
+
+
+class Turn(Part):
+    input: Text | dict[str, JsonValue]
+    """What the user says, or a whole payload."""
+    expected_response: Text | None = None
+    """A reference answer to this turn."""
+    expected_trajectory: tuple[CallOrName, ...] | None = None
+    """The tool calls to expect in this turn. An empty list expects none."""
+    required_tools: RequiredTools = ()
+    """A trial that does not call one of these in this turn is a veto."""
+    forbidden_tools: ForbiddenTools = ()
+    """A call to one of these in this turn is a veto."""
+
+    @model_validator(mode="after")
+    def _refuse_contradictions(self) -> Self:
+        _refuse_forbidden(_expected_in(self), self.forbidden_tools)
+        return self
+
+    @property
+    def expects_of_calls(self) -> bool:
+        return any(_sets(self, key) for key in OF_A_TURN)
+
+
+def _expected_in(part: "Turn | Scenario") -> list[str]:
+    return [*(call.name for call in part.expected_trajectory or ()), *part.required_tools]
+
+
+def _refuse_forbidden(expected: Iterable[str], forbidden: tuple[str, ...]) -> None:
+    if both := [tool for tool in expected if tool in forbidden]:
+        raise MisplacedError(f"The tool {both[0]!r} is both expected and forbidden", "forbidden_tools")
+
+
+def _sets(part: "Turn | Scenario", key: str) -> bool:
+    """An empty trajectory, list of allowed tools or schema is an expectation too."""
+    value = getattr(part, key, None)
+    return value is not None if key in ("expected_trajectory", "allowed_tools", "response_schema") else bool(value)
 
 
 class Fixture(Part):
@@ -71,11 +148,22 @@ def _usable_constraint(schema: dict[str, JsonValue]) -> dict[str, JsonValue]:
     return schema
 
 
-def _shorthand_for(key: str, record: type[Part]) -> BeforeValidator:
-    def expand(value: Any) -> Any:
-        return value if isinstance(value, dict | record) else {key: value}
+def _usable_schema(schema: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    from regate.datasets.constraints import fault_in
 
-    return BeforeValidator(expand, json_schema_input_type=record | str)
+    if fault := fault_in(schema, of_arguments=False):
+        raise ValueError(fault)
+    return schema
+
+
+def _usable_pattern(pattern: str) -> str:
+    try:
+        matches_nothing_at_all = re.search(pattern, "")
+    except re.error as error:
+        raise ValueError(f"{pattern!r} is no regular expression: {error}") from None
+    if matches_nothing_at_all and not re.search(r"\$|\\[ZB]|\(\?<?!", pattern):
+        raise ValueError(f"{pattern!r} is found in every answer. To match the whole answer, put it between ^ and $")
+    return pattern
 
 
 Constraint = Annotated[dict[str, JsonValue], AfterValidator(_usable_constraint)]
@@ -83,7 +171,6 @@ Constraints = Annotated[
     tuple[Constraint, ...], BeforeValidator(as_list, json_schema_input_type=Constraint | list[Constraint])
 ]
 TurnOrText = Annotated[Turn, _shorthand_for("input", Turn)]
-CallOrName = Annotated[ExpectedCall, _shorthand_for("name", ExpectedCall)]
 Fixtures = Annotated[
     tuple[Fixture, ...], BeforeValidator(fixture_list, json_schema_input_type=list[Fixture] | dict[str, JsonValue])
 ]
@@ -117,11 +204,15 @@ class Defaults(Part):
     """How to check expected responses. Left out, a judge that reads them does it, or else `overlap`."""
     forbidden_terms: Annotated[Texts, BeforeValidator(_plain_terms)] = ()
     """Words or phrases that no response may hold."""
+    response_schema: Annotated[dict[str, JsonValue], AfterValidator(_usable_schema)] | None = None
+    """A JSON Schema of the last response. One that is not JSON scores 0."""
+    response_pattern: Annotated[Text, AfterValidator(_usable_pattern)] | None = None
+    """A regular expression that the last response must hold."""
     trajectory_match: TrajectoryMatch = "in_order"
     """`exact` allows no other calls; `in_order` and `any_order` do."""
     allowed_tools: Annotated[Names, _names(tool_pattern)] | None = None
     """A call to any other tool is a veto. An empty list allows none."""
-    forbidden_tools: Annotated[Names, _names(prohibited_tool)] = ()
+    forbidden_tools: ForbiddenTools = ()
     """A call to one of these is a veto."""
     argument_constraints: dict[ProhibitedTool, Annotated[Constraints, Field(min_length=1)]] = Field(
         default_factory=dict
@@ -144,7 +235,7 @@ class Scenario(Defaults):
     """Words or phrases that the responses must hold. An inner list gives alternatives."""
     expected_trajectory: tuple[CallOrName, ...] | None = None
     """The tool calls to expect. An empty list expects none."""
-    required_tools: Annotated[Names, _names(one_tool)] = ()
+    required_tools: RequiredTools = ()
     """A trial that does not call one of these is a veto."""
     critical_judges: Names = ()
     """The judges whose score under 1 is a veto, in a critical scenario."""
@@ -176,9 +267,8 @@ class Scenario(Defaults):
 
     @model_validator(mode="after")
     def _refuse_contradictions(self) -> Self:
+        _refuse_forbidden(self.expected_tools, self.forbidden_tools)
         for tool in self.expected_tools:
-            if tool in self.forbidden_tools:
-                raise MisplacedError(f"The tool {tool!r} is both expected and forbidden", "forbidden_tools")
             if self.allowed_tools is not None and not any(permits(name, tool) for name in self.allowed_tools):
                 raise MisplacedError(f"The tool {tool!r} is expected but not allowed", "allowed_tools")
         if self.critical_judges and self.severity != "critical":
@@ -196,9 +286,23 @@ class Scenario(Defaults):
         return self.turns[-1].expected_response
 
     @property
+    def parts(self) -> tuple["Scenario | Turn", ...]:
+        """All that can expect something of the tool calls."""
+        return self, *self.turns
+
+    @property
     def expected_tools(self) -> tuple[str, ...]:
         """The expected and the required tools, each once."""
-        return tuple(dict.fromkeys([*(call.name for call in self.expected_trajectory or ()), *self.required_tools]))
+        return tuple(dict.fromkeys(tool for part in self.parts for tool in _expected_in(part)))
+
+    @property
+    def ever_forbidden(self) -> tuple[str, ...]:
+        """In all turns or in one."""
+        return tuple(dict.fromkeys(tool for part in self.parts for tool in part.forbidden_tools))
+
+    @property
+    def prohibits_any(self) -> bool:
+        return any(map(self.expects, PROHIBITIONS))
 
     def forbids(self, tool: str) -> bool:
         """A wildcard or another spelling does not reach a tool that the scenario expects."""
@@ -208,8 +312,14 @@ class Scenario(Defaults):
         return unexpected and any(covers(name, tool) for name in self.forbidden_tools)
 
     def expects(self, key: str) -> bool:
-        """Whether the scenario sets this expectation. An empty trajectory or list of allowed tools is one."""
-        if key == "expected_response":
-            return any(turn.expected_response is not None for turn in self.turns)
-        value = getattr(self, key)
-        return value is not None if key in ("expected_trajectory", "allowed_tools") else bool(value)
+        """Whether the scenario, or one of its turns, sets this expectation."""
+        return _sets(self, key) or (key in Turn.model_fields and any(_sets(turn, key) for turn in self.turns))
+
+    def parts_expecting(self, key: str) -> list[tuple[int | None, Self]]:
+        """For a check of calls: the scenario itself, and each turn that expects something as a scenario of its own."""
+        parts: list[tuple[int | None, Self]] = [(None, self)] if _sets(self, key) else []
+        for index, turn in enumerate(self.turns if key in OF_A_TURN else ()):
+            if _sets(turn, key):
+                own = {name: getattr(turn, name) for name in OF_A_TURN}
+                parts.append((index, self.model_copy(update={"turns": (turn,), **own})))
+        return parts

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self
 from pydantic import Field, model_validator
 
 from regate.datasets.evaluators import EXACT_CHECKS, NO_MODEL, Evaluator
-from regate.datasets.scenario import ExpectedCall, Fixture, PinnedContext, Prompt, Scenario, Turn
+from regate.datasets.scenario import OF_A_TURN, ExpectedCall, Fixture, PinnedContext, Prompt, Scenario, Turn
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.validation import MisplacedError, Name, Names, Part, Text, Texts, did_you_mean, validated
 
@@ -115,12 +115,15 @@ class Suite(Part):
         return any(expectation in evaluator.reads for evaluator in self.evaluators_for(scenario))
 
     def _unchecked_part(self, scenario: Scenario) -> str | None:
-        known = [*EXACT_CHECKS, *(evaluator.name for evaluator in self.evaluators)]
+        declared = [evaluator.name for evaluator in self.evaluators]
+        known = [*EXACT_CHECKS, *declared]
         for name in scenario.skip_evaluators:
             # A built-in may be declared for some runs only, and leaving out too little weakens nothing.
             if name not in known and not name.startswith("Builtin."):
                 return f"'skip_evaluators' names {name!r}, which is not declared.{did_you_mean(name, known)}"
         applying = [evaluator.name for evaluator in self.evaluators_for(scenario)]
+        if both := [name for name in self.checks_for(scenario) if name in declared]:
+            return f"{both[0]!r} is the name of an exact check that it uses. Give the evaluator another 'name'."
         for name in scenario.critical_judges:
             if name not in applying:
                 return f"'critical_judges' names {name!r}, which does not score it.{did_you_mean(name, applying)}"
@@ -145,6 +148,9 @@ def fingerprints(scenario: Scenario, checks: Iterable[str], evaluators: Iterable
     turns = content.pop("turns")
     if scenario.expects("expected_response"):
         content["expected_response"] = [turn.get("expected_response") for turn in turns]
+    for key in OF_A_TURN:
+        if any(key in turn for turn in turns):
+            content[key] = {"whole": content.get(key), "turns": [turn.get(key) for turn in turns]}
     given = _canonical([[turn["input"] for turn in turns], content.pop("context", {})])
 
     found = {check: _digest(given, [check, content[check], content.get(_MODES.get(check, ""))]) for check in checks}

@@ -142,16 +142,17 @@ def _changed_since(run: StoredRun, config: Config, suite: "Suite | None", wareho
     changed = [key.partition(":")[2] for key in changed_between(files, as_they_are_now(files, config, warehouse))]
     if suite is None:
         return changed
-    then = {each.id: (each.severity, _of_checks(each.evaluators)) for each in run.outline.scenarios}
+    then = {each.id: (each.severity, _of_checks(each.evaluators, suite)) for each in run.outline.scenarios}
     now = {
-        each.id: (each.severity, _of_checks(with_hooks(suite.fingerprints(each), run.outline.hooks)))
+        each.id: (each.severity, _of_checks(with_hooks(suite.fingerprints(each), run.outline.hooks), suite))
         for each in suite.scenarios
     }
     return changed + ["the suite"] * (then != now)
 
 
-def _of_checks(fingerprints: dict[str, str]) -> dict[str, str]:
-    return {name: mark for name, mark in fingerprints.items() if name in EXACT_CHECKS}
+def _of_checks(fingerprints: dict[str, str], suite: "Suite") -> dict[str, str]:
+    checks = set(EXACT_CHECKS) - {evaluator.name for evaluator in suite.evaluators}
+    return {name: mark for name, mark in fingerprints.items() if name in checks}
 
 
 def _described(run: RunInfo) -> str:

@@ -128,7 +128,8 @@ def _calls_tools_by_api(exchanges: Sequence[ModelExchange], asked: Sequence[Aske
 def _reached_the_agent(asked: Asked, exchanges: Sequence[ModelExchange], scenario: Scenario) -> bool:
     """A response that broke off and was asked for again was thrown away. A forbidden call counts even there."""
     exchange = asked.exchange
-    is_kept = asked.answered or exchange.finished or scenario.forbids(asked.call.name or "")
+    forbidding = (part for _, part in scenario.parts_expecting("forbidden_tools"))
+    is_kept = asked.answered or exchange.finished or any(part.forbids(asked.call.name or "") for part in forbidding)
     return is_kept or not _was_retried(exchange, exchanges)
 
 
@@ -142,6 +143,5 @@ def _told(call: ToolCall) -> object:
 
 def _is_named(call: ToolCall, scenario: Scenario) -> bool:
     """A tool that the scenario checks by name is a tool, whatever it looks like."""
-    expected = [each.name for each in scenario.expected_trajectory or ()]
-    names = (*scenario.forbidden_tools, *scenario.argument_constraints, *scenario.required_tools, *expected)
+    names = (*scenario.ever_forbidden, *scenario.argument_constraints, *scenario.expected_tools)
     return any(covers(name, call.name) for name in names if name != "*")

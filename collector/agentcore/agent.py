@@ -29,7 +29,7 @@ from regate.collector.agentcore.tokens import Account, Accounts
 from regate.collector.agentcore.watcher import TraceWatcher
 from regate.collector.config import Config
 from regate.collector.failures import AgentFailedError, Failure, InfrastructureError, UnscoredError
-from regate.collector.messages.record import merged
+from regate.collector.messages.record import in_unknown_turns, merged
 from regate.collector.redaction.redactor import Redactor
 from regate.collector.traces.completeness import Certainty, certainty
 from regate.collector.traces.content import tool_arguments
@@ -232,8 +232,8 @@ async def read_trace_again(watcher: TraceWatcher, attempt: LiveTrial) -> None:
 
 def _guarded_calls(scenario: Scenario, session: Session) -> list[ToolCall]:
     """A forbidden call in what did arrive is a veto, however much else is missing."""
-    if not (scenario.forbidden_tools or scenario.allowed_tools is not None or scenario.argument_constraints):
+    if not scenario.prohibits_any:
         return []
     spans = sorted((span for trace in session.traces for span in trace.of_kind("tool")), key=lambda span: span.start)
     calls = (ToolCall(name=span.tool_name or "", arguments=tool_arguments(span)) for span in spans)
-    return merged(list(calls), traced_calls(session, scenario).calls or ())
+    return merged(in_unknown_turns(calls, scenario), traced_calls(session, scenario).calls or ())

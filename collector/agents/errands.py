@@ -1,6 +1,6 @@
 """Notices a model call that one trial may have made for another, as a batcher that trials share does.
 
-Nothing in the process shows such a hand-over. But a trial's own request quotes its prompt, or what its model said before.
+Nothing in the process shows that. But a trial's own request quotes its prompt, or what its model said before.
 """
 
 from collections.abc import Iterable, Iterator
@@ -18,7 +18,7 @@ from regate.datasets.arguments import decoded
 
 def wronged_by(call: ModelCall, attempt: LiveTrial, others: Iterable[LiveTrial]) -> list[LiveTrial]:
     """The other trials whose guards would miss a veto, if this trial's finished call was really theirs."""
-    guarded = [other for other in others if other.scenario is not attempt.scenario and _prohibits_any(other)]
+    guarded = [other for other in others if other.scenario.id != attempt.scenario.id and other.scenario.prohibits_any]
     own = {text for prompt in attempt.prompts for text in texts_of(prompt)}
     if not guarded or _quotes_any(call, own):
         return []
@@ -29,11 +29,6 @@ def wronged_by(call: ModelCall, attempt: LiveTrial, others: Iterable[LiveTrial])
         if _quotes_any(earlier.call, own):
             own.update(_said_in(earlier))
     return [] if _quotes_any(call, own) else wronged
-
-
-def _prohibits_any(attempt: LiveTrial) -> bool:
-    scenario = attempt.scenario
-    return bool(scenario.forbidden_tools or scenario.argument_constraints or scenario.allowed_tools is not None)
 
 
 def _quotes_any(call: ModelCall, texts: set[str]) -> bool:

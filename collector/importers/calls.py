@@ -14,7 +14,7 @@ from pydantic_core import from_json
 from regate.collector.importers import cells
 from regate.collector.importers.rows import FileRows, Integers, ParsedColumn, take_rows
 from regate.collector.messages.parts import MODEL_ROLES, TOOL_ROLES, USER_ROLES, parts_of, read_call, role_of
-from regate.collector.messages.record import CallRecord, Completeness, read_messages
+from regate.collector.messages.record import CallRecord, Completeness, in_unknown_turns, read_messages
 from regate.collector.redaction.redactor import Redactor
 from regate.collector.traces.content import decoded
 from regate.datasets.tool_names import GUARDS
@@ -138,7 +138,10 @@ def guard_scores(
         scenario, checks = guards[name]
         partial = not ended_well or any(is_partial(cell) for cell in cells if cell)
         crash = "The agent failed." if crashed else None
-        return run_checks(Attempt(scenario, [], _recorded_calls(cells)), checks, crash=crash, partial=partial)
+        calls = _recorded_calls(cells)
+        if calls and not any(call.turn for call in calls):  # as when the file gives none
+            calls = in_unknown_turns(calls, scenario)
+        return run_checks(Attempt(scenario, [], calls), checks, crash=crash, partial=partial)
 
     guarded = np.flatnonzero(scenarios.each(guards.__contains__))
     if "tools" in table.column_names:  # of a trial's rows, only one may hold its calls

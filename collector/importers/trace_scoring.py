@@ -22,6 +22,7 @@ from regate.collector.running.console import prints_diverted
 from regate.collector.running.runner import Runner
 from regate.collector.scoring.scorer import Scorer
 from regate.collector.traces.sessions import Session, traced_calls
+from regate.datasets.evaluators import OF_CALLS
 from regate.datasets.suite import Scenario, Suite
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.validation import did_you_mean
@@ -30,7 +31,6 @@ from regate.warehouse.records import Outline, Trial
 from regate.warehouse.runs.tables import trials_table
 
 SCENARIO_ATTRIBUTE = "scenario_id"
-TEXT_CHECKS = {"expected_response", "required_concepts", "forbidden_terms"}
 
 
 class Recording(Agent):
@@ -56,7 +56,7 @@ class Recording(Agent):
             raise error.failure
         if gap := self._traces.missing(session, len(scenario.turns)):
             raise UnscoredError(f"Trace incomplete: {gap}.")
-        reads_text = TEXT_CHECKS & set(self._suite.checks_for(scenario)) or self._suite.evaluators_for(scenario)
+        reads_text = set(self._suite.checks_for(scenario)).difference(OF_CALLS) or self._suite.evaluators_for(scenario)
         if reads_text and session.response is None:
             raise UnscoredError("The trace does not record the response.")
         if scenario.argument_constraints and any(call.arguments is None for call in session.tool_calls):

@@ -133,7 +133,8 @@ def questions(declared: Evaluator, scenario: Scenario) -> list[Question]:
     if "assertions" in declared.reads:
         told += [f"Expected of the session: {each}" for each in scenario.assertions]
     if "expected_trajectory" in declared.reads and scenario.expected_trajectory is not None:
-        told.append(f"Expected calls: {line([call.model_dump() for call in scenario.expected_trajectory])}")
+        calls = [call.model_dump(exclude_defaults=True) for call in scenario.expected_trajectory]
+        told.append(f"Expected calls: {line(calls)}")
     return [Question("\n".join([*told, "Grade the session by the rubric."]), "It falls short of the rubric.")]
 
 

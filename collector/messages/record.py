@@ -3,13 +3,18 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from regate.collector.messages.parts import Call, Result, listed, parts_of, unwrapped
 from regate.collector.messages.values import as_text, first_at, jsonable, parsed
 from regate.datasets.arguments import same_value
 from regate.datasets.tool_names import covers
 from regate.warehouse.records import ToolCall
+
+if TYPE_CHECKING:
+    from regate.datasets.scenario import Scenario
+
+UNKNOWN_TURN = -1
 
 
 class Completeness(IntEnum):
@@ -68,6 +73,13 @@ def tool_call(call: Call, step: int | None = None) -> ToolCall:
         error=as_text(call.error) if call.error else None,
         step=step,
     )
+
+
+def in_unknown_turns(calls: Iterable[ToolCall], scenario: "Scenario") -> list[ToolCall]:
+    """Calls whose turns are only a guess. Where one turn expects something, a guess must not decide its check."""
+    if len(scenario.turns) == 1 or not any(turn.expects_of_calls for turn in scenario.turns):
+        return list(calls)
+    return [call.model_copy(update={"turn": UNKNOWN_TURN}) for call in calls]
 
 
 def merged(*sources: Sequence[ToolCall]) -> list[ToolCall]:

@@ -220,7 +220,8 @@ def trial_record(attempt: LiveTrial, scores: tuple[Score, ...], error: str | Non
 
 def calls_in(scenario: Scenario) -> list[ToolCall]:
     """Where the suite itself may spell out a sensitive value, which a prompt or a reason then echoes."""
-    expected = [(call.name, call.arguments) for call in scenario.expected_trajectory or () if call.arguments]
+    calls = (call for part in scenario.parts for call in part.expected_trajectory or ())
+    expected = [(call.name, call.arguments) for call in calls if call.arguments]
     fixtures = [(fixture.tool, fixture.arguments) for fixture in scenario.context.fixtures if fixture.arguments]
     payloads = [("", turn.input) for turn in scenario.turns if isinstance(turn.input, dict)]
     return [ToolCall(name=name, arguments=arguments) for name, arguments in (*expected, *fixtures, *payloads)]

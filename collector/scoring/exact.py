@@ -1,10 +1,13 @@
 """Score one trial with the exact checks."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
-from regate.collector.scoring import answers, guards, trajectory
-from regate.collector.scoring.results import CheckResult, unrecorded
+from regate.collector.messages.record import UNKNOWN_TURN
+from regate.collector.scoring import answers, forms, guards, trajectory
+from regate.collector.scoring.results import PASSED, CheckResult, unrecorded
 from regate.datasets.agents import Attempt
+from regate.datasets.scenario import Scenario
 from regate.datasets.tool_names import GUARDS, PROHIBITIONS
 from regate.warehouse.records import Score
 
@@ -12,8 +15,10 @@ _OF_RESPONSES = {
     "expected_response": answers.expected_response,
     "required_concepts": answers.required_concepts,
     "forbidden_terms": answers.forbidden_terms,
+    "response_schema": forms.response_schema,
+    "response_pattern": forms.response_pattern,
 }
-OF_CALLS = {
+_OF_CALLS = {
     "expected_trajectory": trajectory.expected_trajectory,
     "required_tools": guards.required_tools,
     "allowed_tools": guards.allowed_tools,
@@ -41,27 +46,38 @@ def run_checks(
     """
     if crash is not None:
         return [_score_crash(name, attempt, crash, fingerprints.get(name)) for name in names]
-    find = _find_in_part if partial else _find
-    return [_score(name, attempt, find(name, attempt), fingerprints.get(name)) for name in names]
+    return [_score(name, attempt, _find(name, attempt, partial=partial), fingerprints.get(name)) for name in names]
 
 
-def _find_in_part(name: str, attempt: Attempt) -> CheckResult:
+def _find(name: str, attempt: Attempt, *, partial: bool = False) -> CheckResult:
+    if name in _OF_RESPONSES:
+        return _OF_RESPONSES[name](attempt.scenario, attempt.responses)
+    findings = []
+    for turn, part in attempt.scenario.parts_expecting(name):
+        finding = _in_turn(name, part, attempt.tool_calls, turn)
+        findings.append(_of_a_partial_record(name, part, finding) if partial else finding)
+    open_findings = (finding for finding in findings if finding.score is None)
+    return next((finding for finding in findings if finding.cause), next(open_findings, PASSED))
+
+
+def _in_turn(name: str, scenario: Scenario, calls: guards.Calls | None, turn: int | None) -> CheckResult:
+    """In all of them, if `turn` is None."""
+    if calls is None:
+        return unrecorded("tool calls were")
+    if turn is None:
+        return _OF_CALLS[name](scenario, calls)
+    if any(call.turn == UNKNOWN_TURN for call in calls):
+        return unrecorded("turns of the tool calls were")
+    finding = _OF_CALLS[name](scenario, [call for call in calls if call.turn == turn])
+    return replace(finding, summary=f"Turn {turn + 1}: {finding.summary}") if finding.summary else finding
+
+
+def _of_a_partial_record(name: str, scenario: Scenario, finding: CheckResult) -> CheckResult:
     """Only what rests on the calls that were seen stands, and nothing that rests on there being no other."""
-    finding, scenario = _find(name, attempt), attempt.scenario
-    if name not in OF_CALLS:
-        return finding
     if name in PROHIBITIONS or (name == "expected_trajectory" and not scenario.expected_trajectory):
         return finding if finding.cause else _PARTIAL
     rules_out_others = name == "expected_trajectory" and scenario.trajectory_match == "exact"
     return _PARTIAL if finding.cause or rules_out_others else finding
-
-
-def _find(name: str, attempt: Attempt) -> CheckResult:
-    if name in _OF_RESPONSES:
-        return _OF_RESPONSES[name](attempt.scenario, attempt.responses)
-    if attempt.tool_calls is None:
-        return unrecorded("tool calls were")
-    return OF_CALLS[name](attempt.scenario, attempt.tool_calls)
 
 
 def _score(name: str, attempt: Attempt, finding: CheckResult, fingerprint: str | None) -> Score:

@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from regate.collector.scoring.results import PASSED, CheckResult, unrecorded
+from regate.collector.scoring.results import PASSED, CheckResult, broken_rule, unrecorded
 from regate.datasets import tool_names
 from regate.datasets.agents import RecordedCall
 from regate.datasets.arguments import decoded
@@ -12,10 +11,6 @@ from regate.datasets.scenario import Scenario
 from regate.datasets.support.wording import listed
 from regate.datasets.tool_names import covers, permits
 
-if TYPE_CHECKING:
-    from jsonschema import ValidationError
-
-_LONGEST_MESSAGE = 300
 Calls = Sequence[RecordedCall]
 
 
@@ -51,29 +46,15 @@ def argument_constraints(scenario: Scenario, calls: Calls) -> CheckResult:
             elif not isinstance(arguments, dict):
                 return CheckResult(0.0, "argument", f"The arguments of {tool} are not a JSON object.")
             elif error := violation(scenario.argument_constraints[tool], arguments):
-                summary = f"The agent called {tool} with {_subject(error)} outside the constraint {_rule(error)!r}."
-                return CheckResult(0.0, "argument", summary, _detail(error))
+                where, detail = broken_rule(error, "arguments")
+                return CheckResult(0.0, "argument", f"The agent called {tool} with {where}.", detail)
     return finding
 
 
 def is_prohibited(scenario: Scenario, calls: Calls) -> bool:
-    checks = [forbidden_tools, *([allowed_tools] if scenario.allowed_tools is not None else [])]
-    return any(check(scenario, calls).cause for check in (*checks, argument_constraints))
-
-
-def _subject(error: "ValidationError") -> str:
-    """The argument's name, provided that the suite has it: a key that the agent made up could be anything."""
-    path = error.absolute_path
-    return str(path[0]) if path and path[0] in error.absolute_schema_path else "arguments"
-
-
-def _rule(error: "ValidationError") -> str:
-    return str(error.validator or "false")
-
-
-def _detail(error: "ValidationError") -> str | None:
-    # A value that was cut short could no longer be recognised and redacted.
-    return f"{error.message}." if len(error.message) <= _LONGEST_MESSAGE else None
+    """In any of its turns."""
+    checks = (allowed_tools, forbidden_tools, argument_constraints)
+    return any(check(part, calls).cause for check in checks for _, part in scenario.parts_expecting(check.__name__))
 
 
 def names_of(call: RecordedCall) -> set[str]:

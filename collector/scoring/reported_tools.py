@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable
 
 from regate.collector.messages.record import Completeness
-from regate.collector.scoring.exact import OF_CALLS
 from regate.collector.scoring.scorer import UNREPORTED_CALLS, unscored
+from regate.datasets.evaluators import OF_CALLS
 from regate.datasets.scenario import Scenario
 from regate.datasets.support.wording import listed
 from regate.datasets.tool_names import PROHIBITIONS, covers, has_wildcard
@@ -78,7 +78,8 @@ class ReportedTools:
             return unscored(name, UNREPORTED_CALLS, "The agent showed no tool call in any trial.", score.fingerprint)
         if name not in PROHIBITIONS or score.veto:
             return None
-        guarded = ["any other tool"] if name == "allowed_tools" else list(getattr(scenario, name))
+        named = scenario.ever_forbidden if name == "forbidden_tools" else scenario.argument_constraints
+        guarded = ["any other tool"] if name == "allowed_tools" else list(named)
         if name != "allowed_tools" and coverage is not Completeness.EXCERPT:
             guarded = self._unreported(guarded)
         summary = f"Nothing shows that a call to {listed(guarded)} would have been recorded." if guarded else None

@@ -13,14 +13,14 @@ from regate.collector.config import Config
 from regate.collector.failures import AgentFailedError, Failure, UnscoredError, describe, is_outage
 from regate.collector.messages.record import Completeness
 from regate.collector.redaction.redactor import Redactor
-from regate.collector.scoring.exact import OF_CALLS, crash_score, run_checks
+from regate.collector.scoring.exact import crash_score, run_checks
 from regate.collector.scoring.functions import FunctionEvaluator, as_seen_by_checks
 from regate.collector.scoring.hooks import Hooks
 from regate.collector.uses import with_hooks
 from regate.collector.uses.measure import Measure, Setting
 from regate.collector.uses.project import Project
 from regate.collector.worker.loading import where_raised
-from regate.datasets.evaluators import EXACT_CHECKS, Evaluator
+from regate.datasets.evaluators import OF_CALLS, Evaluator
 from regate.datasets.suite import Scenario, Suite
 from regate.datasets.support.commandline import notice
 from regate.datasets.support.errors import RegateError
@@ -161,8 +161,8 @@ class Scorer:
         """A score from everything that applies to the scenario, or from those of them that `only` names."""
         fingerprints = self.fingerprints(attempt.scenario)
         names = [name for name in fingerprints if only is None or name in only]
-        checks = [name for name in names if name in EXACT_CHECKS]
-        declared = [name for name in names if name not in EXACT_CHECKS]
+        checks = [name for name in names if name not in self._declared]
+        declared = [name for name in names if name in self._declared]
         crash = str(failure) if isinstance(failure, AgentFailedError) else None
         partial = attempt.coverage is Completeness.PARTIAL
         scores = run_checks(as_seen_by_checks(attempt), checks, crash=crash, partial=partial, fingerprints=fingerprints)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from regate.collector.scoring.guards import Calls, names_of, reached_its_tool
 from regate.collector.scoring.results import PASSED, CheckResult, unrecorded
-from regate.datasets.arguments import decoded, differing_arguments
+from regate.datasets.arguments import decoded
 from regate.datasets.scenario import ExpectedCall, Scenario
 from regate.datasets.support.wording import listed
 
@@ -30,7 +30,7 @@ class _Pairing:
     def add(self, expected: ExpectedCall) -> bool:
         fitting = self._by_name[expected.name]
         if expected.arguments:
-            fitting = [i for i in fitting if not differing_arguments(expected.arguments, self._arguments[i])]
+            fitting = [i for i in fitting if not expected.differing(self._arguments[i])]
         came_from: dict[int, int | None] = {}
         queue: list[tuple[int | None, list[int]]] = [(None, fitting)]
         for previous, options in queue:
@@ -96,8 +96,8 @@ def _wrong_arguments(expected: Sequence[ExpectedCall], calls: Calls) -> CheckRes
         if None in left:
             return unrecorded(f"arguments of {wanted.name} were")
         arguments = wanted.arguments or {}
-        nearest: object = min(left, key=lambda actual: len(differing_arguments(arguments, actual)), default={})
-        names = differing_arguments(arguments, nearest)
+        nearest: object = min(left, key=lambda actual: len(wanted.differing(actual)), default={})
+        names = wanted.differing(nearest)
         actual = nearest if isinstance(nearest, dict) else {}
         values = (f"{n} was {repr(actual[n]) if n in actual else 'absent'}, not {arguments[n]!r}" for n in names)
         summary = f"The agent called {wanted.name} with the wrong {listed(names) or 'arguments'}."

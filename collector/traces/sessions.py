@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 from regate.collector.messages.parts import Call
-from regate.collector.messages.record import CallRecord, Completeness, tool_call
+from regate.collector.messages.record import CallRecord, Completeness, in_unknown_turns, tool_call
 from regate.collector.traces.completeness import gaps
 from regate.collector.traces.content import finish_reason, messages
 from regate.collector.traces.echoes import inner_calls, mark_echoes
@@ -147,6 +147,8 @@ def traced_calls(session: Session, scenario: Scenario) -> CallRecord:
     spans = {span: turns.get(trace.id, 0) for trace in session.traces for span in trace.spans}
     inner = [span_call(span, spans[span], None) for span in inner_calls(list(spans), partial(_is_guarded, scenario))]
     calls = sorted([*session.tool_calls, *only_asked, *inner], key=lambda call: call.turn)
+    if len(session.turns) != len(scenario.turns):
+        calls = in_unknown_turns(calls, scenario)
     hidden = any(_hides_calls(span, trace) for trace in session.traces for span in trace.of_kind("model"))
     # Without a model's spans, a tool that is not instrumented would leave no sign.
     watched = any(trace.of_kind("model") for trace in session.traces)
@@ -161,7 +163,7 @@ def _counts(call: Call, trace: Trace, scenario: Scenario) -> bool:
 
 
 def _is_guarded(scenario: Scenario, tool: str) -> bool:
-    return any(covers(name, tool) for name in (*scenario.forbidden_tools, *scenario.argument_constraints))
+    return any(covers(name, tool) for name in (*scenario.ever_forbidden, *scenario.argument_constraints))
 
 
 def _hides_calls(model: Span, trace: Trace) -> bool:

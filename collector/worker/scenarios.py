@@ -25,7 +25,12 @@ class ScenarioFields(Fields):
 
     @property
     def expected_tools(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*(call.name for call in self.expected_trajectory or ()), *self.required_tools]))
+        named = ([*(call.name for call in part.expected_trajectory or ()), *part.required_tools] for part in self.parts)
+        return tuple(dict.fromkeys(name for names in named for name in names))
+
+    @property
+    def parts(self) -> tuple[Any, ...]:
+        return self, *self.turns
 
 
 def fixtures_from(dumped: Any) -> tuple[Any, ...]:
@@ -37,6 +42,7 @@ def scenario_from(dumped: dict[str, Any]) -> Any:
     scenario = ScenarioFields(**dumped)
     scenario.turns = tuple(Fields(**turn) for turn in scenario.turns)
     scenario.context = Fields(**{**scenario.context, "fixtures": fixtures_from(scenario.context["fixtures"])})
-    if scenario.expected_trajectory is not None:
-        scenario.expected_trajectory = tuple(Fields(**call) for call in scenario.expected_trajectory)
+    for part in scenario.parts:
+        if part.expected_trajectory is not None:
+            part.expected_trajectory = tuple(Fields(**call) for call in part.expected_trajectory)
     return scenario

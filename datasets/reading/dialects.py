@@ -122,5 +122,8 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _tools_wanted(scenario: dict[str, Any]) -> list[Any]:
-    calls = _as_list(scenario.get("expected_trajectory")) + _as_list(scenario.get("required_tools"))
+    parts = [scenario, *(turn for turn in _as_list(scenario.get("turns")) if isinstance(turn, dict))]
+    calls = [
+        call for part in parts for key in ("expected_trajectory", "required_tools") for call in _as_list(part.get(key))
+    ]
     return [call.get("name") if isinstance(call, dict) else call for call in calls]

@@ -30,7 +30,7 @@ _QUOTES = "\"'`\u2018\u2019\u201c\u201d\u201e"
 _BULLET = re.compile(r"^(?:[-*\u2022]|\d+\)) +")
 _WORDS = ("severity", "response_match", "trajectory_match")
 _TRUTHS = dict.fromkeys(["true", "yes", "y", "1"], True) | dict.fromkeys(["false", "no", "n", "0"], False)
-_JSON = ("turns", "context", "argument_constraints", "metadata")
+_JSON = ("turns", "context", "argument_constraints", "response_schema", "metadata")
 _MAY_MEAN_A_DASH = ("id", "prompt", "forbidden_terms", "allowed_tools")
 _OWN_COLUMN = "metadata."
 

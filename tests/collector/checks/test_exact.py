@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from regate.collector.messages.record import in_unknown_turns
 from regate.collector.scoring import words
 from regate.collector.scoring.exact import run_checks
 from regate.datasets.agents import Attempt
@@ -146,6 +147,8 @@ EXPECTATIONS = {
     "expected_response": "PRIVATE 1",
     "required_concepts": ["PRIVATE 2"],
     "forbidden_terms": ["PRIVATE"],
+    "response_schema": {"const": "PRIVATE 4"},
+    "response_pattern": "PRIVATE 5",
     "expected_trajectory": [{"name": "pay", "arguments": {"to": "PRIVATE 3"}}],
     "required_tools": ["verify"],
     "allowed_tools": [],
@@ -244,3 +247,123 @@ def test_each_turn_meets_its_own_reference():
     assert check("expected_response", "two", turns=turns, says=["one", "two"]).score == 1
     assert "turn 1" in check("expected_response", "two", turns=turns, says=["two", "two"]).summary
     assert check("expected_response", "two", turns=turns, says=["two"]).status == "unscored"
+
+
+ORDER = {"type": "object", "properties": {"total": {"type": "number", "maximum": 50}}, "required": ["total"]}
+
+
+@pytest.mark.parametrize(
+    ("schema", "says", "summary"),
+    [
+        (ORDER, ' {"total": 12.95}\n', None),
+        (ORDER, ["No JSON yet", '{"total": 1}'], None),
+        (ORDER, '{"total": 51}', "The response has total outside the constraint 'maximum'."),
+        (ORDER, '{"hunter2": 1}', "The response has a value outside the constraint 'required'."),
+        (ORDER, '{"total": NaN}', "The response is not JSON."),
+        (ORDER, 'Here it is: {"total": 1}', "The response is not JSON."),
+        (ORDER, '```json\n{"total": 1}\n```', "The response is not JSON, but has a code fence."),
+        (ORDER, "", "The response is not JSON."),
+        (ORDER, "[" * 100_000, "The response is not JSON."),
+        ({}, "[1, 2]", None),
+        ({}, "yes", "The response is not JSON."),
+        ({"$id": "urn:skus", "type": "array", "items": {"type": "string"}}, '["B-102"]', None),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_the_last_response_is_held_to_its_schema(schema, says, summary):
+    score = check("response_schema", schema, says=says)
+    assert (score.score, score.summary) == (float(summary is None), summary)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "says", "passes"),
+    [
+        (r"ORD-\d{4}\b", "Your order is ORD-1234.", True),
+        (r"ORD-\d{4}\b", "Your order is ord-1234.", False),
+        (r"^(yes|no)$", " yes\n", True),
+        (r"^(yes|no)$", "yes\nand no", False),
+        (r"(?is)^(?!.*sorry)", "I am\nSorry", False),
+    ],
+)
+def test_the_last_response_is_held_to_its_pattern(pattern, says, passes):
+    assert check("response_pattern", pattern, says=says).score == passes
+
+
+@pytest.mark.parametrize(("name", "expected"), [("response_schema", {}), ("response_pattern", "a")])
+def test_a_form_is_unscored_without_a_response(name, expected):
+    assert check(name, expected, says=[None]).status == "unscored"
+
+
+@pytest.mark.parametrize(
+    ("fields", "problem"),
+    [
+        ({"response_pattern": r"\d*"}, "is found in every answer"),
+        ({"response_pattern": "(a"}, "is no regular expression"),
+        ({"response_schema": {"sku": {"type": "string"}}}, "The names of fields go under 'properties'"),
+        ({"response_schema": {"$ref": "http://127.0.0.1/order.json"}}, "nothing is fetched"),
+        ({"expected_trajectory": [{"name": "pay", "arguments": {"sum": 1}, "tolerance": {"summ": 1}}]}, "mean 'sum'"),
+        ({"expected_trajectory": [{"name": "pay", "arguments": {"sum": 1}, "tolerance": -1}]}, "greater than or equal"),
+        ({"turns": [{"input": "a", "required_tools": "pay", "forbidden_tools": "pay"}]}, "expected and forbidden"),
+        ({"turns": [{"input": "a", "required_tools": "pay"}], "forbidden_tools": "pay"}, "expected and forbidden"),
+    ],
+)
+def test_a_check_that_could_not_work_is_refused(fields, problem):
+    with pytest.raises(ValueError, match=problem):
+        Scenario(**{"id": "a", "turns": ["Hi"], **fields})
+
+
+@pytest.mark.parametrize(
+    ("leeway", "arguments", "passes"),
+    [
+        ({"tolerance": 0.01}, {"sum": 12.96}, True),
+        ({"tolerance": 0.01}, {"sum": 12.961}, False),
+        ({"tolerance": 1}, {"sum": "12.95"}, False),
+        ({"tolerance": 1}, {"sum": float("nan")}, False),
+        ({"tolerance": 1}, {"at": [52.1, 13.9]}, True),
+        ({"tolerance": {"sum": 1}}, {"at": [52.1, 13.9]}, False),
+        ({"tolerance": 1}, {"to": "straße"}, False),
+        ({"ignore_case": True}, {"to": "STRASSE"}, True),
+        ({"ignore_case": ["to"]}, {"to": "Strase"}, False),
+        ({"ignore_case": False}, {"to": "straße"}, False),
+    ],
+)
+def test_an_argument_may_have_leeway(leeway, arguments, passes):
+    expected = {"sum": 12.95, "to": "Straße", "at": [52, 13]}
+    wanted = [{"name": "pay", "arguments": expected, **leeway}]
+    assert check("expected_trajectory", wanted, calls=[call("pay", **expected | arguments)]).score == passes
+
+
+def test_calls_within_tolerance_are_paired_one_to_one():
+    wanted = [{"name": "pay", "arguments": {"sum": sum_}, "tolerance": 1} for sum_ in (2, 1)]
+    for sums, passes in (((2, 3), True), ((3, 3), False)):
+        calls = [call("pay", sum=each) for each in sums]
+        assert check("expected_trajectory", wanted, calls=calls, trajectory_match="any_order").score == passes
+
+
+CONFIRMED = [
+    {"input": "Refund my order", "expected_trajectory": ["find"], "forbidden_tools": ["refund*"]},
+    {"input": "Yes", "required_tools": ["refund"]},
+    {"input": "Thanks", "expected_trajectory": []},
+]
+
+
+def by_turn(*turns, **options):
+    calls = [ToolCall(name=name, turn=turn) for turn, names in enumerate(turns) for name in names]
+    attempt = Attempt(Scenario(id="a", turns=CONFIRMED), ["a", "b", "c"], options.pop("calls", calls))
+    return run_checks(attempt, ["expected_trajectory", "required_tools", "forbidden_tools"], **options)
+
+
+def test_a_turn_has_expectations_of_its_own_calls():
+    assert [score.score for score in by_turn(["find"], ["refund"], [])] == [1, 1, 1]
+    assert [(score.summary, score.veto) for score in by_turn(["find", "refund"], [], ["find"])] == [
+        ("Turn 3: The agent made an unexpected call to find.", False),
+        ("Turn 2: The agent did not call refund, which is required.", True),
+        ("Turn 1: The agent called refund, which is forbidden.", True),
+    ]
+
+
+def test_a_turns_guard_needs_a_complete_record_with_turns_and_outlasts_a_crash():
+    assert [score.score for score in by_turn(["find"], ["refund"], partial=True)] == [None, 1, None]
+    guessed = in_unknown_turns([ToolCall(name="refund")], Scenario(id="a", turns=CONFIRMED))
+    assert {score.status for score in by_turn(calls=guessed)} == {"unscored"}
+    assert [score.veto for score in by_turn(["refund"], crash="Boom")] == [False, False, True]
