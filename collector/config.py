@@ -24,7 +24,8 @@ from pydantic import (
 )
 
 from regate.collector.limits import MOST_CONCURRENCY, MOST_SECONDS, MOST_TRIALS
-from regate.datasets.evaluators import FUNCTION, Evaluator, ModelName
+from regate.datasets.evaluators import FUNCTION, Evaluator
+from regate.datasets.simulated_user import ModelName
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.validation import MisplacedError, Name, Names, validated
 

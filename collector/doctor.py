@@ -15,6 +15,7 @@ from regate.collector.agents.function import FunctionAgent
 from regate.collector.agents.opening import open_agent
 from regate.collector.config import Config, HookSettings, is_agentcore
 from regate.collector.failures import InfrastructureError
+from regate.collector.judging.simulator import Simulator
 from regate.collector.redaction.redactor import Redactor
 from regate.collector.running.console import prints_diverted
 from regate.collector.running.options import Options
@@ -61,6 +62,7 @@ class Doctor:
             self.report("warehouse", f"{warehouse.location}, " + (f"last run {latest.run_id}" if latest else "empty"))
         with prints_diverted(self.redactor):
             await self._check_evaluators(await self._check_agent())
+        await self._check_simulated_users()
         return self.findings
 
     async def _check_agent(self) -> Agent | None:
@@ -98,6 +100,15 @@ class Doctor:
                     text = f"scores {counted(scored, 'scenario')}{untried}"
                     self.report(declared.name, text, "ok" if scored else "warning")
 
+    async def _check_simulated_users(self) -> None:
+        if not (simulated := [each for each in (self.suite.scenarios if self.suite else ()) if each.simulated_user]):
+            return
+        simulator = Simulator(simulated, self.config, self.redactor)
+        with self.checking("simulated user"):
+            await simulator.prepare()
+            self.report("simulated user", f"in {counted(len(simulated), 'scenario')}, its model and key not tried")
+        await simulator.close()
+
 
 async def diagnose(doctor: Doctor, agent: Agent) -> None:
     assert isinstance(agent, AgentCoreAgent)
@@ -119,7 +130,8 @@ async def diagnose(doctor: Doctor, agent: Agent) -> None:
             await _check_log_groups(doctor, agent)
     if doctor.suite and agent.settings.payload is not None:
         with doctor.checking("payload"):
-            payload_for(LiveTrial(doctor.suite.scenarios[0], 0, new_session_id()), agent.settings.payload)
+            scenario = doctor.suite.scenarios[0].as_played(["Hello"])
+            payload_for(LiveTrial(scenario, 0, new_session_id()), agent.settings.payload)
 
 
 async def _check_callers(doctor: Doctor, agent: AgentCoreAgent) -> None:

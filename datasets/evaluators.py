@@ -2,11 +2,12 @@
 
 import math
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import AfterValidator, Field, FiniteFloat, JsonValue, model_validator
+from pydantic import Field, FiniteFloat, JsonValue, model_validator
 
 from regate.datasets.scenario import Scenario
+from regate.datasets.simulated_user import ModelName
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.validation import MisplacedError, Name, Names, Part, Text
 from regate.datasets.tool_names import GUARDS
@@ -33,15 +34,6 @@ _AGENTCORE_ID = re.compile(r"Builtin\.[\w-]+|ThirdParty\.[\w-]+\.[\w-]+|[A-Za-z]
 _READ_BY_CHECK = {"assertions": ("assertions",), "reference": ("expected_response",), "groundedness": ()}
 _OF_A_MODEL = ("model", "settings", "examples")
 NO_MODEL = 'Give --judge PROVIDER:MODEL, or set judge = "PROVIDER:MODEL" in regate.toml'
-
-
-def model_name(text: str) -> str:
-    if not re.fullmatch(r"(?:openai|anthropic|bedrock):\S+", text):
-        raise ValueError(f"Write the model as openai:MODEL, anthropic:MODEL or bedrock:MODEL, not {text!r}")
-    return text
-
-
-ModelName = Annotated[str, AfterValidator(model_name)]
 
 
 class Example(Part):

@@ -20,7 +20,8 @@ def _suite_schema() -> dict[str, Any]:
     turn, scenario = parts["Turn"]["properties"], parts["Scenario"]
     scenario["properties"] |= {"prompt": turn["input"], "expected_response": turn["expected_response"]}
     scenario["required"] = ["id"]
-    scenario["oneOf"] = [{"required": ["prompt"]}, {"required": ["turns"]}]
+    scenario["anyOf"] = [{"required": [key]} for key in ("prompt", "turns", "simulated_user")]
+    scenario["not"] = {"required": ["prompt", "turns"]}
 
     call = parts["ExpectedCall"]["properties"]
     for key, for_all in (("tolerance", {"type": "number", "minimum": 0}), ("ignore_case", {"type": "boolean"})):

@@ -1,12 +1,13 @@
 """One scenario: what the agent is asked, in which context, and what it should and should not do."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, JsonValue, model_validator
 
 from regate.datasets.arguments import differing_arguments
+from regate.datasets.simulated_user import SimulatedUser
 from regate.datasets.support.validation import MisplacedError, Name, Names, Part, Text, Texts, as_list, did_you_mean
 from regate.datasets.tool_names import PROHIBITIONS, covers, names_of, one_tool, permits, prohibited_tool, tool_pattern
 
@@ -229,8 +230,10 @@ class Scenario(Defaults):
     aliases: Names = ()
     """Earlier ids, whose history this scenario keeps."""
     description: Text | None = None
-    turns: tuple[TurnOrText, ...] = Field(min_length=1)
+    turns: tuple[TurnOrText, ...] = Field(min_length=1, default=())
     """The user's side of the conversation. For a single turn, write `prompt`."""
+    simulated_user: SimulatedUser | None = None
+    """A model plays the user, once any fixed turns are over."""
     required_concepts: Concepts = ()
     """Words or phrases that the responses must hold. An inner list gives alternatives."""
     expected_trajectory: tuple[CallOrName, ...] | None = None
@@ -254,6 +257,11 @@ class Scenario(Defaults):
             if "turns" in fields:
                 raise MisplacedError("Give either 'prompt' or 'turns', not both", "prompt")
             fields["turns"] = [{"input": fields.pop("prompt")}]
+        if "expected_response" in fields and fields.get("simulated_user"):
+            raise MisplacedError(
+                "Nobody knows what a simulated user will ask last. Use 'assertions' or 'required_concepts'",
+                "expected_response",
+            )
         if "expected_response" in fields:
             if not (isinstance(fields.get("turns"), list | tuple) and fields["turns"]):
                 del fields["expected_response"]  # the fault to report is that of the turns
@@ -267,6 +275,10 @@ class Scenario(Defaults):
 
     @model_validator(mode="after")
     def _refuse_contradictions(self) -> Self:
+        if not (self.turns or self.simulated_user):
+            raise MisplacedError("This is required, but missing", "turns")
+        if self.simulated_user and self.simulated_user.max_turns < len(self.turns):
+            raise MisplacedError(f"There are {len(self.turns)} fixed turns already", "simulated_user", "max_turns")
         _refuse_forbidden(self.expected_tools, self.forbidden_tools)
         for tool in self.expected_tools:
             if self.allowed_tools is not None and not any(permits(name, tool) for name in self.allowed_tools):
@@ -277,13 +289,22 @@ class Scenario(Defaults):
 
     @property
     def prompt(self) -> Prompt:
-        """The first turn's input."""
-        return self.turns[0].input
+        """The first turn's input. Empty until a simulated user who opens the conversation has done so."""
+        return self.turns[0].input if self.turns else ""
 
     @property
     def expected_response(self) -> str | None:
         """The last turn's reference answer."""
-        return self.turns[-1].expected_response
+        return self.turns[-1].expected_response if self.turns else None
+
+    def continued(self, messages: Iterable[str]) -> Self:
+        """As one trial played it, in which the simulated user added these turns."""
+        added = (Turn.model_construct(input=message) for message in messages)
+        return self.model_copy(update={"turns": (*self.turns, *added)})
+
+    def as_played(self, prompts: Sequence[str]) -> Self:
+        """Given the prompts of all of a trial's turns."""
+        return self.continued(prompts[len(self.turns) :]) if self.simulated_user else self
 
     @property
     def parts(self) -> tuple["Scenario | Turn", ...]:

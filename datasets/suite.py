@@ -76,7 +76,7 @@ class Suite(Part):
         return self.model_copy(update={"evaluators": tuple(by_name.values())})
 
     def with_judge(self, model: str | None) -> Self:
-        """The suite with `model` judging its assertions, and standing in wherever an evaluator names none."""
+        """The suite with `model` judging its assertions, and standing in wherever another model is wanted."""
         if model is None:
             return self
         is_declared = any(evaluator.check == "assertions" for evaluator in self.evaluators)
@@ -85,7 +85,13 @@ class Suite(Part):
             each.model_copy(update={"model": model}) if each.asks_a_model and not each.model else each
             for each in self.with_evaluators(["assertions"] if is_needed else []).evaluators
         ]
-        return self.model_copy(update={"evaluators": tuple(evaluators)})
+        scenarios = tuple(
+            each.model_copy(update={"simulated_user": user.model_copy(update={"model": model})})
+            if (user := each.simulated_user) and not user.model
+            else each
+            for each in self.scenarios
+        )
+        return self.model_copy(update={"evaluators": tuple(evaluators), "scenarios": scenarios})
 
     def evaluators_for(self, scenario: Scenario) -> tuple[Evaluator, ...]:
         """The declared evaluators that score this scenario."""
@@ -109,6 +115,13 @@ class Suite(Part):
                 raise RegateError(f"Suite {self.name!r}: the evaluator {evaluator.name!r} needs a model. {NO_MODEL}.")
         for scenario in self.scenarios:
             if problem := self._unchecked_part(scenario):
+                raise RegateError(f"Suite {self.name!r}, scenario {scenario.id!r}: {problem}")
+
+    def check_playable(self) -> None:
+        """Before the agent is run, as a recorded session need not be."""
+        for scenario in self.scenarios:
+            if scenario.simulated_user and not scenario.simulated_user.model:
+                problem = f"its simulated user needs a model. {NO_MODEL}."
                 raise RegateError(f"Suite {self.name!r}, scenario {scenario.id!r}: {problem}")
 
     def _is_read(self, expectation: str, scenario: Scenario) -> bool:
@@ -145,13 +158,15 @@ def fingerprints(scenario: Scenario, checks: Iterable[str], evaluators: Iterable
     content = scenario.model_dump(mode="json", exclude=_LABELS, exclude_defaults=True)
     for key in content.keys() & _UNORDERED:
         content[key].sort()
-    turns = content.pop("turns")
+    turns = content.pop("turns", [])
     if scenario.expects("expected_response"):
         content["expected_response"] = [turn.get("expected_response") for turn in turns]
     for key in OF_A_TURN:
         if any(key in turn for turn in turns):
             content[key] = {"whole": content.get(key), "turns": [turn.get(key) for turn in turns]}
     given = _canonical([[turn["input"] for turn in turns], content.pop("context", {})])
+    if scenario.simulated_user:
+        given += _canonical(scenario.simulated_user.identity)
 
     found = {check: _digest(given, [check, content[check], content.get(_MODES.get(check, ""))]) for check in checks}
     for evaluator in evaluators:

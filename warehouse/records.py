@@ -135,6 +135,7 @@ class Outline(Record):
     agent_uses: dict[str, str] | None = None
     shared_files: tuple[str, ...] = ()  # the agent's files that an evaluator uses too, outside its fingerprint
     hooks: str | None = None  # a digest of the set-up and teardown, which every fingerprint includes
+    judge: str | None = None  # the model of the judges and simulated users that name none
     rescored: tuple[str, ...] = ()  # the runs that hold main's trials as this run's new or edited evaluators score them
     playback: Playback | None = None
 

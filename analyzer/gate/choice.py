@@ -142,6 +142,7 @@ def _changed_since(run: StoredRun, config: Config, suite: "Suite | None", wareho
     changed = [key.partition(":")[2] for key in changed_between(files, as_they_are_now(files, config, warehouse))]
     if suite is None:
         return changed
+    suite = suite.with_judge(run.outline.judge)  # which also plays the simulated users
     then = {each.id: (each.severity, _of_checks(each.evaluators, suite)) for each in run.outline.scenarios}
     now = {
         each.id: (each.severity, _of_checks(with_hooks(suite.fingerprints(each), run.outline.hooks), suite))

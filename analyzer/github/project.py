@@ -152,10 +152,12 @@ def describe_projects(
 
 def _judges_keys(config: Config, suite: Path) -> list[str]:
     """An evaluator may name a model of its own. A mistake in the suite is for the first run to report."""
-    evaluators = list(config.evaluators)
+    named = [config.judge, *(each.model for each in config.evaluators)]
     with suppress(RegateError):
-        evaluators += load_suite(suite).evaluators
-    models = filter(None, [config.judge, *(each.model for each in evaluators)])
+        loaded = load_suite(suite)
+        named += [each.model for each in loaded.evaluators]
+        named += [each.simulated_user.model for each in loaded.scenarios if each.simulated_user]
+    models = filter(None, named)
     return sorted({key for model in models if (key := PROVIDERS[model.partition(":")[0]].key)})
 
 

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
@@ -23,7 +23,7 @@ from regate.warehouse.records import Score, ToolCall, Trial, Usage
 
 if TYPE_CHECKING:
     from regate.collector.adapters.workers import Worker
-    from regate.collector.failures import AgentFailedError
+    from regate.collector.failures import AgentFailedError, UnscoredError
     from regate.datasets.suite import Scenario
 
 
@@ -66,6 +66,23 @@ class LiveTrial:
     state_key: str | None = None  # by which the worker knows its hooks' state
     playback: Cue | None = None  # set when it is no trial, but plays a recording back
     state: Any = None  # the agent's own, from `invoke` to `observe`
+    speak: Callable[[LiveTrial], Awaitable[str | None]] | None = None  # for its simulated user; None ends the trial
+    simulated_turns: int = 0  # that have been added to `scenario` in reply to the agent
+    user_calls: list[ModelCall] = field(default_factory=list)  # of the model that plays the user
+    user_failure: UnscoredError | None = None
+
+    async def goes_on(self) -> bool:
+        """Whether there is a turn to answer. A simulated user adds theirs to this trial's own copy of the scenario."""
+        if self.speak and len(self.responses) == len(self.scenario.turns) and (message := await self.speak(self)):
+            self.scenario = self.scenario.continued([message])
+            self.simulated_turns += bool(self.responses)
+        return len(self.responses) < len(self.scenario.turns)
+
+    @property
+    def opening(self) -> Scenario:
+        """What a fresh session of this trial begins with."""
+        turns = self.scenario.turns
+        return self.scenario.model_copy(update={"turns": turns[: len(turns) - self.simulated_turns]})
 
     @property
     def prompts(self) -> list[Any]:
@@ -76,7 +93,7 @@ class LiveTrial:
     def of_stored(cls, scenario: Scenario, trial: Trial) -> Self:
         """A stored trial, to be scored again."""
         return cls(
-            scenario,
+            scenario.as_played(trial.prompts or [trial.prompt or ""]),
             trial.trial,
             trial.session_id or "",
             responses=list(trial.responses or ([] if trial.response is None else [trial.response])),

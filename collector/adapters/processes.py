@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import CoroutineType
 from typing import Any
 
 from regate.collector.adapters.launching import launch
@@ -19,7 +20,7 @@ from regate.collector.ci.systems import log_hides_text
 from regate.collector.redaction.redactor import Redactor
 from regate.collector.worker.protocol import CALL_MARK, encoded, take_messages
 
-OnEvent = Callable[[str, dict[str, Any]], Any]  # what it returns, unless None, is the answer to the event
+OnEvent = Callable[[str, dict[str, Any]], Any]  # it returns the event's answer, a coroutine of that, or None
 
 _SECONDS_TO_ANSWER = 3  # for a process to say how a request stands, before it is taken to be frozen
 _SECONDS_TO_EXIT = 2
@@ -42,6 +43,7 @@ class _Request:
     on_event: OnEvent | None
     seconds: float | None
     timer: asyncio.TimerHandle | None = None
+    answering: asyncio.Task[Any] | None = None
 
 
 class Process(asyncio.Protocol):
@@ -97,6 +99,8 @@ class Process(asyncio.Protocol):
             del self._requests[number]
             if asked.timer:
                 asked.timer.cancel()
+            if asked.answering:
+                asked.answering.cancel()
 
     async def close(self) -> None:
         """Its exit handlers get a moment, unless something in it is stuck."""
@@ -169,8 +173,17 @@ class Process(asyncio.Protocol):
         self._unsent.clear()
 
     def _hear(self, number: int, asked: _Request, kind: str, fields: dict[str, Any]) -> None:
+        if on_event := asked.on_event:
+            self._answer(number, asked, lambda: on_event(kind, fields))
+
+    def _answer(self, number: int, asked: _Request, give: Callable[[], Any]) -> None:
+        if asked.outcome.done():
+            return
         try:
-            if asked.on_event and (answer := asked.on_event(kind, fields)) is not None:
+            if isinstance(answer := give(), CoroutineType):
+                asked.answering = self._loop.create_task(answer)
+                asked.answering.add_done_callback(lambda task: self._answer(number, asked, task.result))
+            elif answer is not None:
                 self._send("tell", number, answer)
         except Exception as error:
             self._send("check", number, 0)

@@ -148,7 +148,8 @@ class AgentCoreAgent(Agent):
         attempt.session_id, attempt.responses, attempt.latency_ms = new_session_id(), [], 0.0
         attempt.tool_calls = attempt.input_tokens = attempt.output_tokens = None
         attempt.state = Telemetry(attempt.session_id)
-        for _ in attempt.scenario.turns:
+        attempt.scenario, attempt.simulated_turns = attempt.opening, 0
+        while await attempt.goes_on():
             request = await self._invoker.request(
                 attempt.session_id,
                 payload_for(attempt, self.settings.payload),

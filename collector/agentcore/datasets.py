@@ -6,7 +6,7 @@ from regate.collector.agentcore.services import CONTROL, Services
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.validation import did_you_mean
 
-FIXED_TURNS = "AGENTCORE_EVALUATION_PREDEFINED_V1"
+SCHEMAS = ("AGENTCORE_EVALUATION_PREDEFINED_V1", "AGENTCORE_EVALUATION_SIMULATED_V1")
 OWN_IDS = ("id", "scenario_id", "example_id")
 
 
@@ -22,10 +22,8 @@ async def dataset_suite(services: Services, name: str, version: str | None) -> d
     dataset = await services.call(CONTROL, "GetDataset", subject, **chosen)
     if dataset["status"] != "ACTIVE":
         raise RegateError(f"The dataset {name} is {dataset['status']}, not ACTIVE.")
-    if (schema := dataset.get("schemaType", FIXED_TURNS)) != FIXED_TURNS:
-        raise RegateError(
-            f"The dataset {name} has the schema {schema}. A suite needs fixed turns, as in {FIXED_TURNS}."
-        )
+    if (schema := dataset.get("schemaType", SCHEMAS[0])) not in SCHEMAS:
+        raise RegateError(f"The dataset {name} has the schema {schema}. A suite needs {' or '.join(SCHEMAS)}.")
     examples = await services.listing("ListDatasetExamples", "examples", subject, **chosen)
     if len(examples) != dataset["exampleCount"]:
         raise RegateError(

@@ -1,7 +1,7 @@
 """A Python agent. It runs in the worker, and what that reports becomes the trial's record here."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -78,9 +78,11 @@ class FunctionAgent(Agent):
                 trial=attempt.trial,
                 prompts=[turn.input for turn in scenario.turns],
                 pinned=self._pinned[scenario.id],
+                is_open_ended=attempt.speak is not None,
                 playback=attempt.playback and attempt.playback.for_worker(attempt.session_id, None),
             )
-            reports.take("reply", reports.ending["reply"])
+            if last := reports.ending["reply"]:
+                reports.take("reply", last)
         except (AgentFailedError, UnscoredError) as error:
             self._refuse_misconfiguration(vars(error).get("raised"))
             failure = error
@@ -146,9 +148,11 @@ class _Reports:
         self.ending: dict[str, Any] = {}
         self.leak: Leak | None = None
 
-    def take(self, kind: str, fields: dict[str, Any]) -> str | None:
+    def take(self, kind: str, fields: dict[str, Any]) -> str | Coroutine[Any, Any, str] | None:
         """A reply is answered with its text."""
         attempt = self._attempt
+        if kind == "listening":
+            return self._next_prompt()
         if kind == "reply":
             prompts = attempt.prompts
             reply = (join_stream if fields["streamed"] else reply_of)(fields["answer"], prompts=prompts)
@@ -167,6 +171,10 @@ class _Reports:
         else:
             self._take_of_model(kind, fields)
         return None
+
+    async def _next_prompt(self) -> str:
+        """Empty when the simulated user has no more to say."""
+        return str(self._attempt.prompts[-1]) if await self._attempt.goes_on() else ""
 
     def _take_of_model(self, kind: str, fields: dict[str, Any]) -> None:
         attempt = self._attempt

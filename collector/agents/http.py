@@ -78,15 +78,16 @@ class HttpAgent(Agent):
             )
 
     async def _play(self, client: httpx.AsyncClient, attempt: LiveTrial) -> None:
-        started = time.monotonic()
-        try:
-            async with asyncio.timeout(attempt.timeout):
-                for _ in attempt.scenario.turns:
+        attempt.latency_ms = 0.0
+        while await attempt.goes_on():
+            started = time.monotonic()
+            try:
+                async with asyncio.timeout(attempt.timeout - attempt.latency_ms / 1000):
                     await self._turn(client, attempt)
-        except TimeoutError:
-            raise AgentFailedError(f"Timed out after {attempt.timeout:g} s") from None
-        finally:
-            attempt.latency_ms = (time.monotonic() - started) * 1000
+            except TimeoutError:
+                raise AgentFailedError(f"Timed out after {attempt.timeout:g} s") from None
+            finally:
+                attempt.latency_ms += (time.monotonic() - started) * 1000
 
     async def _turn(self, client: httpx.AsyncClient, attempt: LiveTrial) -> None:
         body = bytearray()

@@ -37,7 +37,7 @@ def _dollars(_context: click.Context, _parameter: click.Parameter, amount: float
 def checked_model(_context: click.Context, _parameter: click.Parameter, name: str | None) -> str | None:
     if name is None:
         return None
-    from regate.datasets.evaluators import model_name
+    from regate.datasets.simulated_user import model_name
 
     try:
         return model_name(name)

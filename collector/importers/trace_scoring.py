@@ -41,6 +41,7 @@ class Recording(Agent):
 
     async def invoke(self, attempt: LiveTrial) -> None:
         session = attempt.state = self._sessions[attempt.scenario.id][attempt.trial]
+        attempt.scenario = attempt.scenario.as_played([turn.prompt or "" for turn in session.turns])
         attempt.session_id, attempt.spans = session_name(session), list(map(dict, session.documents))
         attempt.responses = [without_reasoning(turn.response or "") for turn in session.turns if not turn.failure]
         attempt.tool_calls, attempt.coverage = traced_calls(session, attempt.scenario)
@@ -129,8 +130,9 @@ def _named_scenario(session: Session) -> str | None:
 def _fitting(session: Session, scenarios: list[Scenario]) -> list[Scenario]:
     """Those with the session's prompts or, failing that, those that the session began and did not finish."""
     prompts = [_words(turn.prompt) for turn in session.turns]
-    begun = [s for s in scenarios if [_words(turn.input) for turn in s.turns[: len(prompts)]] == prompts]
-    return [scenario for scenario in begun if len(scenario.turns) == len(prompts)] or begun
+    asked = {each.id: [_words(turn.input) for turn in each.as_played(prompts).turns] for each in scenarios}
+    begun = [each for each in scenarios if asked[each.id][: len(prompts)] == prompts]
+    return [each for each in begun if asked[each.id] == prompts] or begun
 
 
 def _words(prompt: Any) -> str:

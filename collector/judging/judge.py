@@ -9,7 +9,7 @@ from regate.collector.adapters.interface import EvaluatorAdapter, LiveTrial
 from regate.collector.config import Config
 from regate.collector.failures import is_outage
 from regate.collector.judging import prompts
-from regate.collector.judging.models import UNREADABLE, Model, NoAnswerError
+from regate.collector.judging.models import UNREADABLE, Model, Models, NoAnswerError
 from regate.collector.judging.prompts import Question
 from regate.collector.judging.transcripts import Transcript, transcript_of
 from regate.collector.messages.model_calls import ModelCall
@@ -105,15 +105,11 @@ class ModelJudge(EvaluatorAdapter):
 
 
 def model_judges(evaluators: Sequence[Evaluator], config: Config, redactor: Redactor) -> list[ModelJudge]:
-    """Those with one model and the same settings share its connections and its limit on requests at once."""
-    models: dict[str, Model] = {}
-    judges = []
+    models, judges = Models(config), []
     for declared in evaluators:
         if not declared.model:
             raise RegateError(f"The evaluator {declared.name!r} needs a model. {NO_MODEL}.")
-        key = json.dumps([declared.model, declared.settings], sort_keys=True)
-        models.setdefault(key, Model(declared.model, config, declared.settings))
-        judges.append(ModelJudge(declared, models[key], redactor))
+        judges.append(ModelJudge(declared, models.named(declared.model, declared.settings), redactor))
     return judges
 
 

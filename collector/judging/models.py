@@ -157,6 +157,17 @@ class Model:
         return found
 
 
+class Models:
+    """Those who ask one model with the same settings share its connections and its limit on requests at once."""
+
+    def __init__(self, config: Config) -> None:
+        self._config, self._known = config, dict[str, Model]()
+
+    def named(self, name: str, settings: Mapping[str, Any]) -> Model:
+        key = json.dumps([name, settings], sort_keys=True)
+        return self._known.setdefault(key, Model(name, self._config, settings))
+
+
 def _whole_object(text: str) -> Any:
     """An object amid prose, or a key given twice, may be the model quoting what it was shown."""
 

@@ -59,6 +59,9 @@ class Spending:
     def charge(self, trial: Trial, attempt: LiveTrial, *, stored: bool = False) -> Trial:
         """The trial with its costs, which are added to the run's. Of a `stored` one, only the judging is new."""
         scores = tuple([self._charge_judge(score, attempt) for score in trial.scores])
+        if calls := attempt.user_calls:  # like a judge, it is a cost of testing and none of the agent's
+            known, whole = self._price(usage_of(calls), calls, "the simulated user", cut_short=trial.error is not None)
+            self._judges.add(known, whole=whole)
         cost = self._charge_agent(trial, attempt) if self.agent and not stored else trial.cost_usd
         return trial.model_copy(update={"cost_usd": cost, "scores": scores})
 

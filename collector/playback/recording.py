@@ -9,6 +9,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from regate.collector.adapters.interface import Cue, LiveTrial
+from regate.collector.adapters.payloads import prompt_text
 from regate.collector.messages.model_calls import ModelCall
 from regate.collector.worker.taps.matching import SESSION, Matcher, request_of, without_session
 from regate.warehouse.records import Score
@@ -41,6 +42,7 @@ class TrialRecording:
     calls: list[KeptCall] = field(default_factory=list)
     judge_calls: dict[str, list[KeptCall]] = field(default_factory=dict)  # of the judges that are played back too
     is_parallel: bool = False  # some of its model calls overlapped in time
+    prompts: list[str] = field(default_factory=list)  # of every turn, where the user was simulated
     answers: list[str] = field(default_factory=list)
     tool_calls: list[dict[str, Any]] | None = None
     coverage: int = 0
@@ -51,6 +53,7 @@ class TrialRecording:
         """`scores` are those of the evaluators that a playback is to run."""
         session_id, names = attempt.session_id, {score.evaluator for score in scores}
         tool_calls = None if attempt.tool_calls is None else [call.model_dump() for call in attempt.tool_calls]
+        turns = attempt.scenario.turns if attempt.scenario.simulated_user else ()
         return cls(
             trial=attempt.trial,
             calls=[KeptCall.of(call, session_id) for call in calls],
@@ -60,6 +63,7 @@ class TrialRecording:
                 if name in names
             },
             is_parallel=any(later.started < (call.ended or 0) for call, later in pairwise(calls)),
+            prompts=[without_session(prompt_text(turn.input), session_id) for turn in turns],
             answers=[without_session(answer, session_id) for answer in attempt.responses],
             tool_calls=json.loads(without_session(json.dumps(tool_calls), session_id)),
             coverage=int(attempt.coverage),

@@ -16,7 +16,7 @@ _SCHEMA_VALUES = ("default", "const", "enum", "examples", "example")
 def holds_secret(recording: TrialRecording, redactor: Redactor, also: set[str]) -> bool:
     """`also` are the values of the trial's sensitive arguments."""
     seen: set[str] = set()
-    outcome = [recording.answers, recording.tool_calls, recording.volatile]
+    outcome = [recording.prompts, recording.answers, recording.tool_calls, recording.volatile]
     for value in (outcome, *(part for call in recording.all_calls for part in _parts(call))):
         if (text := json.dumps(value)) not in seen:
             seen.add(text)

@@ -27,7 +27,7 @@ from regate.collector.scoring.scorer import Scorer, digest
 from regate.collector.uses.agent import AgentUses, as_they_are_now
 from regate.collector.uses.project import Project
 from regate.datasets.evaluators import EXACT_CHECKS
-from regate.datasets.suite import Suite
+from regate.datasets.suite import Scenario, Suite
 from regate.datasets.support.commandline import notice
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.wording import listed
@@ -130,7 +130,7 @@ def _open(
     check_names(info)
     redactor.add_sensitive(suite.sensitive_arguments)
     runner = _ready_runner(suite, config, options, Project(config, warehouse.location), loop, redactor, stack)
-    saved = Saved(_with_agent(info, runner.agent, config), _outline(suite, runner.scorer))
+    saved = Saved(_with_agent(info, runner.agent, config), _outline(suite, runner.scorer, config.judge))
     saved.info = redactor.run(saved.info, saved.outline)
     check_names(saved.info)
     if earlier:
@@ -195,6 +195,13 @@ def _ready_runner(
             redactor.read_environment()
         uses = AgentUses(project, agent.name, agent.file, redactor) if isinstance(agent, FunctionAgent) else None
         runner = Runner(agent, scorer, redactor, agent.concurrency, config.timeout, uses)
+        if any(scenario.simulated_user for scenario in suite.scenarios):
+            from regate.collector.judging.simulator import Simulator
+
+            simulator = Simulator(suite.scenarios, config, redactor)
+            stack.callback(lambda: loop.run(simulator.close()))
+            loop.run(simulator.prepare())
+            runner.speak = simulator.speak
         try:
             loop.run(agent.prepare())
             loop.run(scorer.__aenter__())
@@ -237,7 +244,7 @@ def _with_agent(info: RunInfo, agent: Agent, config: Config) -> RunInfo:
     )
 
 
-def _outline(suite: Suite, scorer: Scorer) -> Outline:
+def _outline(suite: Suite, scorer: Scorer, judge: str | None) -> Outline:
     return Outline(
         scenarios=tuple(
             PlannedScenario(
@@ -247,10 +254,16 @@ def _outline(suite: Suite, scorer: Scorer) -> Outline:
                 severity=scenario.severity,
                 tags=scenario.tags,
                 evaluators=scorer.fingerprints(scenario),
-                given=digest(repr([turn.input for turn in scenario.turns]), scenario.context.model_dump_json()),
+                given=_given(scenario),
                 expected_tools=scenario.expected_tools,
             )
             for scenario in suite.scenarios
         ),
         hooks=scorer.hooks_digest,
+        judge=judge,
     )
+
+
+def _given(scenario: Scenario) -> str:
+    user = [repr(scenario.simulated_user.identity)] if scenario.simulated_user else []
+    return digest(repr([turn.input for turn in scenario.turns]), scenario.context.model_dump_json(), *user)

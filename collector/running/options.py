@@ -53,6 +53,7 @@ class Options:
         suite = given if isinstance(given, Suite) else load_suite(Path(given))
         suite = suite.with_evaluators(config.declared_evaluators(self.evaluators)).with_judge(config.judge)
         suite.check_runnable()
+        suite.check_playable()
         return suite
 
     def filter(self, suite: Suite) -> list[Scenario]:

@@ -14,6 +14,7 @@ from regate.collector.playback.differences import FirstDifference, Played, in_ou
 from regate.collector.playback.recorder import MOST_RECORDINGS, Recorder, flaw_of
 from regate.collector.playback.recording import TrialRecording
 from regate.collector.running.runner import Runner, Scored, calls_in
+from regate.collector.worker.taps.matching import SESSION
 from regate.datasets.suite import Scenario
 from regate.warehouse.records import RunInfo, RunRef, Score, ToolCall, Trial
 from regate.warehouse.runs.baselines import why_no_baseline, with_shards_joined
@@ -119,8 +120,11 @@ class Deck:
 
     async def _play(self, scenario: Scenario, main: TrialRecording) -> tuple[Scored, FirstDifference | None]:
         volatile, runner = main.marks(self._recorder.volatile), self._runner
+        # A simulated user's model is asked only about the answers. If one of those differs, the scenario is touched.
+        session_id = next(self._sessions)
+        played = scenario.as_played([prompt.replace(SESSION, session_id) for prompt in main.prompts])
         # With its own trial number, since an agent or a hook may draw a seed from it.
-        cued = LiveTrial(scenario, main.trial, next(self._sessions), runner.timeout, playback=main.cue(volatile))
+        cued = LiveTrial(played, main.trial, session_id, runner.timeout, playback=main.cue(volatile))
         scored = attempt, failure, scores = await runner.play_back(cued)
         now = TrialRecording.of(attempt, attempt.model_calls, scores)
         hide = partial(runner.redactor.value, also=self._sensitive(attempt))

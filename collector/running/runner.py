@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 
 from regate.collector.adapters.interface import Agent, LiveTrial
@@ -49,6 +49,7 @@ class Runner:
     outage: InfrastructureError | None = None  # met in getting ready; every trial is then unscored with it
     is_live: bool = True  # False for recorded sessions, round which no hook runs
     on_scored: Callable[[LiveTrial, tuple[Score, ...]], None] | None = None  # sees each trial before it is redacted
+    speak: Callable[[LiveTrial], Awaitable[str | None]] | None = None  # for the simulated users
     # For each process whose end has no known culprit: whether each of its trials ended another, when run again.
     _suspects: dict[Ending, list[asyncio.Future[bool]]] = field(default_factory=dict)
 
@@ -70,6 +71,7 @@ class Runner:
                     if not self.spending.allows_another():
                         break
                     attempt = LiveTrial(scenario, number, f"{sessions}-{index}", self.timeout)
+                    attempt.speak = self.speak if scenario.simulated_user else None
                     unpaid.add(trials.create_task(self._trial(attempt, slots, finished)))
         except BaseExceptionGroup as errors:
             raise errors.exceptions[0] from None
@@ -128,6 +130,8 @@ class Runner:
     async def _play_and_score(
         self, attempt: LiveTrial, release: Callable[[], None], obstacle: Failure | None
     ) -> Scored:
+        if attempt.speak and not obstacle and not await attempt.goes_on():
+            obstacle = attempt.user_failure
         failure = obstacle or await self._invoke(attempt)
         release()
         for _ in range(_ROUNDS_TO_START if self.agent.worker else 0):  # so that the worker is busy while this is scored
@@ -137,6 +141,7 @@ class Runner:
                 await self.agent.observe(attempt, failure)
             except (AgentFailedError, UnscoredError) as error:
                 failure = error
+        failure = failure or attempt.user_failure
         if attempt.could_show_calls and attempt.tool_calls is None and not attempt.trace_problem:
             attempt.tool_calls, attempt.coverage = [], min(attempt.coverage, Completeness.TEXT_ONLY)
         only = attempt.playback.evaluators if attempt.playback else None
@@ -156,7 +161,8 @@ class Runner:
             return cut_short
         if not first.playback:
             self.spending.charge(trial_record(first, ()), first)
-        attempt = LiveTrial(first.scenario, first.trial, f"{first.session_id}r", first.timeout, playback=first.playback)
+        attempt = LiveTrial(first.opening, first.trial, f"{first.session_id}r", first.timeout, playback=first.playback)
+        attempt.speak = first.speak
         is_culprit = asyncio.get_running_loop().create_future()
         suspects = self._suspects.setdefault(displaced.ending, []) if displaced.ending else []
         suspects.append(is_culprit)

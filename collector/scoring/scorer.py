@@ -60,6 +60,7 @@ class Scorer:
         self._evaluators: dict[str, EvaluatorAdapter] = {}
         self._measures: dict[str, Measure] = {}
         self._fingerprints: dict[str, dict[str, str]] = {}
+        self._simulated = {scenario.id: scenario for scenario in suite.scenarios if scenario.simulated_user}
         self._is_loaded = False
         if remote := [declared for declared in suite.evaluators if declared.agentcore]:
             from regate.collector.agentcore.judges import agentcore_judges
@@ -144,6 +145,7 @@ class Scorer:
     def fingerprints(self, scenario: Scenario) -> dict[str, str]:
         """What scores the scenario. A fingerprint also covers a judge's definition, and what a function uses."""
         if scenario.id not in self._fingerprints:
+            scenario = self._simulated.get(scenario.id, scenario)  # without the turns that one trial added
             found = self._fingerprints[scenario.id] = with_hooks(self._suite.fingerprints(scenario), self.hooks_digest)
             for name in found.keys() & self._evaluators:
                 if configuration := self._evaluators[name].configuration:

@@ -77,17 +77,19 @@ async def play(
     prompts: list[Any],
     pinned: dict[str, Any],
     playback: dict[str, Any] | None = None,
+    is_open_ended: bool = False,
 ) -> dict[str, Any]:
     """Each reply but the last goes to the parent as an event, and comes back as its text, for the history.
 
-    With `playback`, its model calls are answered from a recording.
+    With `playback`, its model calls are answered from a recording. If the trial `is_open_ended`, every reply is an
+    event, and the parent gives the prompts that follow.
     """
     tools = None if pinned.get("tools") is None else tuple(pinned["tools"])
     fixtures = fixtures_from(pinned.get("fixtures", ()))
     context = Context(session_id, scenario_id, trial, pinned.get("language"), pinned.get("role"), tools, fixtures)
     vars(context).update(hooks.states_of(session_id))
     with watching.running(watching.AGENT):
-        return await _Trial(_loaded[key], calls.request.get(), context, pinned).play(prompts, playback)
+        return await _Trial(_loaded[key], calls.request.get(), context, pinned).play(prompts, playback, is_open_ended)
 
 
 class _Trial:
@@ -99,7 +101,7 @@ class _Trial:
         context._on_call = lambda place, call: request.report("tool_call", place=place, call=as_json(call))
         request.last_words = lambda: request.report("ending", **self._ending())
 
-    async def play(self, prompts: list[Any], playback: dict[str, Any] | None) -> dict[str, Any]:
+    async def play(self, prompts: list[Any], playback: dict[str, Any] | None, is_open_ended: bool) -> dict[str, Any]:
         agent, session_id = self._agent, self._context.session_id
         if playback is not None:
             self._running.player = Player(**playback, on_end=self._request.cancel_soon)
@@ -107,7 +109,7 @@ class _Trial:
         agent.prompts[session_id] = prompts
         try:
             with trials.in_flight(self._running):
-                reply = await self._converse(prompts)
+                reply = await self._converse(prompts, is_open_ended)
         except BaseException:
             self._request.report("ending", **self._ending(), kept_in=self._holder())
             raise
@@ -119,18 +121,29 @@ class _Trial:
             del agent.prompts[session_id]
             self._request.last_words = None  # through which the trial's session would keep it all alive
 
-    async def _converse(self, prompts: list[Any]) -> dict[str, Any]:
+    async def _converse(self, prompts: list[Any], is_open_ended: bool) -> dict[str, Any] | None:
         async with AsyncExitStack() as stack:
             if _is_traced():
                 from regate.collector.worker import spans
 
                 self._captured = stack.enter_context(spans.capture(self._context.session_id))
             ask = await self._open(stack, prompts[0])
-            for prompt in prompts[:-1]:
-                response = await self._request.consult("reply", **self._reply(await ask(prompt)))
-                self._context.history.append(Exchange(prompt, response))
-                self._running.turn += 1
-            return self._reply(await ask(prompts[-1]))
+            for prompt in prompts if is_open_ended else prompts[:-1]:
+                await self._take_turn(ask, prompt)
+            if not is_open_ended:
+                return self._reply(await ask(prompts[-1]))
+            while prompt := await self._listen():
+                await self._take_turn(ask, prompt)
+            return None
+
+    async def _take_turn(self, ask: Ask, prompt: Any) -> None:
+        response = await self._request.consult("reply", **self._reply(await ask(prompt)))
+        self._context.history.append(Exchange(prompt, response))
+        self._running.turn += 1
+
+    async def _listen(self) -> Any:
+        with self._request.paused():  # the simulated user's time is not the agent's
+            return await self._request.consult("listening")
 
     async def _open(self, stack: AsyncExitStack, first_prompt: Any) -> Ask:
         agent, context = self._agent, self._context

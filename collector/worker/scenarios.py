@@ -42,6 +42,7 @@ def scenario_from(dumped: dict[str, Any]) -> Any:
     scenario = ScenarioFields(**dumped)
     scenario.turns = tuple(Fields(**turn) for turn in scenario.turns)
     scenario.context = Fields(**{**scenario.context, "fixtures": fixtures_from(scenario.context["fixtures"])})
+    scenario.simulated_user = scenario.simulated_user and Fields(**scenario.simulated_user)
     for part in scenario.parts:
         if part.expected_trajectory is not None:
             part.expected_trajectory = tuple(Fields(**call) for call in part.expected_trajectory)

@@ -38,8 +38,6 @@ def _older_turn(turn: Any) -> dict[str, Any]:
 
 
 def scenario_of(case: dict[str, Any]) -> dict[str, Any]:
-    if _field(case, "conversation_scenario"):
-        raise MisplacedError("A simulated user says something else each time. Give a fixed 'conversation'")
     if any(_field(_field(case, "session_input"), key) for key in ("state", "events")) or _field(
         case, "final_session_state"
     ):
@@ -57,6 +55,8 @@ def scenario_of(case: dict[str, Any]) -> dict[str, Any]:
             for turn in turns
         ],
     }
+    if plan := _field(case, "conversation_scenario"):
+        scenario |= {"turns": [_field(plan, "starting_prompt")], "simulated_user": _simulated_user(plan)}
     steps = [_field(turn, "intermediate_data") for turn in turns]
     if any(each is not None for each in steps):
         calls = [
@@ -68,6 +68,15 @@ def scenario_of(case: dict[str, Any]) -> dict[str, Any]:
         }
     rubrics = [_field(rubric, "rubric_content") for holder in (case, *turns) for rubric in _items(holder, "rubrics")]
     return scenario | {"assertions": [_field(rubric, "text_property") for rubric in rubrics]}
+
+
+def _simulated_user(plan: Any) -> dict[str, Any]:
+    persona = _field(plan, "user_persona")
+    if isinstance(persona, str):
+        raise MisplacedError(f"The persona {persona!r} is defined within ADK. Give its 'description' here")
+    habits = [text for behavior in _items(persona, "behaviors") for text in _items(behavior, "behavior_instructions")]
+    described = " ".join(map(str, filter(None, [_field(persona, "description"), *habits])))
+    return {"goal": _field(plan, "conversation_plan")} | ({"persona": described} if described else {})
 
 
 def _field(holder: Any, name: str) -> Any:

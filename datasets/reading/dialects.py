@@ -27,10 +27,7 @@ def own_words(entry: dict[str, Any]) -> dict[str, Any]:
     """A scenario of the AgentCore SDK or CLI, or a test case with an `expected` block, under a suite's own keys."""
     scenario = {key: value for key, value in entry.items() if value is not None or key not in _MAY_BE_NULL}
     if "actor_profile" in scenario and "turns" not in scenario:
-        raise MisplacedError(
-            "A simulated user says something else each time, so runs cannot be compared. Give fixed 'turns'",
-            "actor_profile",
-        )
+        _take_actor(scenario)
     scenario.pop("schema_type", None)
     if "scenario_description" in scenario:
         scenario.setdefault("description", scenario.pop("scenario_description") or None)
@@ -43,8 +40,22 @@ def own_words(entry: dict[str, Any]) -> dict[str, Any]:
     return scenario
 
 
+def _take_actor(scenario: dict[str, Any]) -> None:
+    profile = scenario.pop("actor_profile")
+    if not isinstance(profile, dict) or not profile.get("goal"):
+        raise MisplacedError("A simulated user needs a 'goal'", "actor_profile")
+    user = {"goal": profile["goal"], "persona": profile.get("context"), "traits": profile.get("traits")}
+    scenario["simulated_user"] = {key: value for key, value in user.items() if value}
+    if "max_turns" in scenario:
+        scenario["simulated_user"]["max_turns"] = scenario.pop("max_turns")
+    if "input" in scenario:
+        scenario["turns"] = [{"input": scenario.pop("input")}]
+
+
 def is_of_agentcore(entry: Any) -> bool:
-    return isinstance(entry, dict) and "scenario_id" in entry and isinstance(entry.get("turns"), list)
+    if not isinstance(entry, dict) or "scenario_id" not in entry:
+        return False
+    return isinstance(entry.get("turns"), list) or "actor_profile" in entry
 
 
 def split_extras(fields: dict[str, Any], known: Collection[str]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -63,7 +74,8 @@ def _set_extras_aside(scenario: dict[str, Any]) -> None:
         del scenario[key]
     if extras and isinstance(metadata := scenario.get("metadata", {}), dict):
         scenario["metadata"] = extras | metadata
-    scenario["turns"] = [split_extras(t, Turn.model_fields)[0] if isinstance(t, dict) else t for t in scenario["turns"]]
+    if turns := scenario.get("turns"):
+        scenario["turns"] = [split_extras(t, Turn.model_fields)[0] if isinstance(t, dict) else t for t in turns]
 
 
 def _spread_expected(scenario: dict[str, Any]) -> None:
@@ -90,6 +102,7 @@ def give_ids(scenarios: list[Any]) -> None:
             turns = scenario.get("turns")
             asked = scenario.get("prompt", turns[0] if isinstance(turns, list) and turns else None)
             asked = asked.get("input", asked) if isinstance(asked, dict) else asked
+            asked = [asked, scenario["simulated_user"]] if "simulated_user" in scenario else asked
             name = "prompt-" + hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()[:8]
             uses[name] += 1
             scenario["id"] = name if uses[name] == 1 else f"{name}-{uses[name]}"

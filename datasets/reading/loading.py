@@ -23,6 +23,7 @@ from regate.datasets.support.validation import Keys, MisplacedError, place, vali
 # Where else a file may have written a key of a scenario.
 _OTHER_PLACES: dict[str | int, list[Keys]] = {
     "id": [(key,) for key in ID_KEYS],
+    "simulated_user": [("actor_profile",), ("conversation_scenario",), ("conversationScenario",)],
     **{own: [("expected", key)] for key, own in EXPECTED_KEYS.items()},
 }
 

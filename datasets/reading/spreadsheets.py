@@ -30,14 +30,14 @@ _QUOTES = "\"'`\u2018\u2019\u201c\u201d\u201e"
 _BULLET = re.compile(r"^(?:[-*\u2022]|\d+\)) +")
 _WORDS = ("severity", "response_match", "trajectory_match")
 _TRUTHS = dict.fromkeys(["true", "yes", "y", "1"], True) | dict.fromkeys(["false", "no", "n", "0"], False)
-_JSON = ("turns", "context", "argument_constraints", "response_schema", "metadata")
+_JSON = ("turns", "simulated_user", "context", "argument_constraints", "response_schema", "metadata")
 _MAY_MEAN_A_DASH = ("id", "prompt", "forbidden_terms", "allowed_tools")
 _OWN_COLUMN = "metadata."
 
 
 def fit(headings: Sequence[str]) -> int:
     keys = set(map(_key, headings)) - {None}
-    return len(keys) if keys & {"prompt", "turns"} else 0
+    return len(keys) if keys & {"prompt", "turns", "simulated_user"} else 0
 
 
 def scenarios_in(sheet: Sheet, name: str) -> dict[int, dict[str, Any]]:

@@ -12,6 +12,8 @@ from regate.analyzer.commands import main as analyzer
 from regate.datasets.reading.loading import load_suite
 from regate.warehouse.commands import main as warehouse
 from tests.standin.evaluations import Judge
+from tests.standin.models.server import ModelServer
+from tests.standin.models.simulated import Answer
 from tests.standin.project import suite_of
 
 HELPFUL = "Builtin.Helpfulness"
@@ -43,8 +45,24 @@ def test_a_dataset_is_a_suite_that_runs(aws, shop, collector):
     }
     assert judged == {"dune": 1, "e1": 1, "e2": 0}
     assert "'prices'" in collector("dataset", "price", exits=2).output
-    aws.managed.add_dataset("actors", {"DRAFT": []}, "AGENTCORE_EVALUATION_SIMULATED_V1")
-    assert "needs fixed turns" in collector("dataset", "actors", exits=2).output
+    aws.managed.add_dataset("theirs", {"DRAFT": []}, "THIRD_PARTY_EVALUATION_V1")
+    assert "has the schema THIRD_PARTY" in collector("dataset", "theirs", exits=2).output
+
+
+def test_a_datasets_simulated_user_talks_to_the_runtime(aws, shop, collector, monkeypatch):
+    def user(request):
+        return Answer(data={"done": "Emma" in request.prompt, "message": "Emma"})
+
+    opening = example("Dune", 12)["turns"][0]["input"]
+    actor = {"input": opening, "actor_profile": {"context": "A reader", "goal": "Two prices"}}
+    aws.managed.add_dataset("actors", {"DRAFT": [actor]}, "AGENTCORE_EVALUATION_SIMULATED_V1")
+    Path("actors.yaml").write_text(collector("dataset", "actors").stdout)
+    with ModelServer(user) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.environment["OPENAI_BASE_URL"])
+        collector("run", "actors.yaml", "--evaluator", HELPFUL, "--judge", "openai:m", "--trials", "1")
+    [trial] = collector.trials
+    assert (trial.prompts, len(trial.responses)) == ((opening, "Emma"), 2)
+    assert [score.status for score in trial.scores] == ["scored"]
 
 
 def test_production_has_a_trend_of_its_own_in_which_each_session_counts_once(aws, shop, collector):
