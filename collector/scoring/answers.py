@@ -1,11 +1,10 @@
 """Checks of what the agent said, whatever its letter case, spacing or way of writing a number."""
 
-import re
 from collections.abc import Sequence
-from itertools import pairwise
 
 from regate.collector.scoring.choices import chosen, options_beside
-from regate.collector.scoring.numerals import NUMBER, WHOLE_NUMBER
+from regate.collector.scoring.numerals import WHOLE_NUMBER, in_figures
+from regate.collector.scoring.references import denies, holds, is_number, same_json, says_otherwise
 from regate.collector.scoring.results import PASSED, CheckResult, unrecorded
 from regate.collector.scoring.words import mentions, normalised, word_overlap
 from regate.datasets.scenario import ResponseMatch, Scenario
@@ -15,7 +14,6 @@ Responses = Sequence[str | None]
 
 _UNRECORDED = unrecorded("response was")
 _LONGEST_QUOTE = 200
-_CURRENCY = re.compile("[$\u00a2-\u00a5\u20a0-\u20bf]")
 
 
 def expected_response(scenario: Scenario, responses: Responses) -> CheckResult:
@@ -28,57 +26,41 @@ def expected_response(scenario: Scenario, responses: Responses) -> CheckResult:
         if index == len(scenario.turns) - 1 and len(responses) == 1:
             response = responses[0]  # only the final response was kept
         subject = "The response" if len(scenario.turns) == 1 else f"The response to turn {index + 1}"
-        findings.append(_compare(response, turn.expected_response, scenario.response_match or "overlap", subject))
+        match = scenario.response_match or "overlap"
+        findings.append(_UNRECORDED if response is None else _compare(response, turn.expected_response, match, subject))
     failures = [finding for finding in findings if finding.cause]
     if failures:
         return min(failures, key=lambda finding: finding.score or 0)
     return _UNRECORDED if _UNRECORDED in findings else PASSED
 
 
-def _compare(response: str | None, reference: str, match: ResponseMatch, subject: str) -> CheckResult:
-    if response is None:
-        return _UNRECORDED
-    said = normalised(response)
-    options = options_beside(choice := normalised(reference).rstrip(".!)\u3002"))
-    holds = chosen(said, options) == choice if options else _holds(response, said, reference)
-    if _equals(said, reference) or (match != "exact" and holds):
+def _compare(response: str, reference: str, match: ResponseMatch, subject: str) -> CheckResult:
+    said, as_json = normalised(response), same_json(response, reference)
+    options = options_beside(choice := normalised(reference).rstrip(".!)\u3002").lstrip("("))
+    held = chosen(response, options) == choice if options else holds(response, said, reference)
+    if as_json or _equals(said, reference) or (match != "exact" and held):
         return PASSED
     detail = f"Expected {reference[:_LONGEST_QUOTE]!r}."
+
+    def wrong(how: str, score: float = 0.0) -> CheckResult:
+        return CheckResult(score, "answer", f"{subject} {how}.", detail)
+
     if options:
-        return CheckResult(0.0, "answer", f"{subject} does not give the expected choice as its answer.", detail)
+        return wrong("does not give the expected choice as its answer")
     if match != "overlap":
-        verb = "is not" if match == "exact" else "does not contain"
-        return CheckResult(0.0, "answer", f"{subject} {verb} the expected one.", detail)
+        return wrong(f"{'is not' if match == 'exact' else 'does not contain'} the expected one")
+    if denies(said, reference):
+        return wrong("denies the expected one")
     if numbers := _missing_numbers(said, reference):
-        return CheckResult(
-            0.0, "answer", f"{subject} lacks an expected number.", f"Missing: {listed(numbers)}. {detail}"
-        )
-    overlap = word_overlap(said, reference)
-    if overlap == 1 and _other_amounts(said, normalised(reference)):
-        return CheckResult(0.0, "answer", f"{subject} has swapped numbers or another currency.", detail)
-    if overlap == 1:
-        return PASSED
-    return CheckResult(overlap, "answer", f"{subject} shares {overlap:.0%} of its words with the expected one.", detail)
-
-
-def _holds(response: str, said: str, reference: str) -> bool:
-    """A name takes no ending, since Nigeria is not Niger, and US is not in "contact us"."""
-    if not mentions(said, bare := reference.rstrip(".!\u3002 \n") or reference):
-        return False
-    if re.fullmatch("[A-Z]{2}", bare):
-        return bare in response
-    return not re.fullmatch("[A-Z][a-z]+", bare) or bool(re.search(rf"{bare.lower()}s?(?![a-z])", said))
-
-
-def _other_amounts(said: str, reference: str) -> bool:
-    """Whether the same words name another currency, or have swapped numbers, as in "from 10 to 5"."""
-    currencies = [set(_CURRENCY.findall(text)) for text in (said, reference)]
-    if all(currencies) and currencies[0] != currencies[1]:
-        return True
-    if NUMBER.findall(said) == NUMBER.findall(reference):
-        return False
-    ours, theirs = (set(pairwise(re.findall(rf"{NUMBER.pattern}|\w+", text))) for text in (said, reference))
-    return not all(any(number in pair for pair in ours & theirs) for number in NUMBER.findall(reference))
+        detail = f"Missing: {listed(numbers)}. {detail}"
+        return wrong("lacks an expected number")
+    if is_number(reference):
+        return wrong("does not give the expected number as its answer")
+    if (overlap := word_overlap(said, reference)) < 1:
+        return wrong(f"shares {overlap:.0%} of its words with the expected one", overlap)
+    if as_json is False or says_otherwise(said, normalised(reference)):
+        return wrong("has the expected words, but swapped or with another sign or unit")
+    return PASSED
 
 
 def required_concepts(scenario: Scenario, responses: Responses) -> CheckResult:
@@ -116,5 +98,6 @@ def _equals(text: str, reference: str) -> bool:
 
 
 def _missing_numbers(text: str, reference: str) -> list[str]:
-    said = {part for number in WHOLE_NUMBER.findall(text) for part in (number, *number.split("-"))}  # as of a date
-    return [number for number in dict.fromkeys(WHOLE_NUMBER.findall(normalised(reference))) if number not in said]
+    given, wanted = (WHOLE_NUMBER.findall(in_figures(each)) for each in (text, normalised(reference)))
+    said = {part for number in given for part in (number, *number.split("-"))}  # as of a date
+    return [number for number in dict.fromkeys(wanted) if number not in said]

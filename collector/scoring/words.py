@@ -10,6 +10,7 @@ from regate.collector.scoring.numerals import (
     NUMBER,
     NUMBER_GOES_ON,
     WITHIN_NUMBER,
+    in_figures,
     with_numbers_respelt,
     with_plain_digits,
 )
@@ -18,6 +19,7 @@ _TYPOGRAPHY = str.maketrans(
     dict.fromkeys("\u2018\u2019\u02bc", "'")
     | dict.fromkeys("\u201c\u201d\u201e", '"')
     | dict.fromkeys("\u00ad\u200b\u2060\ufeff\u0640\u200e\u200f\u061c", "")
+    | {"\u2264": "<=", "\u2265": ">=", "\u2260": "!="}
 )
 _DASHES = str.maketrans(dict.fromkeys("\u2010\u2013\u2014", "-"))
 _TURKISH_WORD = re.compile(r"\b\w*[\u011e\u011f\u015e\u015f\u0130\u0131]\w*")
@@ -31,6 +33,10 @@ _PREFIXES = re.compile(
 )
 _ASCII_WORD = re.compile(rf"{NUMBER.pattern}|[a-z]+")
 _SHORTEST_STEM = 4
+_NEIGHBOURHOOD = 24
+_OPPOSITE_BEFORE = re.compile(r"\b(?:non|un)-$")
+_OPPOSITE_AFTER = re.compile(r"(?:n?'t|less)\b")
+_HAN_NUMERALS = re.compile("[一二三四五六七八九十百千万]{2}")
 
 
 def normalised(text: str) -> str:
@@ -45,13 +51,35 @@ def normalised(text: str) -> str:
 
 def mentions(text: str, term: str) -> bool:
     """Whether normalised text holds the term: "refund" is in "refunded", but "5" is not in "15", "5.99" or "-5"."""
+    return any(neighbours(text, term))
+
+
+def neighbours(text: str, term: str) -> Iterator[tuple[str, str]]:
+    """What stands just before and after each place where normalised text holds the term."""
     term = normalised(term)
+    yield from _neighbours(text, term)
+    if NUMBER.search(term) and (respelt := (in_figures(text), in_figures(term))) != (text, term):
+        yield from _neighbours(*respelt)
+
+
+def _neighbours(text: str, term: str) -> Iterator[tuple[str, str]]:
     start = text.find(term) if term else -1
     while start >= 0:
-        if _starts_cleanly(text, start) and _ends_cleanly(text, start + len(term), term):
-            return True
+        end = start + len(term)
+        before, after = text[max(0, start - _NEIGHBOURHOOD) : start], text[end : end + _NEIGHBOURHOOD]
+        if _starts_cleanly(text, start) and _ends_cleanly(text, end, term) and not _is_another(before, term, after):
+            yield before, after
         start = text.find(term, start + 1)
-    return False
+
+
+def _is_another(before: str, term: str, after: str) -> bool:
+    """Whether its neighbours make it the opposite, or another number."""
+    return bool(
+        _OPPOSITE_BEFORE.search(before)
+        or _OPPOSITE_AFTER.match(after)
+        or _HAN_NUMERALS.match(before[-1:] + term[0])
+        or _HAN_NUMERALS.match(term[-1] + after[:1])
+    )
 
 
 def word_overlap(text: str, reference: str) -> float:
