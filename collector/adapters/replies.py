@@ -1,5 +1,6 @@
 """What an agent answered, out of a function's return value or an HTTP body, plain or streamed."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,11 +8,19 @@ from typing import Any
 from regate.collector.adapters.interface import LiveTrial
 from regate.collector.failures import AgentFailedError, UnscoredError, reported_failure
 from regate.collector.messages.bodies import calls_of, messages_of_turn
-from regate.collector.messages.framing import json_lines, server_events
-from regate.collector.messages.parts import TOOL_ROLES, USER_ROLES, role_of
+from regate.collector.messages.framing import json_lines, typed_server_events
+from regate.collector.messages.parts import MODEL_ROLES, TOOL_ROLES, USER_ROLES, listed, role_of
+from regate.collector.messages.pieces import streamed_answer
 from regate.collector.messages.record import Completeness
-from regate.collector.messages.spoken import answer_in, refuse_two_answers, streamed_answer, text_in, without_reasoning
-from regate.collector.messages.streams import streamed_calls
+from regate.collector.messages.spoken import (
+    answer_in,
+    has_named_answer,
+    is_private,
+    refuse_two_answers,
+    text_in,
+    without_reasoning,
+)
+from regate.collector.messages.streams import is_adk_event, streamed_calls
 from regate.collector.messages.values import as_text, first_at, parsed, value_at
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import ToolCall
@@ -20,6 +29,9 @@ _TOKEN_NAMES = (
     ("input_tokens", "inputTokens", "prompt_tokens"),
     ("output_tokens", "outputTokens", "completion_tokens"),
 )
+_EVENTS_START = re.compile(r'\s*(?:event: ?\S+\r?\n)?data: ?[{["]')
+_FAILURES = re.compile(r"(?:(?:run|response|stream|workflow)[._-]?)?(?:error|failed)", re.IGNORECASE)
+_REASONS = ("errorText", "response.error", "message", "content", "data", "detail", "text")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,12 +68,19 @@ def read_reply(
     """Decode a successful HTTP reply."""
     kind = content_type.lower()
     text = body.decode(charset or "utf-8", errors="replace").removeprefix("\ufeff")
-    if "event-stream" in kind:
-        return join_stream(server_events(text), path, prompts)
-    if "ndjson" in kind or "jsonl" in kind:
+    # Many a small server does not say what it sends.
+    if "event-stream" in kind or _EVENTS_START.match(text):
+        return join_stream(typed_server_events(text), path, prompts)
+    value = parsed(text) if "json" in kind or path or text.startswith("{") else text
+    is_lines = (
+        "json" in kind
+        and value is text
+        and text[:1] == "{"
+        and all(isinstance(line, dict) for line in json_lines(text))
+    )
+    if "ndjson" in kind or "jsonl" in kind or is_lines:
         return join_stream(json_lines(text), path, prompts)
-    is_json = "json" in kind or path or text.startswith("{")  # many a small server does not say so
-    return reply_of(parsed(text) if is_json else text, path, prompts)
+    return reply_of(value, path, prompts)
 
 
 def reply_of(value: Any, path: str | None = None, prompts: Sequence[Any] = ()) -> Reply:
@@ -71,9 +90,12 @@ def reply_of(value: Any, path: str | None = None, prompts: Sequence[Any] = ()) -
     if isinstance(value, tuple) and len(value) == 2 and isinstance(value[1], list) and not hasattr(value, "_fields"):
         value = {"response": value[0], "tool_calls": value[1]}
     if not path:
+        if any(map(is_adk_event, listed(value))):  # as its server's /run gives them
+            return join_stream(value, path, prompts)
+        value = _opened(value)
         refuse_two_answers(value)
-    text = text_in(value_at(value, path)) if path else answer_in(value)
-    error = _error_in(value)
+    error = _error_in(value) or _failure_of_reply(value)
+    text = text_in(value_at(value, path)) if path else _answer_of(value, failed=bool(error))
     # Beside an answer it may be a field of the agent's own.
     if error and text and isinstance(reported_failure(error), AgentFailedError):
         error = None
@@ -95,11 +117,56 @@ def join_stream(events: Iterable[Any], path: str | None = None, prompts: Sequenc
     for event in structured:
         if role_of(event) in (*USER_ROLES, *TOOL_ROLES):
             continue
-        if error := _error_in(event):
+        if error := _error_in(event) or _failure_of_event(event):
             return Reply("", calls, error=error, coverage=coverage)
         tokens = [old if new is None else new for old, new in zip(tokens, _tokens(event), strict=True)]
     text = streamed_answer(events, path)
     return Reply(text, calls, tokens[0], tokens[1], coverage is Completeness.TEXT_ONLY, coverage=coverage)
+
+
+def _opened(value: Any) -> Any:
+    """Without the wrapping of a Lambda function, or the list of one in which n8n and Hugging Face answer."""
+    if isinstance(status := value_at(value, "statusCode"), int) and (body := value_at(value, "body")) is not None:
+        if status >= 400:
+            return {"error": f"Status {status}: {as_text(body)}"}
+        return inner if isinstance(body, str) and isinstance(inner := parsed(body), dict) else {"response": body}
+    lone = value[0] if isinstance(value, list) and len(value) == 1 else None
+    return lone if isinstance(lone, dict) and len(lone) == 1 and answer_in(lone) else value
+
+
+def _answer_of(value: Any, *, failed: bool) -> str | None:
+    if failed and (_is_marked_failed(value) or not has_named_answer(value)):
+        return None
+    is_conversation = any(role_of(message) in MODEL_ROLES for message in listed(value))
+    return answer_in({"messages": value} if is_conversation else value)
+
+
+def _is_marked_failed(value: Any) -> bool:
+    """As the Claude Agent SDK, MCP and A2A mark a result."""
+    return first_at(value, "is_error", "isError", "result.isError") is True or (
+        value_at(value, "result.status.state") == "failed"
+    )
+
+
+def _failure_of_reply(value: Any) -> str | None:
+    if _is_marked_failed(value):
+        return answer_in(value) or "The agent's reply is marked as failed."
+    said = first_at(value, "message", "detail") if value_at(value, "status") == "error" else None
+    return as_text(said) if said else None
+
+
+def _failure_of_event(event: Any) -> str | None:
+    """An event that ends its stream in failure. A tool's failure does not."""
+    kind = first_at(event, "type", "event")
+    if isinstance(kind, str) and _FAILURES.fullmatch(kind):
+        return as_text(first_at(event, *_REASONS) or event)
+    if value_at(event, "force_stop") is True:  # Strands
+        return as_text(value_at(event, "force_stop_reason"))
+    code = first_at(event, "errorCode", "error_code")  # ADK's, which is STOP where a model had nothing to add
+    if code not in (None, "STOP") and value_at(event, "author") and not is_adk_event(event):
+        return f"{as_text(code)}: {first_at(event, 'errorMessage', 'error_message')}"
+    is_last = value_at(event, "result") and not is_private(event)
+    return _failure_of_reply(event) if is_last and _is_marked_failed(event) else None
 
 
 def _whole(value: Any) -> str:

@@ -9,17 +9,33 @@ from regate.collector.messages.values import parsed, value_at
 
 
 def server_events(text: str) -> Iterator[Any]:
+    return (_event(name, data) for name, data in _named_data(text))
+
+
+def typed_server_events(text: str) -> Iterator[Any]:
+    """Each with its name as its type, since a server may tell its thoughts from its words in no other way."""
+    for name, data in _named_data(text):
+        event = _event(name, data)
+        if name.startswith("messages") and isinstance(held := parsed(data), list):  # LangGraph's server
+            yield {"messages": held} if "/" in name else tuple(held)
+        elif name in ("", "message", "response"):
+            yield event
+        else:
+            yield {"type": name, **(event if isinstance(event, dict) else {"data": event})}
+
+
+def _named_data(text: str) -> Iterator[tuple[str, str]]:
     for block in re.sub(r"\r\n?", "\n", text).split("\n\n"):
         lines = block.split("\n")
         data = [line[5:].removeprefix(" ") for line in lines if line.startswith("data:")]
-        if not data or data == ["[DONE]"]:
-            continue
-        raw = "\n".join(data)
-        event = parsed(raw)
-        if "event: error" in lines or "event:error" in lines:
-            yield {"error": raw}
-        else:
-            yield event if isinstance(event, str | dict) else raw
+        if data and data != ["[DONE]"]:
+            yield next((line[6:].strip() for line in lines if line.startswith("event:")), ""), "\n".join(data)
+
+
+def _event(name: str, data: str) -> Any:
+    if name == "error":
+        return {"error": data}
+    return event if isinstance(event := parsed(data), str | dict) else data
 
 
 def json_lines(text: str) -> Iterator[Any]:

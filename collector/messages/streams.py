@@ -87,6 +87,10 @@ def _join(fragments: Sequence[Fragment], begun: dict[Any, dict[str, Any]]) -> li
     return new
 
 
+def is_adk_event(event: Any) -> bool:
+    return bool(value_at(event, "author") and value_at(event, "content.parts"))
+
+
 def _listed(event: Any) -> Any:
     return None if role_of(event) in TOOL_ROLES else listed_calls(event)
 
@@ -97,7 +101,7 @@ def _holders(event: Any) -> list[Any]:
         return [held for part in event for held in _holders(part)]
     updates = event.values() if isinstance(event, Mapping) else ()
     nodes = [update for update in updates if value_at(update, "messages")]
-    return nodes or [first_at(event, "item") or event]
+    return nodes or [first_at(event, "content" if is_adk_event(event) else "item") or event]
 
 
 def _fragments(event: Any) -> Iterator[Fragment]:

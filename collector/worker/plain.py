@@ -27,7 +27,7 @@ ATTRIBUTES = frozenset(
     tool toolCallId toolCalls toolName toolResult toolUse toolUseId tool_call_chunks tool_call_id tool_calls tool_input
     tool_name tool_outputs tool_result tool_use_id type usage usage_metadata
     content_delta done event_kind execution_order final_answer node_history node_id part part_delta_kind partial results
-    inputTextDelta thought toolCallName
+    inputTextDelta thought toolCallName author block_type blocks error_code error_message raw refusal tasks_output
     """.split()  # noqa: SIM905
 )
 _SCALARS = (type(None), bool, int, float, str, bytes)
