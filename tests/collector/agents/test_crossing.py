@@ -69,7 +69,8 @@ def test_a_reply_reads_the_same_after_crossing(reply):
 
 
 def test_every_attribute_that_replies_are_read_by_crosses():
-    readers = ["adapters/replies", *(f"messages/{name}" for name in ("bodies", "parts", "record", "streams"))]
+    of_messages = ("bodies", "parts", "pieces", "record", "spoken", "streams")
+    readers = ["adapters/replies", *(f"messages/{name}" for name in of_messages)]
     paths = {
         argument.value
         for reader in readers
