@@ -7,7 +7,7 @@ went down with it are run again, each in a process that it has to itself.
 import asyncio
 import sys
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -49,10 +49,11 @@ class Worker:
     def __init__(self, config: Config, redactor: Redactor, *, in_process: bool = False) -> None:
         self.in_process = in_process
         # For the events of `calls.announce`, by kind.
-        self.listeners: dict[str, Callable[..., None]] = {"variable": redactor.add_variable}
+        self.listeners: dict[str, Callable[..., None]] = {"variable": redactor.add_variable, "key": redactor.add_key}
         self.keeps_apart = False  # from now on no two trials are in one process at once
         self.reuses = True  # whether a process serves more than one trial
         self._config, self.redactor = config, redactor
+        self._watched: Watched | None = None
         self._preparations: list[tuple[str, dict[str, Any]]] = []
         self._prepared: dict[Process, int] = {}  # every live process, with how many preparations it has had
         self._preparing: dict[Process, asyncio.Lock] = {}
@@ -84,8 +85,14 @@ class Worker:
 
     async def watch(self, watched: Watched) -> None:
         """Before any of users' code is loaded: have what it uses reported."""
-        if self.listeners.get("used") != watched.note:
-            self.listeners["used"] = watched.note
+
+        def note(user: Sequence[Any] | None, what: str, name: str, value: Any) -> None:
+            if what == "file" and value:
+                self.redactor.add_file(name, value)
+            watched.note(user, what, name, value)
+
+        if self._watched is not watched:
+            self._watched, self.listeners["used"] = watched, note
             await self.prepare("watch", root=watched.root, skipped=watched.skipped)
 
     async def ask(

@@ -6,9 +6,11 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
+from regate.collector.redaction.files import DOTENV, ONLY_A_SECRET, holds_settings, variables_in
 from regate.collector.redaction.names import NAME_ENDINGS, NAME_STEMS, is_secret_variable, secrecy
 from regate.collector.redaction.patterns import (
     AFTER_NAME,
@@ -46,6 +48,8 @@ class Redactor:
         self._in_prompts: dict[str, set[str]] = {}  # the sensitive values that each scenario's prompt was seen to hold
         self.add_sensitive(sensitive_arguments)
         self.read_environment()
+        with suppress(OSError):  # for what runs unwatched: a tool's server, a local HTTP agent, another harness
+            self.add_file(".env", Path(".env").read_bytes() if Path(".env").is_file() else b"")
 
     def add_sensitive(self, arguments: Iterable[str]) -> None:
         self._sensitive.update(map(_key, arguments))
@@ -65,6 +69,24 @@ class Redactor:
             self.add(value)
         for secret in self._secrets_in(value):  # such as the password in a database's URL
             self.add(secret)
+
+    def add_key(self, key: str) -> None:
+        """One that was sent to a model. A local server takes any word, which is no secret."""
+        if key not in self._secrets and looks_random(key) and self.text(key) == key:
+            self.add(key)
+
+    def add_file(self, path: str, content: bytes) -> None:
+        """Learn the secrets of a file that users' code read, which need never pass through the environment."""
+        name = Path(path).name
+        if DOTENV.fullmatch(name):
+            for variable, value in variables_in(content).items():
+                if variable in self._variables or not is_plain(value):  # `postgres` is an ordinary word too
+                    self.add_variable(variable, value)
+        elif ONLY_A_SECRET.fullmatch(name) or holds_settings(name):
+            text = content.decode(errors="replace").strip()
+            whole = [text] if ONLY_A_SECRET.fullmatch(name) and _is_distinctive(text) else []
+            for secret in {*whole, *self._secrets_in(text)}.difference(self._secrets):
+                self.add(secret)
 
     def is_secret_variable(self, name: str) -> bool:
         return name in self._variables or is_secret_variable(name)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from pathlib import Path, PurePath
 
+from regate.collector.redaction.files import DOTENV, ONLY_A_SECRET, SETTINGS, variables_in
 from regate.collector.redaction.redactor import Redactor
 from regate.collector.uses.syntax import canonical, parsed
 
@@ -21,14 +22,6 @@ _OF_THE_JOB = re.compile(
     re.IGNORECASE,
 )
 _PORT = re.compile(r"(://[^/\s]*|localhost|\d+\.\d+\.\d+\.\d+):\d{1,5}(?![\w@])")
-_DOTENV = re.compile(r"\.env(rc|\..*)?|.*\.env")
-_ASSIGNMENT = re.compile(r"^[ \t]*(?:export +)?([\w.]+)[ \t]*=[ \t]*(\"[^\"]*\"|'[^']*'|.*?(?= #|$))", re.MULTILINE)
-_ONLY_A_SECRET = re.compile(
-    r".*\.(pem|key|p12|pfx)|\.(netrc|pgpass)|(.*[._-])?(secrets?|credentials?|password|token|api_?key)(\.txt)?",
-    re.IGNORECASE,
-)
-_QUOTES = "\"' "
-_SETTINGS = (".ini", ".cfg", ".conf", ".toml", ".yaml", ".yml", ".json", ".properties")
 
 
 def of_file(path: str, content: bytes | None, redactor: Redactor) -> str:
@@ -37,13 +30,13 @@ def of_file(path: str, content: bytes | None, redactor: Redactor) -> str:
         return ABSENT
     if name.endswith(".py"):
         return _of_python(content)
-    if _ONLY_A_SECRET.fullmatch(name):
+    if ONLY_A_SECRET.fullmatch(name):
         return PRESENT
-    if _DOTENV.fullmatch(name):
-        values = dict(_ASSIGNMENT.findall(content.decode(errors="replace").replace("\r", "")))
+    if DOTENV.fullmatch(name):
+        values = variables_in(content)
         kept = sorted(key for key in values if not is_of_the_job(key))
-        return _hash("\n".join(f"{key}={of_variable(key, values[key].strip(_QUOTES), redactor)}" for key in kept))
-    if name.endswith(_SETTINGS) and not content.startswith(b"\0"):
+        return _hash("\n".join(f"{key}={of_variable(key, values[key], redactor)}" for key in kept))
+    if name.endswith(SETTINGS) and not content.startswith(b"\0"):
         content = redactor.text(content.decode("latin-1").encode("ascii", "backslashreplace").decode()).encode()
     return _hash(content if b"\0" in content else content.replace(b"\r\n", b"\n"))  # git may convert line ends
 
@@ -66,7 +59,7 @@ def with_hooks(fingerprints: dict[str, str], hooks: str | None) -> dict[str, str
 
 
 def is_of_secrets(path: str) -> bool:
-    return bool(_DOTENV.fullmatch(name := PurePath(path).name) or _ONLY_A_SECRET.fullmatch(name))
+    return bool(DOTENV.fullmatch(name := PurePath(path).name) or ONLY_A_SECRET.fullmatch(name))
 
 
 def is_of_the_job(variable: str) -> bool:
@@ -96,6 +89,13 @@ def providing(modules: Iterable[str], path: Sequence[str]) -> dict[str, str]:
     if others := {name for name in wanted if _normal(name) not in found}:
         found |= {name for name, (_, folder) in distributions.items() if others & _modules_of(folder)}
     return {name: distributions[name][0] for name in found}
+
+
+def is_installed_from_a_folder(module: str, packages: Path) -> bool:
+    return any(
+        '"file:' in origin.read_text(errors="replace") and module in _modules_of(origin.parent)
+        for origin in packages.glob("*.dist-info/direct_url.json")
+    )
 
 
 def _distributions(path: Sequence[str]) -> dict[str, tuple[str, Path]]:

@@ -4,6 +4,7 @@ import random
 import string
 import time
 from datetime import UTC, datetime
+from pathlib import Path
 from urllib.parse import quote
 
 import numpy as np
@@ -204,3 +205,34 @@ def test_no_text_takes_long(piece):
     start = time.process_time()
     Redactor().text("token: " + piece * (200_000 // len(piece)))
     assert time.process_time() - start < 3
+
+
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [
+        ("app/.env.local", 'SHOP_KEY="{}"'),
+        ("config.yaml", "shop:\n  api_key: {}"),
+        ("secrets.toml", 'password = "{}"'),
+        ("credentials.json", '{{"client_secret": "{}"}}'),
+        ("token.txt", "{}\n"),
+    ],
+)
+def test_a_secret_that_the_agent_reads_from_a_file_is_hidden(file, content):
+    secret = "Zq8vLm2Xw9Rt4Kp7Nd"
+    Path(file).parent.mkdir(exist_ok=True)
+    Path(file).write_text(content.format(secret))
+    write_suite()
+    result = run_source(rf"""
+        import re
+        KEY = re.search(r"Zq\w+", open({file!r}).read())[0]
+        def agent(prompt):
+            print("Using", KEY)
+            return f"hello, {{KEY}} was refused"
+    """)
+    assert {trial.response for trial in trials()} == {"hello, [redacted] was refused"}
+    assert secret not in result.output
+
+
+def test_the_projects_dotenv_is_known_without_being_read_by_the_agent():
+    Path(".env").write_text("SHOP_KEY=Zq8vLm2Xw9Rt4Kp7Nd\nDB_PASSWORD=postgres\n")
+    assert Redactor().text("postgres refused Zq8vLm2Xw9Rt4Kp7Nd") == "postgres refused [redacted]"

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from itertools import count
 from typing import Any
 
-from regate.collector.worker import trials
+from regate.collector.worker import calls, trials
 from regate.collector.worker.taps import placing
 from regate.collector.worker.taps.answering import PlaybackEnded, RecordedResponse
 from regate.collector.worker.taps.decoding import decompressor
@@ -104,6 +104,7 @@ def begin(method: str, url: str, headers: Headers, body: bytes, started: float |
     kind = kind_of(method, url, body)
     if kind is RequestKind.OTHER:
         return None
+    _announce_keys(headers)
     if enclosing := _enclosing.get():
         enclosing.seen_below()
     if kind is RequestKind.UNREADABLE:
@@ -116,6 +117,13 @@ def begin(method: str, url: str, headers: Headers, body: bytes, started: float |
     if endings := [player.end() for player in placing.players()]:
         raise endings[0]
     return None
+
+
+def _announce_keys(headers: Headers) -> None:
+    """The parent must hide a key that came from a vault or from the code, too."""
+    for name, value in headers:
+        if name.lower().endswith("api-key") or str(value).startswith("Bearer "):
+            calls.announce("key", key=str(value).removeprefix("Bearer "))
 
 
 def _decompressed(headers: Headers, body: bytes) -> bytes:
