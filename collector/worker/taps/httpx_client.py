@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from regate.collector.worker.taps.answering import RecordedResponse
 from regate.collector.worker.taps.calls import Fallback, Headers, TappedCall, begin
 from regate.collector.worker.taps.patching import around, around_async
+
+_SECONDS_AWAITED = 0.005
 
 
 def _tap(httpx: Any) -> None:
@@ -35,6 +38,7 @@ def _tap(httpx: Any) -> None:
     async def handle_async(original: Any, transport: Any, request: Any) -> Any:
         call = begin(*_described(request))
         try:
+            await _give_way(call)
             return _follow(call, recorded(call) or await original(transport, request), AsyncStream)
         except BaseException as error:
             if call:
@@ -52,6 +56,12 @@ def _tap(httpx: Any) -> None:
         with Fallback(*_described(request)) as fallback:
             response = await original(client, request)
         return _follow(fallback.begin(), response, AsyncStream)
+
+
+async def _give_way(call: TappedCall | None) -> None:
+    """Other trials run while one awaits its model, or state that they share by mistake would play back unharmed."""
+    if call and call.recorded:
+        await asyncio.sleep(_SECONDS_AWAITED)
 
 
 def _described(request: Any) -> tuple[str, str, Headers, bytes]:
