@@ -193,7 +193,9 @@ def _ready_runner(
             loop.run(scorer.load())
         finally:
             redactor.read_environment()
-        uses = AgentUses(project, agent.name, agent.file, redactor) if isinstance(agent, FunctionAgent) else None
+        uses = None
+        if isinstance(agent, FunctionAgent):
+            uses = AgentUses(project, agent.name, agent.file, redactor, options.agent)
         runner = Runner(agent, scorer, redactor, agent.concurrency, config.timeout, uses)
         if any(scenario.simulated_user for scenario in suite.scenarios):
             from regate.collector.judging.simulator import Simulator

@@ -10,6 +10,7 @@ from pathlib import Path
 from regate.collector.config import Config, interpreter_for, load_config
 from regate.collector.redaction.redactor import Redactor
 from regate.collector.uses import digests
+from regate.collector.uses.objects import made_of
 from regate.collector.uses.project import Project
 from regate.collector.uses.seen import Seen
 from regate.collector.worker.project_files import content_of
@@ -18,10 +19,13 @@ from regate.datasets.support.errors import RegateError
 
 
 class AgentUses:
-    def __init__(self, project: Project, reference: str, defining_file: str | None, redactor: Redactor) -> None:
+    def __init__(
+        self, project: Project, reference: str, defining_file: str | None, redactor: Redactor, given: object = None
+    ) -> None:
         self._project, self._redactor = project, redactor
         file, name = project.entry(reference)
         self._entry = f"{project.relative(file)}:{name}" if file else reference
+        self._entry += f" {parts}" if (parts := made_of(given)) else ""
         self._roots = set(filter(None, [file, project.watch.in_project(defining_file)]))
         self._digests: dict[str, str] = {}
 
@@ -74,11 +78,14 @@ def as_they_are_now(keys: Iterable[str], config: Config | None = None, warehouse
     project, redactor = Project(config, warehouse), Redactor(config.secret_variables(), config.sensitive_arguments)
     keys, now = list(keys), {}
     versions = digests.installed(_path_of(config)) if any(key.startswith("package:") for key in keys) else {}
-    for key in keys:
+    paths = {key: project.watch.in_project(project.root / key.partition(":")[2]) for key in keys}
+    contents = {path: content_of(path) for key, path in paths.items() if path and key.startswith("file:")}
+    for file, content in contents.items():  # as in the run, whose digests leave these secrets out
+        redactor.add_file(file, content or b"")
+    for key, path in paths.items():
         kind, _, name = key.partition(":")
-        path = project.watch.in_project(project.root / name)
         if kind == "file" and path:
-            now[key] = digests.of_file(path, content_of(path), redactor)
+            now[key] = digests.of_file(path, contents[path], redactor)
         elif kind == "folder" and path:
             now[key] = digests.of_folder(project.watch.names_in(path))
         elif kind == "package":

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from regate.collector.ci.git import git_output
 from regate.collector.config import Config
+from regate.collector.uses.copies import original_of, source_folders
 from regate.collector.uses.seen import Watched
 from regate.collector.uses.syntax import imports_in, parsed
 from regate.collector.worker.project_files import content_of
@@ -33,6 +34,7 @@ class Project:
         self._started = time.time()
         self._folders = [Path.cwd(), folder, *([config.suite.parent] if config.suite else [])]
         self._tops: dict[tuple[str, Path | None], Path | None] = {}
+        self._originals: dict[str, Path | None] = {}
         self._sources: dict[str, bytes | None] = {}
         self._imports: dict[str, list[ast.Import | ast.ImportFrom]] = {}
 
@@ -61,11 +63,25 @@ class Project:
 
     def refuse_edits(self) -> None:
         """A worker that is started again imports everything anew, and must find what the first one found."""
+        self.originals()
         if self.watch.edited and (edited := sorted(filter(self.keeps, self.watch.edited - self.watch.written()))):
             raise RegateError(
                 f"{self.relative(edited[0])} changed during the run and was loaded again, so its trials would be of "
                 "two versions. Start a new run."
             )
+
+    def originals(self) -> dict[str, Path]:
+        """By name, the project's packages of which the worker has imported a copy. They stand for it."""
+        interpreter = self.watch.interpreter
+        for name in interpreter.origins.keys() - self._originals.keys():
+            copies = () if interpreter.places.get(name) else map(Path, interpreter.origins[name])
+            found = (original_of(copy, self.root, self._source_folders, self._listed or ()) for copy in copies)
+            self._originals[name] = next(filter(None, found), None)
+        return {name: original for name, original in self._originals.items() if original}
+
+    @cached_property
+    def _source_folders(self) -> list[Path]:
+        return source_folders(self._listed or ())
 
     def matching(self, pattern: str) -> list[str]:
         """The files of a path, folder or glob, from the first folder that has any."""
@@ -131,6 +147,8 @@ class Project:
     def run_by(self, files: Iterable[str]) -> set[str]:
         """These modules and all that they have really imported, also before this run."""
         found, run = set(files), self.watch.interpreter.files
+        for original in self.originals().values():  # whose imports are not watched
+            run = run | {file for file in self.imported_by(found) if Path(file).is_relative_to(original)}
         while True:
             named = self.imported_by(found, (run | found).__contains__) & run
             if not (more := named.union(*(self.watch.at_import(file).modules for file in found)) - found):
@@ -160,7 +178,9 @@ class Project:
     def _top(self, name: str, beside: Path | None) -> Path | None:
         if (name, beside) not in self._tops:
             interpreter = self.watch.interpreter
-            if name in interpreter.places:
+            if original := self.originals().get(name):
+                places = [str(original)]
+            elif name in interpreter.places:
                 places = interpreter.places[name]
             elif spec := PathFinder.find_spec(name, interpreter.path):
                 places = places_of(spec)

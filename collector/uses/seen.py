@@ -38,6 +38,7 @@ class Interpreter:
     environment: dict[str, str] = field(default_factory=os.environ.copy)
     imported: set[str] = field(default_factory=set)  # top-level names
     places: dict[str, list[str]] = field(default_factory=dict)  # of top-level names, as far as they are the project's
+    origins: dict[str, list[str]] = field(default_factory=dict)  # the same, wherever they are
     files: set[str] = field(default_factory=set)  # of the project's modules that it has imported
 
 
@@ -71,6 +72,7 @@ class Watched(ProjectFiles):
             known.directory, known.environment = value["directory"], known.environment | value["environment"]
             known.imported |= value["imported"].keys()
             known.places = value["editable"] | value["imported"] | known.places
+            known.origins = value["origins"] | known.origins
             known.files |= set(value["files"])
 
     def written(self) -> set[str]:

@@ -26,6 +26,7 @@ _WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 _IMPORTERS = ("importlib._bootstrap", "_frozen_importlib", "zipimport")
 _READS_SOURCE = (*_IMPORTERS, "tokenize", "linecache")
 _SURVEYS = (*_IMPORTERS, "importlib.metadata", "importlib_metadata", "pkg_resources", "platform", "ctypes.util", "uuid")
+_NOT_COPIED = {*sys.stdlib_module_names, "regate", "__main__"}
 
 
 User = tuple[str, str, int]  # ("owner", name, 0), ("thread", file, 0), or ("line", file, number) during its import
@@ -185,6 +186,7 @@ class Watch(ProjectFiles):
             files = (names.get("__file__") for names in fresh.values())
             value = {
                 "imported": places,
+                "origins": {name: places_of(fresh[name].get("__spec__")) for name in places.keys() - _NOT_COPIED},
                 "editable": {name: self._places(_spec_of(name)) for name in _editable(fresh)},
                 "files": [own for file in files if isinstance(file, str) and (own := self._code_file(file))],
                 "path": [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)],  # noqa: PTH100
