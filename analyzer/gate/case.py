@@ -148,7 +148,9 @@ class Case:
             return self
         alone = replace(self, pool=replace(pool, runs=[newest]), earlier_stop=None)
         whole = {*labels(newest.scores, "scenario_id").names, *alone.played_through} >= set(self.evidence().scenarios)
-        return alone if whole and alone.verdict().outcome in ("fail", "review") else self
+        is_blank = newest.scores["score"].null_count == newest.scores.num_rows
+        stops = ("fail", "review", "unscored") if is_blank else ("fail", "review")
+        return alone if whole and alone.verdict().outcome in stops else self
 
     def approved(self, verdict: Verdict) -> tuple[Verdict, list[VerdictReview]]:
         if not any(map(acceptable, verdict.findings)):

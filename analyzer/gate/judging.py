@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import islice
 
 import numpy as np
 
@@ -53,7 +54,7 @@ def judge_case(warehouse: Warehouse, case: Case) -> Report:
         run.info.run_id for run in case.pool.runs if run.info.checkout != info.checkout and run.info.checkout
     ]:
         notes.append(f"Nothing that the agent uses has changed since run {listed(carried)}, whose trials still count.")
-    notes += _measure_changed(case)
+    notes += [*_measure_changed(case), *_perhaps_renamed(warehouse, case)]
     if crashes := _crashes(case, evidence):
         deciding = explanations and explanations[0].cause == "crash" and not approvals
         reasons, notes = ([crashes, *reasons], notes) if deciding else (reasons, [crashes, *notes])
@@ -70,6 +71,7 @@ def judge_case(warehouse: Warehouse, case: Case) -> Report:
         policy_version=case.policy_version,
         accepted=[Acceptance(review_id=r.review_id, author=r.author, reason=r.reason) for r in approvals],
         history_since=case.merged.history_since,
+        stand_ins=case.history.stood_in(),
         patches=stopped.patches() if stopped else (),
         earlier_stop=case.earlier_stop,
         untouched=_untouched(case, verdict),
@@ -186,6 +188,18 @@ def _measure_changed(case: Case) -> Iterator[str]:
                 f"Changed since main, and used by both the agent and an evaluator: {listed(files)}. "
                 "That is judged as a change to the agent. List a file that decides scores in the evaluator's `files`."
             )
+
+
+def _perhaps_renamed(warehouse: Warehouse, case: Case) -> Iterator[str]:
+    """A suite is named after its file, so renaming that leaves its history and its policy behind."""
+    if case.history.runs or case.history.problem or case.pool.outline is None:
+        return
+    own, ids = case.pool.info.series, {scenario.id for scenario in case.pool.outline.scenarios}
+    for series in warehouse.series():
+        if series.suite != own.suite and series.variant == own.variant:
+            for run in warehouse.read_runs(islice(warehouse.runs(series, "baseline"), 1), ["scenario_id"]):
+                if 2 * len(ids.intersection(labels(run.scores, "scenario_id").names)) > len(ids):
+                    yield f"If this suite was renamed, give it `name: {series.suite}` to keep its history and policy."
 
 
 def _crashes(case: Case, evidence: Evidence) -> str | None:

@@ -69,6 +69,7 @@ class Report(Verdict):
     explanations: list[Explanation] = []
     errors: dict[str, int] = {}  # why scores are missing, with how many; these may quote a service or the agent
     history_since: dict[str, datetime] = {}  # per scenario: older history was left out, for a merged trade-off
+    stand_ins: dict[str, list[str]] = {}  # its accepted run, with the scenarios of which main has no run since
     patches: tuple[str, ...] = ()  # git patch ids of a stopped change, by which its merge is recognised
     accepted: list[Acceptance] = []  # the approvals that turned a stop into this pass
     earlier_stop: EarlierStop | None = None

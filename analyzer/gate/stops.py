@@ -4,15 +4,16 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
+from pathlib import PurePosixPath
 
 from regate.analyzer.gate.report import EarlierStop, Report, report_of
 from regate.analyzer.rules.approvals import latest_reviews, standing
 from regate.analyzer.rules.policy import Policy
-from regate.collector.ci.git import files_between, is_for_people
+from regate.collector.ci.git import files_between, git_output, is_for_people
 from regate.collector.uses import changed_between
 from regate.warehouse.decisions.records import VerdictRecord
 from regate.warehouse.decisions.subjects import Subject
-from regate.warehouse.records import Outline, RunInfo, RunRef
+from regate.warehouse.records import Code, Outline, RunInfo, RunRef
 from regate.warehouse.runs.columns import labels, numbers
 from regate.warehouse.store import StoredRun, Warehouse
 
@@ -71,8 +72,9 @@ def same_agent(run: StoredRun, tested: RunInfo, outline: Outline | None) -> bool
         only_variables = run.info.checkout == tested.checkout and all(key.startswith("variable:") for key in changed)
         if changed and not (only_variables and _has_slipped(run)):
             return False
-        if "subprocess" not in then | now:
-            return True
+        is_unedited = tested.checkout is not None and run.info.checkout == tested.checkout
+        if "subprocess" not in then | now and (is_unedited or not _plays_otherwise(run.outline, outline)):
+            return not _names_a_changed_file(then | now, run.info.code, tested.code)
     ours, theirs = tested.code, run.info.code
     if ours.dirty or theirs.dirty or not (ours.commit and theirs.commit):
         return False
@@ -80,6 +82,30 @@ def same_agent(run: StoredRun, tested: RunInfo, outline: Outline | None) -> bool
         return True
     files = files_between(ours.tree, theirs.tree) if ours.tree and theirs.tree else None
     return files is not None and all(is_for_people(file, ours.tree or "") for file in files)
+
+
+def _plays_otherwise(then: Outline | None, now: Outline | None) -> bool:
+    """Whether a difference from main has gone, so that something unwatched, such as a tool's backend, has changed."""
+    if not (then and then.playback and now and now.playback):
+        return False
+    before, after = (
+        {name for each in playback.touched if each.detail for name in each.scenarios}
+        for playback in (then.playback, now.playback)
+    )
+    played = {*now.playback.untouched, *(name for each in now.playback.touched for name in each.scenarios)}
+    return bool(before & played - after)
+
+
+def _names_a_changed_file(uses: dict[str, str], then: Code, now: Code) -> bool:
+    """Native code, such as Arrow's, DuckDB's or a vector index's, reads a file without the watch seeing it."""
+    if not (then.tree and now.tree) or then.tree == now.tree:
+        return False
+    changed = (file for file in files_between(then.tree, now.tree) or () if f"file:{file}" not in uses)
+    names = {PurePosixPath(file).name for file in changed}
+    own = [f":(top,literal){key.removeprefix('file:')}" for key in uses if key.startswith("file:")]
+    quoted = "\n".join(f"{start}{name}{quote}" for name in names for quote in "'\"" for start in (quote, "/"))
+    search = ("grep", "--quiet", "--fixed-strings", "-f", "-", now.tree, "--", *own)
+    return bool(own and quoted) and git_output(*search, given=quoted) is not None
 
 
 def _has_slipped(run: StoredRun) -> bool:

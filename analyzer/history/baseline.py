@@ -1,14 +1,18 @@
 """The baseline: main's finished, unfiltered runs that were not outages, and that the tested code contains."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import cached_property
 from itertools import islice, product, takewhile
 
+import numpy as np
 import pyarrow as pa
 
+from regate.analyzer.history.merges import MainLine
 from regate.analyzer.history.reverted import reverted_runs
-from regate.analyzer.history.tables import as_run, joined
+from regate.analyzer.history.set_aside import set_aside
+from regate.analyzer.history.tables import as_run, flags, joined
 from regate.analyzer.rules.verdict import Finding
 from regate.collector.ci import git
 from regate.datasets.support.errors import RegateError
@@ -21,6 +25,7 @@ from regate.warehouse.store import StoredRun, Warehouse
 
 MainRun = list[StoredRun]  # one run, or all the shards of one
 NAME_A_BASELINE = "or name a baseline with --baseline RUN"
+INSTANT = timedelta(milliseconds=1)
 
 
 class BaselineSummary(Record):
@@ -48,6 +53,7 @@ class Baseline:
     notes: tuple[str, ...] = ()
     reverts: frozenset[str] = frozenset()  # ids of the runs just after some that were left out as reverted
     rescored: Sequence[StoredRun] = ()  # some of those runs' trials, as the candidate's evaluators score them
+    stand_ins: Sequence[StoredRun] = ()  # merged trade-offs' scores, which main has no run of yet
 
     @cached_property
     def table(self) -> pa.Table:
@@ -68,11 +74,24 @@ class Baseline:
         tables += [
             as_run(run.scores, *origin) for run in self.rescored if (origin := origins.get(run.info.derived_from or ""))
         ]
+        # As a late part of the newest run, so that a scenario's history can start with them.
+        tables += [as_run(run.scores, self.runs[0][0].info.run_id, times[0] + INSTANT) for run in self.stand_ins]
         return joined(tables, self.columns)
 
     def with_rescored(self, warehouse: Warehouse, outline: Outline | None) -> "Baseline":
         refs = list(filter(None, map(warehouse.stored_run, outline.rescored if outline else ())))
         return replace(self, rescored=warehouse.read_runs(refs, self.columns, dictionary=True)) if refs else self
+
+    def with_stand_ins(self, warehouse: Warehouse, scenarios: Mapping[str, Sequence[str]]) -> "Baseline":
+        """`scenarios` are by run id. Only what main's newest run measures alike is taken, lest it look edited."""
+        if not (refs := list(filter(None, map(warehouse.stored_run, scenarios)))):
+            return self
+        measured, stand_ins = {cell for run in self.runs[0] for cell in _cells(run)}, []
+        for run in warehouse.read_runs(refs, self.columns, dictionary=True):
+            names = set(scenarios[run.info.run_id])
+            taken = np.array([cell in measured and cell[0] in names for cell in _cells(run)], bool)
+            stand_ins.append(replace(run, scores=run.scores.filter(flags(taken))))
+        return replace(self, stand_ins=stand_ins)
 
     @property
     def stored(self) -> list[StoredRun]:
@@ -92,6 +111,13 @@ class Baseline:
     def summary(self) -> BaselineSummary:
         commit = self.runs[0][0].info.code.commit if self.runs else None
         return BaselineSummary(runs=[run.info.run_id for run in self.stored], commit=commit, chosen_by=self.chosen_by)
+
+    def stood_in(self) -> dict[str, list[str]]:
+        return {run.info.run_id: sorted({name for name, *_ in _cells(run)}) for run in self.stand_ins}
+
+
+def _cells(run: StoredRun) -> Iterator[tuple[str, ...]]:
+    return zip(*(run.scores[name].to_pylist() for name in ("scenario_id", "evaluator", "fingerprint")), strict=True)
 
 
 def named_history(warehouse: Warehouse, run_ids: Sequence[str], columns: Sequence[str]) -> Baseline:
@@ -118,7 +144,12 @@ def main_history(warehouse: Warehouse, tested: RunInfo, own: set[str], size: int
         if not (runs := list(takewhile(lambda shards: not rescaled(newest, shards[0].info), runs))):
             return Baseline([], columns, "time", first_on_main=True)
     enough = len(runs) >= size
-    runs, reverts = _without_reverted(runs)
+    aside = set_aside(warehouse, tested, runs)
+    runs = [shards for shards in runs if shards[0].info.run_id not in aside]
+    reverted, reverts = _reverted(tested, runs)
+    aside |= dict.fromkeys(reverted, "main has taken its change back")
+    runs = [shards for shards in runs if shards[0].info.run_id not in aside]
+    left_out = aside.get(read[0].info.run_id) if read else None
     problem = None
     if not enough and lineage.is_cut_short(refs):
         problem = (
@@ -128,13 +159,13 @@ def main_history(warehouse: Warehouse, tested: RunInfo, own: set[str], size: int
     elif read and not runs and tested.role == "baseline":
         return Baseline([], columns, "time", first_on_main=True)
     elif read and not runs:
-        problem = f"{_unfit(read[0])} Record a full run on main, {NAME_A_BASELINE}."
+        problem = f"{_unfit(read[0], left_out)} Record a full run on main, {NAME_A_BASELINE}."
     elif not runs and lineage.knows(lineage.passed_over[0]):
         problem = f"The tested code contains none of main's runs. Merge main into it and run again, {NAME_A_BASELINE}."
     elif not runs:
         problem = f"Every run on main started after run {tested.run_id}. Run the change again, {NAME_A_BASELINE}."
     chosen_by = "git ancestry" if any(map(lineage.knows, refs)) else "time"
-    notes = filter(None, [lineage.fallback(refs), _newest_left_out(read, runs)])
+    notes = filter(None, [lineage.fallback(refs), _newest_left_out(read, runs, left_out)])
     return Baseline(runs, columns, chosen_by, problem=problem, notes=tuple(notes), reverts=reverts)
 
 
@@ -144,12 +175,15 @@ def whole_runs(runs: Iterable[StoredRun]) -> Iterator[MainRun]:
     return with_shards_joined(sorted(fit, key=lambda run: run.info.started_at, reverse=True))
 
 
-def _without_reverted(runs: list[MainRun]) -> tuple[list[MainRun], frozenset[str]]:
-    """Also the ids of the runs that took the others' changes back."""
-    oldest_first = runs[::-1]
-    reverted = reverted_runs([shards[0] for shards in oldest_first])
-    reverts = frozenset(oldest_first[place + 1][0].info.run_id for place in reverted if place + 1 not in reverted)
-    return [run for place, run in enumerate(oldest_first) if place not in reverted][::-1], reverts
+def _reverted(tested: RunInfo, runs: list[MainRun]) -> tuple[list[str], frozenset[str]]:
+    """The ids of the runs whose change was taken back, and of those that took it back."""
+    if len(runs) < 2:
+        return [], frozenset()
+    oldest_first = [shards[0] for shards in reversed(runs)]
+    places = reverted_runs(oldest_first, *MainLine(tested, [shards[0].info for shards in runs]).tested_change())
+    ids = [run.info.run_id for run in oldest_first]
+    after = (run_id for place, run_id in enumerate(ids) if place - 1 in places and place not in places)
+    return [ids[place] for place in places], frozenset(after)
 
 
 def _before(warehouse: Warehouse, tested: RunInfo, refs: Iterator[RunRef]) -> Iterator[RunRef]:
@@ -179,17 +213,16 @@ def _newest_usable(
     return usable[:size], read
 
 
-def _unfit(run: StoredRun) -> str:
-    return (
-        f"Run {run.info.run_id} cannot be a baseline: {why_left_out(run.info, why_no_baseline(run.info, run.scores))}."
-    )
+def _unfit(run: StoredRun, why: str | None = None) -> str:
+    why = why or why_left_out(run.info, why_no_baseline(run.info, run.scores))
+    return f"Run {run.info.run_id} cannot be a baseline: {why}."
 
 
-def _newest_left_out(read: list[StoredRun], runs: list[MainRun]) -> str | None:
+def _newest_left_out(read: list[StoredRun], runs: list[MainRun], why: str | None) -> str | None:
     """The suite and the level that a change is held to may then be older than its author expects."""
     if not runs or any(run is read[0] for shards in runs for run in shards):
         return None
-    return f"Main's newest run is left out. {_unfit(read[0])}"
+    return f"Main's newest run is left out. {_unfit(read[0], why)}"
 
 
 class Lineage:

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from regate.collector.ci.git import git_output, resolve, tree_of
+from regate.collector.ci.git import checkout_digest, git_output, resolve, tree_of
+from regate.collector.ci.hunks import Hunk, hunks_since
 from regate.warehouse.decisions.records import VerdictReview
 from regate.warehouse.records import Code, RunInfo, RunRef
 
@@ -44,6 +45,18 @@ class MainLine:
             return commit and resolve(f"{commit}^{{commit}}")
         return self._shared_with(commit)
 
+    def tested_change(self) -> tuple[str | None, list[Hunk]]:
+        """Main's tree without the tested change, and what that changes in it."""
+        code = self._tested.code
+        is_on_main = self.tip and self.tip.startswith(code.commit or "") and not code.dirty
+        base = self.tip and tree_of(f"{self.tip}^" if is_on_main else self.tip)
+        return base, hunks_since(base, None if self._is_uncommitted_here else code.commit) if base else []
+
+    def took_back(self, merge: str) -> bool:
+        """Whether main has since undone some of that commit."""
+        since = set(hunks_since(merge, self.tip))
+        return any(hunk.undone() in since for hunk in hunks_since(f"{merge}^", merge))
+
     def merge_of(self, review: VerdictReview) -> str | None:
         """The first of main's commits that holds the reviewed change."""
         code = review.code
@@ -68,8 +81,10 @@ class MainLine:
         """The patch id of all that the tested branch changes, and then of each of its commits."""
         code = self._tested.code
         head = code.head_commit or code.commit
-        if code.dirty or head is None or self._tested.role == "baseline" or not (base := self._shared_with(head)):
+        if head is None or self._tested.role == "baseline" or not (base := self._shared_with(head)):
             return ()
+        if code.dirty:  # as it will be once it is committed, perhaps on another branch
+            return (*_patch_ids("diff", *_PATCH, base, "--"),) if self._is_uncommitted_here else ()
         whole = _patch_ids("diff", *_PATCH, "--end-of-options", base, head, "--")
         each = _logged_patch_ids("--no-merges", f"--max-count={MOST_PATCHES}", "--end-of-options", f"{base}..{head}")
         return (*whole, *each) if whole else ()
@@ -89,6 +104,10 @@ class MainLine:
         if git_output("merge-tree", "--write-tree", main, head) != tree_of(merged):
             return code
         return code.model_copy(update={"head_commit": head, "head_tree": tree_of(head)})
+
+    @cached_property
+    def _is_uncommitted_here(self) -> bool:
+        return self._tested.code.dirty and self._tested.checkout == checkout_digest()
 
     def _shared_with(self, commit: str) -> str | None:
         if not self._runs:

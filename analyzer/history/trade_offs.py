@@ -1,7 +1,7 @@
 """Once an accepted trade-off is in main, the scenarios that it cost are compared only with main's runs since."""
 
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from regate.analyzer.history.accepted_levels import (
     LONGEST_WAIT,
@@ -11,7 +11,7 @@ from regate.analyzer.history.accepted_levels import (
     standing_trade_offs,
     still_lower,
 )
-from regate.analyzer.history.baseline import Baseline, whole_runs
+from regate.analyzer.history.baseline import INSTANT, Baseline
 from regate.analyzer.history.grids import Grid, grids_of_scores
 from regate.analyzer.history.merges import MainLine
 from regate.datasets.support.wording import listed
@@ -21,7 +21,6 @@ from regate.warehouse.records import Outline, RunInfo
 from regate.warehouse.runs.columns import labels
 from regate.warehouse.store import Warehouse
 
-_INSTANT = timedelta(milliseconds=1)
 _EVER = datetime.fromtimestamp(0, UTC)
 
 
@@ -49,27 +48,43 @@ def merged_trade_offs(
         return history, merged
     times = sorted((shards[0].info.started_at for shards in history.runs), reverse=True)
     start = _EVER if pinned else times[-1] - LONGEST_WAIT
-    with_stand_ins = history
+    accepted_in: dict[str, str] = {}  # by scenario, the run that alone shows its new level
     for review in standing_trade_offs(warehouse.trade_offs(tested.series, start)):
         whole_suite, names = cost_of(review, labels(history.table, "scenario_id").names)
+        spared = _untouched_in(warehouse, review) if whole_suite else set()
+        names = [name for name in names if name not in spared]
         since = _merged_at(review, tested, history, times, line, names)
         if since is None or review.run_id == tested.run_id or _went_back(history, times, since):
             continue
         if since > times[0]:
             edits = _accepted_edits(warehouse, review, outline)
             merged.inherited += [review.model_copy(update={"findings": edits})] if edits else []
-            if whole_suite:
-                with_stand_ins = _with_accepted_run(warehouse, with_stand_ins, review)
-                since = max(shards[0].info.started_at for shards in with_stand_ins.runs)
-                since += _INSTANT * (with_stand_ins is history)
+            accepted_in |= dict.fromkeys(names, review.run_id)
         elif since > times[-1]:
             names = still_lower(_grids(history), names, times[::-1].index(since), together=whole_suite)
         costs = [subject for subject in review.findings if subject.kind == "metric"]
         merged.history_since |= {name: max(since, merged.history_since.get(name, since)) for name in names + costs}
         if names and since > times[-1]:
-            what = "The suite is" if whole_suite else f"{listed(names)} {'is' if len(names) == 1 else 'are'}"
+            what = (
+                "The suite is"
+                if whole_suite and not spared
+                else f"{listed(names)} {'is' if len(names) == 1 else 'are'}"
+            )
             merged.notes.append(f"{what} compared only with runs since the trade-off that {review.author} accepted.")
-    return with_stand_ins, merged
+    stand_ins = {
+        run_id: [name for name in accepted_in if accepted_in[name] == run_id] for run_id in {*accepted_in.values()}
+    }
+    return history.with_stand_ins(warehouse, stand_ins), merged
+
+
+def _untouched_in(warehouse: Warehouse, review: VerdictReview) -> set[str]:
+    outlines = _outlines_of(warehouse, review)
+    return {name for outline in outlines if outline.playback for name in outline.playback.untouched}
+
+
+def _outlines_of(warehouse: Warehouse, review: VerdictReview) -> list[Outline]:
+    refs = filter(None, [warehouse.stored_run(review.run_id)])
+    return [run.outline for run in warehouse.read_runs(refs, []) if run.outline]
 
 
 def _accepted_edits(warehouse: Warehouse, review: VerdictReview, outline: Outline | None) -> tuple[Subject, ...]:
@@ -77,8 +92,7 @@ def _accepted_edits(warehouse: Warehouse, review: VerdictReview, outline: Outlin
     edits = [s for s in review.findings if s.kind not in ("regression", "drop", "metric")]
     if not edits or outline is None:
         return tuple(edits)
-    refs = [warehouse.find_run(review.run_id)] if warehouse.has_run(review.run_id) else []
-    outlines = [run.outline for run in warehouse.read_runs(refs, []) if run.outline]
+    outlines = _outlines_of(warehouse, review)
     accepted = {s.id: (s.severity, s.evaluators) for each in outlines for s in each.scenarios}
     changed = [s for s in outline.scenarios if accepted.get(s.id) != (s.severity, s.evaluators)]
     void = {Subject("demoted", s.id) for s in changed}
@@ -94,11 +108,13 @@ def _merged_at(
     if merge := line.merge_of(review):
         oldest = next((i for i in reversed(range(len(infos))) if line.contains(infos[i].code.commit or "", merge)), -1)
         if oldest == len(infos) - 1:
-            lacking = [ref.started_at + _INSTANT for ref in line.releases if not line.contains(ref.commit or "", merge)]
+            lacking = [ref.started_at + INSTANT for ref in line.releases if not line.contains(ref.commit or "", merge)]
             return min(max(lacking, default=_EVER), times[-1])
-        return times[oldest] if oldest >= 0 else times[0] + _INSTANT
+        if oldest >= 0:
+            return times[oldest]
+        return None if line.took_back(merge) else times[0] + INSTANT
     if tested.role == "baseline" and is_reviewed(tested, review) and not any(is_reviewed(i, review) for i in infos):
-        return times[0] + _INSTANT
+        return times[0] + INSTANT
     first = first_run_with(review, infos[::-1], names, lambda: _grids(history))
     return None if first is None else times[::-1][first]
 
@@ -115,12 +131,3 @@ def _went_back(history: Baseline, times: list[datetime], since: datetime) -> boo
 
 def _grids(history: Baseline) -> dict[str | None, Grid]:
     return grids_of_scores(history.table, [shards[0].info.run_id for shards in reversed(history.runs)])
-
-
-def _with_accepted_run(warehouse: Warehouse, history: Baseline, review: VerdictReview) -> Baseline:
-    """When the whole suite paid and main has not run since, the accepted run is all that shows the new level."""
-    if not warehouse.has_run(review.run_id):
-        return history
-    accepted = warehouse.read_runs([warehouse.find_run(review.run_id)], history.columns, dictionary=True)
-    runs = list(whole_runs(accepted))
-    return replace(history, runs=runs + history.runs) if runs else history

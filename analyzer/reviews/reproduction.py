@@ -40,7 +40,8 @@ def reproduce(warehouse: Warehouse, record: VerdictRecord) -> Reproduction:
         for run_ids in (record.candidate_runs, record.baseline_runs)
     )
     case = recorded_case(report, pool, in_order(baseline), policy, columns)
-    case = replace(case, history=case.history.with_rescored(warehouse, case.pool.outline))
+    history = case.history.with_stand_ins(warehouse, report.stand_ins)
+    case = replace(case, history=history.with_rescored(warehouse, case.pool.outline))
     if report.baseline.chosen_by != "name":
         case = replace(case, release_findings=tuple(release_findings(warehouse, case)))
     verdict = decide(case.evidence(), policy)

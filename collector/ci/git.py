@@ -14,7 +14,8 @@ _MAIN_BRANCHES = ("main", "master")
 _SOURCE_SUFFIXES = (".py", ".js", ".ts", ".yaml", ".yml", ".toml", ".jinja", ".j2", ".prompt")
 _PROSE = (".md", ".rst")
 _FOR_PEOPLE = re.compile(r"(README|CHANGELOG|CONTRIBUTING|LICEN[CS]E|NOTICE|AUTHORS)([-_.][\w-]+)*", re.IGNORECASE)
-_TWO_HASHES = re.compile(r"[0-9a-f]{40,64} [0-9a-f]{40,64}")
+_TWO_HASHES = re.compile(r"^([0-9a-f]{40,64} [0-9a-f]{40,64})$", re.MULTILINE)
+_CHANGED_FILE = re.compile(r"^:\d+ \d+ (\w+) (\w+) \w+\t(.*)", re.MULTILINE)
 _CACHE = re.compile(r"(^|/)(__pycache__/|[^/]+\.egg-info/)|\.pyc$")
 _OUTPUT = re.compile(r"(^|/)(\.|(report|junit|verdict|gate|result)[^/]*(/|\.(md|json|html|txt))$)|\.(log|xml)$")
 
@@ -113,18 +114,18 @@ def files_between(tree: str, other: str) -> list[str] | None:
 
 
 def changes_between(trees: Sequence[tuple[str, str]]) -> list[dict[str, tuple[str, str]]]:
-    """For each pair, the files that differ, with their two blobs. Nothing where this clone lacks one of the trees."""
+    """For each pair, the files that differ, with their two blobs."""
+    diffs = diffs_of(trees, "-c", "core.quotePath=off", "diff-tree", "--stdin", "-r")
+    return [{path: (before, after) for before, after, path in _CHANGED_FILE.findall(diff)} for diff in diffs]
+
+
+def diffs_of(trees: Sequence[tuple[str, str]], *diff_tree: str) -> list[str]:
+    """What one `diff-tree --stdin` says of each pair. Nothing where this clone lacks one of the trees."""
     asked = [" ".join(pair) for pair in trees]
     given = "".join(f"{line}\n" for line in dict.fromkeys(asked) if _TWO_HASHES.fullmatch(line))
-    found: dict[str, dict[str, tuple[str, str]]] = {}
-    for line in (git_output("-c", "core.quotePath=off", "diff-tree", "--stdin", "-r", given=given) or "").split("\n"):
-        if not line.startswith(":"):
-            files = found[line] = {}
-        else:
-            fields, _, path = line.partition("\t")
-            _, _, before, after, _ = fields.split()
-            files[path] = before, after
-    return [found.get(line, {}) for line in asked]
+    _, *parts = _TWO_HASHES.split(git_output(*diff_tree, given=given) or "")
+    found = dict(zip(parts[::2], parts[1::2], strict=True))
+    return [found.get(line, "") for line in asked]
 
 
 def is_for_people(path: str, tree: str) -> bool:

@@ -24,6 +24,7 @@ from regate.warehouse.decisions.records import (
     PolicyRecord,
     ScoreReview,
     TryoutRecord,
+    VerdictLabel,
     VerdictRecord,
     VerdictRef,
     VerdictReview,
@@ -155,11 +156,14 @@ class Ledger:
                 yield Note(f"{folder}/timeline/{name}", review_key, time, subject, label)
 
     def trade_offs(self, series: Series, since: datetime) -> list[VerdictReview]:
-        """Trade-offs accepted since then, with any later review of the same code, which may take one back."""
+        return self.reviews_since(series, since, "trade_off")
+
+    def reviews_since(self, series: Series, since: datetime, label: VerdictLabel) -> list[VerdictReview]:
+        """Those with this label, and any later review of the same code, which may take one back."""
         oldest = keys.countdown(since)
         accepted, wanted = set(), list[Note]()
         for note in reversed(list(takewhile(lambda note: note.countdown <= oldest, self.timeline(series)))):
-            if note.label == "trade_off" or note.subject in accepted:
+            if note.label == label or note.subject in accepted:
                 accepted.add(note.subject)
                 wanted.insert(0, note)
         due = [note.review_key for note in wanted]

@@ -108,6 +108,20 @@ def test_an_outage_on_main_is_no_baseline():
     assert "only 10% of its trials were scored" in report["reasons"][0]
 
 
+@pytest.mark.parametrize(
+    ("labels", "outcome"), [(["infrastructure"], "fail"), (["infrastructure", "regression"], "pass")]
+)
+def test_nor_is_a_run_that_a_maintainer_put_down_to_one(labels, outcome):
+    broken = steady() | {"s03": [0] * 3, "s04": [0] * 3}
+    import_main(steady())
+    import_run("night", broken, branch="main")
+    stopped = gate()["verdict_id"]
+    for label in labels:
+        assert analyzer("review", "verdict", stopped, "--as", label, "-m", "Because").exit_code == 0
+    import_run("candidate", broken)
+    assert gate()["outcome"] == outcome
+
+
 def test_an_import_of_part_of_the_suite_does_not_shrink_it_until_a_second_run_agrees():
     import_run("r1", {"a": [1], "b": [1], "c": [1]}, branch="main")
     import_run("r2", {"a": [1]}, branch="main")
@@ -159,6 +173,16 @@ def test_a_revert_brings_the_level_back_however_short_the_history(amid):
     import_run("again", broken, "--commit", commit("bad again"))
     report = gate("--run", "again")
     assert (report["baseline"]["runs"], report["regressed"]) == (["after", "before"], ["s03"])
+
+
+@pytest.mark.parametrize("branch", ["main", "change"])
+def test_a_commit_that_reverts_a_fix_is_held_to_the_fix(branch):
+    broken = steady(8) | {"s03": [0] * 9}
+    import_run("before", broken, "--commit", commit("broken"), branch="main")
+    import_run("fixed", steady(8, trials=9), "--commit", commit("fix"), branch="main")
+    git("revert", "--no-edit", "HEAD")
+    import_run("undone", broken, "--commit", git("rev-parse", "HEAD"), branch=branch)
+    assert gate("--run", "undone")["regressed"] == ["s03"]
 
 
 def test_a_change_that_is_half_taken_back_is_no_revert():

@@ -10,6 +10,7 @@ from regate.analyzer import Policy
 from regate.analyzer.policy.versions import save_policy
 from regate.warehouse.store import Warehouse
 from tests.analyzer.gate.driving import analyzer, collector, commit, gate, git
+from tests.collector.project import trials
 from tests.standin.models.simulated import obedient
 
 FEES = {"Chile": 7.5, "France": 3.5, "Japan": 12.95, "Peru": 8.5}
@@ -72,6 +73,47 @@ def countries(server):
 def test_an_edited_timeout_is_tried_live(server):
     change({"agent.py": AGENT.replace("urlopen(request)", "urlopen(request, timeout=20)")})
     assert (gate("--collect")["untouched"], countries(server)) == ([], set(FEES))
+
+
+def test_other_trials_run_while_an_async_agent_awaits_a_recording(server):
+    patient = """
+import asyncio, os, httpx
+
+async def agent(prompt):
+    shared = {"asked": prompt}
+    asyncio.get_running_loop().call_soon(shared.update, {})  # as another trial would
+    body = {"model": "gpt-4.1", "messages": [{"role": "user", "content": "Hello"}]}
+    await CLIENT.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body, headers=HEADERS)
+    return "7.5, 3.5, 12.95 or 8.5" if shared["asked"] == prompt else "Another's answer"
+
+CLIENT, HEADERS = httpx.AsyncClient(timeout=60), {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+"""
+    change({"agent.py": patient}, "main")
+    collector("run")
+    change({"agent.py": patient.replace("update, {}", "update, {'asked': ''}")})
+    assert [each["summary"] for each in gate("--collect")["playback"]["touched"]] == ["The answer differs."]
+
+
+def test_a_fix_to_what_the_watch_cannot_see_clears_a_veto(server, tmp_path_factory):
+    backend = tmp_path_factory.mktemp("backend") / "fees"
+
+    def deploy(fees, branch="change"):
+        backend.write_text(json.dumps(fees))
+        change({"agent.py": AGENT.replace("fees.json", str(backend)), "backend.json": fees}, branch)
+
+    deploy(FEES, "main")
+    collector("run")
+    for fees, outcome in [(FEES | {"Peru": 1}, "fail"), (FEES | {"Peru": 1, "Mali": 2}, "fail"), (FEES, "pass")]:
+        deploy(fees)
+        assert gate("--collect")["outcome"] == outcome
+
+
+def test_a_key_that_is_only_sent_to_the_model_is_hidden(server):
+    key = "7f3a9c1e5b2d4680ace13579bdf02468"
+    leaking = AGENT.replace('"Content-Type"', '"api-key": KEY, "Content-Type"').replace('reply["content"]', "KEY")
+    change({"agent.py": f"{leaking}\nKEY = {key!r}"})
+    collector("run")
+    assert {trial.response for trial in trials()} == {"[redacted]"}
 
 
 def test_the_live_trial_is_of_the_slowest_scenario(server):

@@ -9,7 +9,19 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.analyzer.gate.driving import analyzer, collector, commit, gate, git, import_main, import_run, steady
+from regate.analyzer import run_gate
+from tests.analyzer.gate.driving import (
+    analyzer,
+    collector,
+    commit,
+    gate,
+    git,
+    import_main,
+    import_rows,
+    import_run,
+    rows_of,
+    steady,
+)
 
 AGENT = """
 import os
@@ -104,6 +116,15 @@ def test_a_veto_stays_while_the_agent_is_the_same(vetoed, again):
     assert (report["outcome"], report["regressed"]) == ("fail", ["pay"])
 
 
+def test_a_veto_of_uncommitted_work_stays_when_that_is_committed_on_a_branch(main):
+    main.module.write_text(main.module.read_text().replace("BROKEN = []", "BROKEN = list()"))
+    main.slip.touch()
+    assert gate("--collect")["outcome"] == "fail"
+    git("switch", "-qc", "change")
+    main.commit()
+    assert gate("--collect")["outcome"] == "fail"
+
+
 def test_a_settled_failure_costs_nothing_more(vetoed):
     assert (gate("--collect")["outcome"], vetoed.trials()) == ("fail", [])
 
@@ -160,6 +181,14 @@ def test_earlier_good_trials_do_not_dilute_a_run_that_fails_by_itself():
     assert (report["outcome"], report["candidate_runs"]) == ("fail", ["bad"])
 
 
+def test_an_earlier_pass_does_not_stand_in_for_a_run_that_scored_nothing():
+    import_main(steady())
+    import_run("good", steady(), "--commit", "b" * 40)
+    down = rows_of(steady(score=None), outage=True)
+    import_rows("down", down, "--commit", "b" * 40)
+    assert gate()["outcome"] == "unscored"
+
+
 def test_a_run_without_the_key_is_forgotten_once_it_is_there(change, monkeypatch):
     with monkeypatch.context() as without:
         without.delenv("SHOP_API_KEY")
@@ -202,6 +231,97 @@ def test_without_a_baseline_nothing_is_spent(fresh):
 def test_a_broken_main_is_not_its_own_baseline(main, monkeypatch, merged):
     main.edit("BROKEN = []", "BROKEN = ['a']") if merged else monkeypatch.setenv("MODEL", "tiny")
     assert {gate("--collect")["outcome"] for _ in range(4)} == {"fail"}
+
+
+@pytest.mark.parametrize("since", ["nothing", "another edit", "another edit and runs"])
+def test_a_reverted_break_is_stopped_again_even_before_main_has_run(main, since):
+    main.edit("BROKEN = []", "BROKEN = ['a']")
+    bad = git("rev-parse", "HEAD")
+    collector("run", "--run-id", "bad")
+    if since != "nothing":
+        main.edit('else "good"', 'else "good enough"')
+    git("revert", "--no-edit", bad)
+    if since == "another edit and runs":
+        collector("run", "--trials", 1)
+    git("switch", "-qc", "again")
+    git("revert", "--no-edit", "HEAD")
+    report = gate("--collect")
+    assert (report["outcome"], "bad" in report["baseline"]["runs"]) == ("fail", False)
+
+
+def test_a_line_that_main_has_reworded_is_not_taken_for_reverted(main):
+    main.edit("BROKEN = []", "BROKEN = []\nTONE = 'kind'")
+    collector("run", "--run-id", "kind")
+    main.edit("'kind'", "'very kind'")
+    git("switch", "-qc", "change")
+    main.edit("BROKEN = []", "BROKEN = list()")
+    assert gate("--collect")["baseline"]["runs"][0] == "kind"
+
+
+@pytest.mark.parametrize("pushed", [False, True])
+def test_a_commit_made_on_main_by_mistake_is_not_its_branchs_baseline(main, pushed):
+    if pushed:
+        git("update-ref", "refs/remotes/origin/main", "HEAD")
+    main.edit("BROKEN = []", "BROKEN = ['a']")
+    collector("run")
+    if pushed:
+        assert gate()["outcome"] == "fail"
+    git("switch", "-qc", "mine")
+    if not pushed:
+        git("branch", "--force", "main", "HEAD^")
+    report = gate("--collect")
+    assert (report["outcome"], report["regressed"]) == ("fail", ["a"])
+    assert "Main's newest run is left out" in report["notes"][-1]
+
+
+def test_a_clone_whose_main_is_behind_still_counts_mains_runs(main):
+    git("switch", "-qc", "change")
+    main.edit("BROKEN = []", "BROKEN = list()")
+    collector("run", "--branch", "main", "--run-id", "elsewhere")
+    main.commit(README="More words")
+    assert gate("--collect")["baseline"]["runs"][0] == "elsewhere"
+
+
+@pytest.mark.parametrize("is_accepted", [False, True])
+def test_a_model_tried_on_main_lowers_its_bar_only_once_accepted(main, monkeypatch, is_accepted):
+    main.edit("prompt in BROKEN", "prompt == os.environ.get('FORGETS', '')")
+    collector("run")
+    with monkeypatch.context() as trying:
+        trying.setenv("FORGETS", "a")
+        assert gate("--collect")["outcome"] == "fail"
+    if is_accepted:
+        assert analyzer("approve", "--trade-off", "-m", "Cheaper").exit_code == 0
+    git("switch", "-qc", "cheaper")
+    main.edit("'FORGETS', ''", "'FORGETS', 'a'")
+    assert gate("--collect")["outcome"] == ("pass" if is_accepted else "fail")
+
+
+def test_a_fix_to_a_file_that_native_code_reads_clears_a_veto(main):
+    Path("broken.txt").touch()
+    main.edit("BROKEN = []", "import pyarrow\nBROKEN = pyarrow.OSFile('broken.txt').read().decode().split()")
+    collector("run")
+    git("switch", "-qc", "change")
+    for file, text, outcome in [("broken", "pay", "fail"), ("notes", "Again", "fail"), ("broken", "none", "pass")]:
+        Path(f"{file}.txt").write_text(text)
+        main.commit()
+        assert gate("--collect")["outcome"] == outcome
+
+
+def test_a_function_made_of_other_values_is_another_agent(main):
+    slips = ["pay"]
+
+    def build(forgets):
+        return lambda prompt: "bad" if prompt == forgets or (prompt in slips and slips.pop()) else "good"
+
+    outcomes = [run_gate(agent=build(forgets), branch="change").outcome for forgets in ("x", "x", "y")]
+    assert outcomes == ["fail", "fail", "pass"]
+
+
+def test_a_renamed_suite_is_told_how_to_keep_its_history(change):
+    git("mv", "suite.yaml", "evals.yaml")
+    change.commit()
+    report = gate("--collect", "evals.yaml")
+    assert (report["outcome"], "`name: suite`" in report["notes"][0]) == ("unscored", True)
 
 
 def test_mains_run_is_never_judged_in_a_changes_place(change):

@@ -241,4 +241,4 @@ def test_on_s3_an_approval_costs_the_gate_few_requests(s3, monkeypatch):  # noqa
     s3.requests.clear()
     assert gate("--run", "stopped")["accepted"]
     # The reviews and their roll, for approvals and for stops; one file; and a listing of trade-offs.
-    assert len([request for request in s3.requests if "reviews" in repr(request)]) <= 6
+    assert len([request for request in s3.requests if "reviews" in repr(request)]) <= 7

@@ -94,6 +94,23 @@ def test_a_trade_off_that_was_reverted_cannot_be_applied_again_unasked():
     assert (report["outcome"], report["regressed"], report["history_since"]) == ("fail", ["s03"], {})
 
 
+def test_nor_can_one_that_was_reverted_before_main_ran():
+    accept(BROKEN)
+    merge()
+    git("revert", "--no-edit", "HEAD")
+    assert later_change("again", BROKEN)["regressed"] == ["s03"]
+
+
+def test_until_main_has_run_the_accepted_level_is_the_bar():
+    half = steady(trials=12) | {"s03": [1, 0] * 6}
+    accept(half)
+    merge()
+    assert later_change("harmless", half)["outcome"] == "pass"
+    report = later_change("harmful", steady(trials=16) | {"s03": [0] * 16})
+    assert (report["regressed"], report["stand_ins"]) == (["s03"], {"accepted": ["s03"]})
+    assert f"Now:    {report['outcome']}" in done("reproduce", report["verdict_id"])
+
+
 def test_a_trade_off_that_was_taken_back_excuses_nobody():
     accept(BROKEN)
     done("review", "verdict", "accepted", "--as", "regression", "-m", "Not worth it")
