@@ -1,8 +1,9 @@
 """Every constant of the method that was chosen rather than derived, with its reason.
 
-They were set on simulated teams. `python -m tests.benchmarks.ablation` switches each mechanism off in turn and shows
-what it earns, and tests/analyzer/stats/test_error_rates.py guards the rates that they give. Three matter only in
-histories that those teams seldom have, and each has a test of such a history: OWN_STEP, STEP_CHANCE and the reverts.
+They were set on simulated teams. `python -m tests.benchmarks.ablation` switches off each mechanism that weighs the
+evidence and shows what it earns, and tests/analyzer/stats/test_error_rates.py guards the rates that they give. Three
+matter only in histories that those teams seldom have, and each has a test of such a history: OWN_STEP, STEP_CHANCE and
+the reverts.
 """
 
 # Which of main's runs describe it now (`regime`, `reverts`)

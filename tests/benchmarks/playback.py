@@ -23,13 +23,14 @@ from regate.analyzer.rules.decide import decide
 from regate.analyzer.rules.evidence import Circumstances, weigh
 from regate.analyzer.stats.evidence import LastFit
 from tests.analyzer.rules.tables import planned, rows, table
-from tests.benchmarks.processes import program, show
+from tests.benchmarks.processes import program, run_once, show
 from tests.frameworks.conftest import PYTHON
 from tests.standin.models.server import ModelServer
 from tests.standin.models.simulated import Answer, obedient
 
 STREAM = {"nothing": 60, "a tenth": 25, "everything": 15}  # of 100 pull requests; an assumption, not a measurement
 SLOW_CALL = 2.0  # seconds
+OPTIONS = ("suite.json", "--agent", "shop:agent", "--python", PYTHON)
 AGENTS = {
     "langgraph": "from langchain.agents import create_agent\nfrom langchain_openai import ChatOpenAI\n"
     "agent = create_agent(ChatOpenAI(model='gpt-4.1'), [fee], system_prompt=SYSTEM)",
@@ -129,9 +130,8 @@ class Project:
         (folder / "shop.py").write_text(self.source)
 
     def run(self, *command):
-        options = ["suite.json", "--agent", "shop:agent", "--python", PYTHON]
         environment = os.environ | self.server.environment
-        done = subprocess.run(program(*command, *options), cwd=self.folder, env=environment, capture_output=True)
+        done = subprocess.run(program(*command, *OPTIONS), cwd=self.folder, env=environment, capture_output=True)
         assert done.returncode in (0, 1, 3), done.stderr.decode() + done.stdout.decode()
         return done.stdout
 
@@ -188,6 +188,19 @@ def measure(framework, given):
     show("The assumed stream of pull requests: share of the calls", played / live, 0.25)
 
 
+def growth(framework, size):
+    """Of a playback in which nothing differs, with one run on main."""
+    costs = []
+    for scenarios in (size, 10 * size):
+        with tempfile.TemporaryDirectory() as folder, ModelServer(SimulatedModel(scenarios)) as server:
+            Project(Path(folder), framework, scenarios, server).run("collector", "run", "--branch", "main")
+            os.environ.update(server.environment)
+            costs.append(run_once(program("analyzer", "gate", "--collect", "--branch", "pr", *OPTIONS), folder))
+        print(f"{framework}, {scenarios} scenarios: {costs[-1].seconds:.1f} s, {costs[-1].megabytes:.0f} MB")
+    show("Ten times the scenarios: times the time", costs[1].seconds / costs[0].seconds, 10)
+    show("Ten times the scenarios: times the memory", costs[1].megabytes / costs[0].megabytes, 10)
+
+
 def error_rates(size, seeds):
     print(f"\nThrough the rules alone, {len(seeds)} simulated changes a row, 8 runs on main")
     for way, touched in (("playback", size // 10), ("--live, or everything touched", size)):
@@ -206,8 +219,9 @@ if __name__ == "__main__":
     parser.add_argument("--harmless", type=int, default=0, help="only gate a change that touches nothing, so often")
     parser.add_argument("--changes", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--growth", action="store_true", help="only set --scenarios beside ten times as many")
     given = parser.parse_args()
     for name in given.frameworks:
-        measure(name, given)
-    if given.changes:
+        growth(name, given.scenarios) if given.growth else measure(name, given)
+    if given.changes and not given.growth:
         error_rates(given.scenarios, range(given.seed, given.seed + given.changes))

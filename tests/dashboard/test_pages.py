@@ -13,6 +13,7 @@ from click.testing import CliRunner
 from regate.analyzer.commands import main as analyzer
 from regate.analyzer.demo import gate_played_back
 from regate.analyzer.gate.judging import store_report
+from regate.analyzer.history.changes import LevelChange
 from regate.analyzer.policy.versions import save_policy, stored_policy
 from regate.analyzer.rules.policy import Policy
 from regate.warehouse.records import Code, RunInfo, Score, Series, Shard, Trial
@@ -144,22 +145,40 @@ def test_a_step_on_main_is_told_with_its_runs(visit, warehouse):
     assert "against step-9" in visit(both_runs).text
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_the_pages_name_the_drops_and_commits_that_drift_does(visit, warehouse, seed):
-    rng, suite = np.random.default_rng(seed), f"random{seed}"
+def store_random_history(warehouse, seed):
+    """Graded or not, with drops in the suite, a tag or some scenarios, and with scenarios that were added later."""
+    rng, suite = np.random.default_rng(seed), f"random{seed}-"
     runs, names = int(rng.integers(8, 90)), [f"s{number}" for number in range(rng.integers(2, 12))]
     rates = np.tile(rng.choice([1, 0.95, 0.6], len(names)), (runs, 1))
+    tagged = rng.random(len(names)) < 0.4
     for _ in range(seed % 4):
         start, end = sorted(rng.integers(1, 2 * runs, 2) // [2, 1])
-        rates[start:end, rng.random(len(names)) < rng.choice([0.3, 1])] *= rng.choice([0, 0.5])
-    store_history(warehouse, dict(zip(names, rng.binomial(3, rates).T.tolist(), strict=True)), suite)
+        chosen = [rng.random(len(names)) < 0.3, np.ones_like(tagged), tagged][rng.integers(3)]
+        rates[start:end, chosen] *= rng.choice([0, 0.5, 0.8])
+    graded = np.clip(rng.normal(rates[..., None], 0.1, (*rates.shape, 3)), 0, 1)
+    cells = (graded if seed % 3 == 0 else rng.binomial(3, rates)).swapaxes(0, 1).tolist()
+    added = int(rng.integers(runs)) if seed % 2 else 0
+    cells[-1][:added] = [None] * added
+    tags = {name: ("orders",) for name, has in zip(names, tagged, strict=True) if has}
+    store_history(warehouse, dict(zip(names, cells, strict=True)), suite, tags)
+    return suite, names
 
+
+@pytest.mark.parametrize("seed", range(16))
+def test_the_pages_name_the_drops_and_commits_that_drift_does(visit, warehouse, seed):
+    suite, names = store_random_history(warehouse, seed)
     drift = CliRunner().invoke(analyzer, ["drift", "--suite", suite, "--json", "--warehouse", warehouse.location])
     lasting = [decline for decline in json.loads(drift.stdout)["declines"] if decline["current"]]
     health = visit(f"?suite={suite}").text
     assert bool(re.search(r"Main is down|(broke|got worse) on main", health)) == bool(lasting) == drift.exit_code
-    assert not lasting or lasting[0]["last_good"]["commit"][:7] in health
-    fallen = {decline["scenario_id"]: decline["first_bad"]["commit"][:7] for decline in lasting}
+    shown = re.findall(r"▼ \d+% → \d+%((?:(?![▼▲]).)*)", health.partition("Where main changed")[2], re.DOTALL)
+    commits = [re.search(r"(?:Last good|Slid from) (\d{7})", each)[1] for each in shown if "recovered" not in each]
+    assert set(commits) <= {decline["last_good"]["commit"][:7] for decline in lasting}
+    heads = [decline for decline in lasting if decline["last_good"]["commit"][:7] in commits]
+    for decline in lasting:  # drops that may have begun at one commit share a line
+        assert any(LevelChange(**decline).overlaps(LevelChange(**head)) for head in heads)
+    by_age = sorted(lasting, key=lambda decline: decline["first_bad"]["commit"])  # a page tells the latest
+    fallen = {decline["scenario_id"]: decline["first_bad"]["commit"][:7] for decline in by_age}
     for name in names[:4]:
         story = visit(f"scenario?suite={suite}&scenario={name}").text
         assert bool(re.search("✕ Broken|▼ Got worse", story)) == (name in fallen)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -82,6 +83,41 @@ def test_the_interpreter_is_the_named_one_then_the_active_one_then_the_projects(
     assert prefix().name == ".venv"
     assert prefix("--python", "active") == active
     assert "no Python at absent/python" in run(agent, "--python", "absent/python", exit_code=2).stderr
+
+
+def oldest_python():
+    found = shutil.which("python3.10")
+    return found if found and subprocess.run([found, "-V"], capture_output=True).returncode == 0 else None
+
+
+@pytest.mark.skipif(oldest_python() is None, reason="needs python3.10")
+def test_an_agent_its_hook_and_its_evaluator_run_on_python_3_10(model_server):
+    module = write_module("""
+        import asyncio, json, os, sys, urllib.request
+
+        def ask(text):
+            tools = [{"type": "function", "function": {"name": "fee", "parameters": {}}}]
+            body = json.dumps({"model": "m", "messages": [{"role": "user", "content": text}], "tools": tools})
+            urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body.encode()).read()
+
+        async def agent(prompt):
+            await (asyncio.sleep(60) if prompt == "hang" else asyncio.to_thread(ask, prompt))
+            return "hello"
+
+        def version():
+            yield sys.version_info[:2]
+
+        def is_old(attempt):
+            return attempt.trial_state == (3, 10)
+    """)
+    Path("regate.toml").write_text(f'timeout = 5\n[hooks]\ntrial = "{module}:version"')
+    asking = {"id": "fee", "turns": ["hi", "call fee {}"], "required_tools": ["fee"]}
+    write_suite(asking, {"id": "hang", "prompt": "hang"}, evaluators=[f"{module}:is_old"])
+    run(f"{module}:agent", "--python", oldest_python(), "--trials", 1)
+    assert [(trial.error, [score.score for score in trial.scores]) for trial in trials()] == [
+        (None, [1, 1]),
+        ("Timed out after 5 s", [0]),
+    ]
 
 
 def test_regates_names_work_where_neither_it_nor_its_dependencies_are_installed():
