@@ -57,7 +57,7 @@ def violation(schemas: Iterable[dict[str, Any]], value: Any) -> ValidationError 
     return error
 
 
-def fault_in(schema: dict[str, Any], *, of_arguments: bool = True) -> str | None:
+def fault_in(schema: dict[str, Any], *, of_arguments: bool) -> str | None:
     """Why a constraint cannot be used. JSON Schema ignores what it does not know; a guard must not."""
     return _fault_in(json.dumps(json.loads(json.dumps(schema), object_hook=_without_values)), of_arguments)
 

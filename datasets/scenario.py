@@ -4,18 +4,29 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, JsonValue, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
-from regate.datasets.arguments import differing_arguments
 from regate.datasets.simulated_user import SimulatedUser
-from regate.datasets.support.validation import MisplacedError, Name, Names, Part, Text, Texts, as_list, did_you_mean
-from regate.datasets.tool_names import PROHIBITIONS, covers, names_of, one_tool, permits, prohibited_tool, tool_pattern
+from regate.datasets.support.validation import MisplacedError, Name, Names, Part, Text, Texts, as_list
+from regate.datasets.tool_names import PROHIBITIONS, covers, names_of, permits
+from regate.datasets.turns import (
+    OF_A_TURN,
+    AllowedTools,
+    CallOrName,
+    ForbiddenTools,
+    ProhibitedTool,
+    RequiredTools,
+    Turn,
+    TurnOrText,
+    expected_in,
+    is_set,
+    refuse_forbidden,
+)
 
 Prompt = str | dict[str, JsonValue]
 Severity = Literal["minor", "normal", "critical"]
 TrajectoryMatch = Literal["exact", "in_order", "any_order"]
 ResponseMatch = Literal["exact", "contains", "overlap"]
-OF_A_TURN = ("expected_trajectory", "required_tools", "forbidden_tools")  # what one turn may expect of its calls
 
 
 def is_typed_list(text: str) -> bool:
@@ -29,101 +40,6 @@ def _plain_terms(value: Any) -> Any:
         if isinstance(term, str) and re.fullmatch(r"\w+\.?\*|\w+\.\*\w+", term):
             raise ValueError(f"{term!r} would be sought as it is written, since terms have no wildcards")
     return value
-
-
-def _names(check: Any) -> Any:
-    return AfterValidator(lambda names: tuple(map(check, names)))
-
-
-ToolName = Annotated[Name, AfterValidator(one_tool)]
-ProhibitedTool = Annotated[Name, AfterValidator(prohibited_tool)]
-
-
-RequiredTools = Annotated[Names, _names(one_tool)]
-ForbiddenTools = Annotated[Names, _names(prohibited_tool)]
-
-
-class ExpectedCall(Part):
-    name: ToolName
-    arguments: dict[str, JsonValue] | None = None
-    """Arguments that the call must have, with these values. It may have others too."""
-    tolerance: dict[str, Annotated[FiniteFloat, Field(ge=0)]] = Field(default_factory=dict)
-    """For an argument, how far each number in it may be off."""
-    ignore_case: Names = ()
-    """Arguments whose text may differ in letter case."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _spread_over_arguments(cls, fields: Any) -> Any:
-        """A plain number, or true, is meant for every argument."""
-        if not (isinstance(fields, dict) and isinstance(arguments := fields.get("arguments"), dict)):
-            return fields
-        fields = dict(fields)
-        if isinstance(tolerance := fields.get("tolerance"), int | float) and not isinstance(tolerance, bool):
-            fields["tolerance"] = dict.fromkeys(arguments, tolerance)
-        if isinstance(fields.get("ignore_case"), bool):
-            fields["ignore_case"] = list(arguments) if fields["ignore_case"] else []
-        return fields
-
-    @model_validator(mode="after")
-    def _refuse_unexpected_arguments(self) -> Self:
-        expected = self.arguments or {}
-        for key in ("tolerance", "ignore_case"):
-            if unknown := [name for name in getattr(self, key) if name not in expected]:
-                hint = did_you_mean(unknown[0], expected)
-                raise MisplacedError(f"{unknown[0]!r} is not among this call's 'arguments'.{hint}", key)
-        return self
-
-    def differing(self, actual: Any) -> list[str]:
-        """The expected arguments that a call's `actual` ones lack, or have with another value."""
-        return differing_arguments(self.arguments or {}, actual, self.tolerance, self.ignore_case)
-
-
-def _shorthand_for(key: str, record: type[Part]) -> BeforeValidator:
-    def expand(value: Any) -> Any:
-        return value if isinstance(value, dict | record) else {key: value}
-
-    return BeforeValidator(expand, json_schema_input_type=record | str)
-
-
-CallOrName = Annotated[ExpectedCall, _shorthand_for("name", ExpectedCall)]
-
-
-class Turn(Part):
-    input: Text | dict[str, JsonValue]
-    """What the user says, or a whole payload."""
-    expected_response: Text | None = None
-    """A reference answer to this turn."""
-    expected_trajectory: tuple[CallOrName, ...] | None = None
-    """The tool calls to expect in this turn. An empty list expects none."""
-    required_tools: RequiredTools = ()
-    """A trial that does not call one of these in this turn is a veto."""
-    forbidden_tools: ForbiddenTools = ()
-    """A call to one of these in this turn is a veto."""
-
-    @model_validator(mode="after")
-    def _refuse_contradictions(self) -> Self:
-        _refuse_forbidden(_expected_in(self), self.forbidden_tools)
-        return self
-
-    @property
-    def expects_of_calls(self) -> bool:
-        return any(_sets(self, key) for key in OF_A_TURN)
-
-
-def _expected_in(part: "Turn | Scenario") -> list[str]:
-    return [*(call.name for call in part.expected_trajectory or ()), *part.required_tools]
-
-
-def _refuse_forbidden(expected: Iterable[str], forbidden: tuple[str, ...]) -> None:
-    if both := [tool for tool in expected if tool in forbidden]:
-        raise MisplacedError(f"The tool {both[0]!r} is both expected and forbidden", "forbidden_tools")
-
-
-def _sets(part: "Turn | Scenario", key: str) -> bool:
-    """An empty trajectory, list of allowed tools or schema is an expectation too."""
-    value = getattr(part, key, None)
-    return value is not None if key in ("expected_trajectory", "allowed_tools", "response_schema") else bool(value)
 
 
 class Fixture(Part):
@@ -141,20 +57,15 @@ def fixture_list(value: Any) -> Any:
     return [{"tool": tool, "result": result} for tool, result in value.items()] if isinstance(value, dict) else value
 
 
-def _usable_constraint(schema: dict[str, JsonValue]) -> dict[str, JsonValue]:
-    from regate.datasets.constraints import fault_in  # jsonschema is slow to import, and most suites need none
+def _usable_schema(*, of_arguments: bool) -> AfterValidator:
+    def check(schema: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        from regate.datasets.constraints import fault_in  # jsonschema is slow to import, and most suites need none
 
-    if fault := fault_in(schema):
-        raise ValueError(fault)
-    return schema
+        if fault := fault_in(schema, of_arguments=of_arguments):
+            raise ValueError(fault)
+        return schema
 
-
-def _usable_schema(schema: dict[str, JsonValue]) -> dict[str, JsonValue]:
-    from regate.datasets.constraints import fault_in
-
-    if fault := fault_in(schema, of_arguments=False):
-        raise ValueError(fault)
-    return schema
+    return AfterValidator(check)
 
 
 def _usable_pattern(pattern: str) -> str:
@@ -167,11 +78,10 @@ def _usable_pattern(pattern: str) -> str:
     return pattern
 
 
-Constraint = Annotated[dict[str, JsonValue], AfterValidator(_usable_constraint)]
+Constraint = Annotated[dict[str, JsonValue], _usable_schema(of_arguments=True)]
 Constraints = Annotated[
     tuple[Constraint, ...], BeforeValidator(as_list, json_schema_input_type=Constraint | list[Constraint])
 ]
-TurnOrText = Annotated[Turn, _shorthand_for("input", Turn)]
 Fixtures = Annotated[
     tuple[Fixture, ...], BeforeValidator(fixture_list, json_schema_input_type=list[Fixture] | dict[str, JsonValue])
 ]
@@ -205,13 +115,13 @@ class Defaults(Part):
     """How to check expected responses. Left out, a judge that reads them does it, or else `overlap`."""
     forbidden_terms: Annotated[Texts, BeforeValidator(_plain_terms)] = ()
     """Words or phrases that no response may hold."""
-    response_schema: Annotated[dict[str, JsonValue], AfterValidator(_usable_schema)] | None = None
+    response_schema: Annotated[dict[str, JsonValue], _usable_schema(of_arguments=False)] | None = None
     """A JSON Schema of the last response. One that is not JSON scores 0."""
     response_pattern: Annotated[Text, AfterValidator(_usable_pattern)] | None = None
     """A regular expression that the last response must hold."""
     trajectory_match: TrajectoryMatch = "in_order"
     """`exact` allows no other calls; `in_order` and `any_order` do."""
-    allowed_tools: Annotated[Names, _names(tool_pattern)] | None = None
+    allowed_tools: AllowedTools | None = None
     """A call to any other tool is a veto. An empty list allows none."""
     forbidden_tools: ForbiddenTools = ()
     """A call to one of these is a veto."""
@@ -279,7 +189,7 @@ class Scenario(Defaults):
             raise MisplacedError("This is required, but missing", "turns")
         if self.simulated_user and self.simulated_user.max_turns < len(self.turns):
             raise MisplacedError(f"There are {len(self.turns)} fixed turns already", "simulated_user", "max_turns")
-        _refuse_forbidden(self.expected_tools, self.forbidden_tools)
+        refuse_forbidden(self.expected_tools, self.forbidden_tools)
         for tool in self.expected_tools:
             if self.allowed_tools is not None and not any(permits(name, tool) for name in self.allowed_tools):
                 raise MisplacedError(f"The tool {tool!r} is expected but not allowed", "allowed_tools")
@@ -314,7 +224,7 @@ class Scenario(Defaults):
     @property
     def expected_tools(self) -> tuple[str, ...]:
         """The expected and the required tools, each once."""
-        return tuple(dict.fromkeys(tool for part in self.parts for tool in _expected_in(part)))
+        return tuple(dict.fromkeys(tool for part in self.parts for tool in expected_in(part)))
 
     @property
     def ever_forbidden(self) -> tuple[str, ...]:
@@ -334,13 +244,13 @@ class Scenario(Defaults):
 
     def expects(self, key: str) -> bool:
         """Whether the scenario, or one of its turns, sets this expectation."""
-        return _sets(self, key) or (key in Turn.model_fields and any(_sets(turn, key) for turn in self.turns))
+        return is_set(self, key) or (key in Turn.model_fields and any(is_set(turn, key) for turn in self.turns))
 
     def parts_expecting(self, key: str) -> list[tuple[int | None, Self]]:
         """For a check of calls: the scenario itself, and each turn that expects something as a scenario of its own."""
-        parts: list[tuple[int | None, Self]] = [(None, self)] if _sets(self, key) else []
+        parts: list[tuple[int | None, Self]] = [(None, self)] if is_set(self, key) else []
         for index, turn in enumerate(self.turns if key in OF_A_TURN else ()):
-            if _sets(turn, key):
+            if is_set(turn, key):
                 own = {name: getattr(turn, name) for name in OF_A_TURN}
                 parts.append((index, self.model_copy(update={"turns": (turn,), **own})))
         return parts

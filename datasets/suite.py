@@ -13,9 +13,10 @@ from typing import Any, ClassVar, Self
 from pydantic import Field, model_validator
 
 from regate.datasets.evaluators import EXACT_CHECKS, NO_MODEL, Evaluator
-from regate.datasets.scenario import OF_A_TURN, ExpectedCall, Fixture, PinnedContext, Prompt, Scenario, Turn
+from regate.datasets.scenario import Fixture, PinnedContext, Prompt, Scenario
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.validation import MisplacedError, Name, Names, Part, Text, Texts, did_you_mean, validated
+from regate.datasets.turns import OF_A_TURN, ExpectedCall, Turn
 
 __all__ = ["Evaluator", "ExpectedCall", "Fixture", "PinnedContext", "Prompt", "Scenario", "Suite", "Turn"]
 _LABELS = {"id", "aliases", "description", "tags", "severity", "skip_evaluators", "critical_judges"}

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from regate.collector.scoring.guards import Calls, names_of, reached_its_tool
 from regate.collector.scoring.results import PASSED, CheckResult, unrecorded
 from regate.datasets.arguments import decoded
-from regate.datasets.scenario import ExpectedCall, Scenario
+from regate.datasets.scenario import Scenario
 from regate.datasets.support.wording import listed
+from regate.datasets.turns import ExpectedCall
 
 _MOST_STEPS = 8
 

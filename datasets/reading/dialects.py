@@ -7,8 +7,9 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
-from regate.datasets.scenario import Defaults, Scenario, Turn, fixture_list, is_typed_list
+from regate.datasets.scenario import Defaults, Scenario, fixture_list, is_typed_list
 from regate.datasets.support.validation import MisplacedError, did_you_mean
+from regate.datasets.turns import Turn
 
 ID_KEYS = ("id", "scenario_id", "example_id", "name")
 EXPECTED_KEYS = {
