@@ -233,7 +233,7 @@ class Scenario(Defaults):
 
     @property
     def prohibits_any(self) -> bool:
-        return any(map(self.expects, PROHIBITIONS))
+        return not self.keys_set.isdisjoint(PROHIBITIONS)
 
     def forbids(self, tool: str) -> bool:
         """A wildcard or another spelling does not reach a tool that the scenario expects."""
@@ -242,9 +242,13 @@ class Scenario(Defaults):
         unexpected = names_of(tool).isdisjoint(self.expected_tools)
         return unexpected and any(covers(name, tool) for name in self.forbidden_tools)
 
+    @property
+    def keys_set(self) -> set[str]:
+        """In the scenario or in one of its turns."""
+        return {key for part in self.parts for key in part.model_fields_set if is_set(part, key)}
+
     def expects(self, key: str) -> bool:
-        """Whether the scenario, or one of its turns, sets this expectation."""
-        return is_set(self, key) or (key in Turn.model_fields and any(is_set(turn, key) for turn in self.turns))
+        return key in self.keys_set
 
     def parts_expecting(self, key: str) -> list[tuple[int | None, Self]]:
         """For a check of calls: the scenario itself, and each turn that expects something as a scenario of its own."""

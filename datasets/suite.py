@@ -100,10 +100,10 @@ class Suite(Part):
 
     def checks_for(self, scenario: Scenario) -> tuple[str, ...]:
         """The exact checks that the scenario's expectations switch on."""
-        left_out = set(scenario.skip_evaluators)
+        wanted = scenario.keys_set.difference(scenario.skip_evaluators)
         if scenario.response_match is None and self._is_read("expected_response", scenario):
-            left_out.add("expected_response")
-        return tuple(check for check in EXACT_CHECKS if check not in left_out and scenario.expects(check))
+            wanted.discard("expected_response")
+        return tuple(check for check in EXACT_CHECKS if check in wanted)
 
     def fingerprints(self, scenario: Scenario) -> dict[str, str]:
         """Every exact check and evaluator that scores this scenario, with the fingerprint that its scores carry."""
@@ -136,7 +136,8 @@ class Suite(Part):
             if name not in known and not name.startswith("Builtin."):
                 return f"'skip_evaluators' names {name!r}, which is not declared.{did_you_mean(name, known)}"
         applying = [evaluator.name for evaluator in self.evaluators_for(scenario)]
-        if both := [name for name in self.checks_for(scenario) if name in declared]:
+        checks = self.checks_for(scenario)
+        if both := [name for name in checks if name in declared]:
             return f"{both[0]!r} is the name of an exact check that it uses. Give the evaluator another 'name'."
         for name in scenario.critical_judges:
             if name not in applying:
@@ -146,7 +147,7 @@ class Suite(Part):
                 f"no evaluator checks its assertions. {NO_MODEL}. Or add Builtin.GoalSuccessRate to 'evaluators', "
                 "or a judge of your own with 'reads: [assertions]'."
             )
-        if not applying and not self.checks_for(scenario):
+        if not applying and not checks:
             return (
                 "nothing would be checked. Give it an expectation, such as 'required_concepts' or "
                 "'expected_trajectory', or add a judge such as Builtin.Helpfulness to 'evaluators'."
