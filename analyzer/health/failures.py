@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
@@ -13,21 +13,22 @@ import pyarrow as pa
 
 from regate.analyzer.gate.explanation import shortened
 from regate.analyzer.health.likeness import leaders
+from regate.datasets.support.memory import no_garbage_collection
 from regate.datasets.support.wording import counted, listed
 from regate.warehouse.history import History
-from regate.warehouse.records import Record, Role, RunRef, Score, Series
-from regate.warehouse.runs.columns import MISSING, Bools, labels, numbers
+from regate.warehouse.records import Record, Role, RunRef, Series
+from regate.warehouse.runs.columns import MISSING, Bools, Labels, labels, numbers
 from regate.warehouse.runs.pass_marks import pass_mark
 from regate.warehouse.store import Warehouse
 
 Kind = Literal["crash", "tool_error", "step", "check", "judge", "unknown"]
 Tools = tuple[str, ...]
+Calls = tuple[tuple[str, str | None], ...]  # each tool and its error
 
 LAST_RUNS = 30
 MOST_EXAMPLES = 3
 MOST_WORDINGS = 10
-_OF_TRIALS = ["scenario_id", "trial", "score", "error", "tool_calls", "tools"]
-_OF_SCORES = ["evaluator", "status", "score", "veto", "judge", "cause", "summary", "reason"]
+_OF_TRIALS = ["scenario_id", "trial", "score", "veto", "error", "tool_calls", "tools"]
 # Ids and long numbers. A short one may be a status code, which tells two errors apart.
 _PARTICULARS = re.compile(r"(?<![\w-])(?!\d{3}\b)(?=[\w-]*\d)[\w-]+(?:\.\d+)?")
 _SHARE = re.compile(r"(?<=shares )\d+%")
@@ -77,20 +78,23 @@ class FailuresByCause(Record):
         return f"{counted(self.failed_trials, 'failed trial')} in {runs}, with {causes}."
 
 
-@dataclass(slots=True)
-class _Trial:
-    """What tells why it failed. Whole trials of thirty runs would take seconds to build."""
+class _Failed(NamedTuple):
+    """The fields of a `Score` that tell why it failed. Whole trials of thirty runs would take seconds to build."""
 
+    evaluator: str
+    status: str | None
+    judge: str | None
+    cause: str | None
+    summary: str | None
+    reason: str | None
+
+
+class _Trial(NamedTuple):
     scenario_id: str
     trial: int
-    scored: bool = False
-    error: str | None = None
-    calls: list[tuple[str, str | None]] | None = None  # each tool and its error; None if they were not recorded
-    failed: list[Score] = field(default_factory=list)
-
-    @property
-    def tools(self) -> Tools:
-        return tuple(tool for tool, _ in self.calls or ())
+    error: str | None
+    calls: Calls | None  # None if they were not recorded
+    failed: list[_Failed]
 
 
 class _Sighting(NamedTuple):
@@ -110,6 +114,7 @@ class _Passing:
     errors: Counter[tuple[str, str | None]] = field(default_factory=Counter)
 
 
+@no_garbage_collection()
 def load_failures(history: History, series: Series, role: Role, last: int = LAST_RUNS) -> FailuresByCause:
     if role == "baseline":
         main = history.run_timeline(series, role)
@@ -142,15 +147,16 @@ def _read(warehouse: Warehouse, refs: Sequence[RunRef]) -> tuple[list[tuple[int,
         scenario = labels(run.scores, "scenario_id")
         failing |= {scenario.names[code] for code in scenario.codes[_failed_rows(run.scores)]}
     failed = []
-    passed: dict[str, _Passing] = defaultdict(_Passing)
+    ways: Counter[tuple[str, Calls]] = Counter()
     for place, ref in enumerate(refs if failing else []):
-        [run] = warehouse.read_runs([ref], list(dict.fromkeys(_OF_TRIALS + _OF_SCORES)), failing)
-        for trial in _trials(run.scores):
-            if trial.failed:
-                failed.append((place, trial))
-            elif trial.calls is not None and trial.scored:
-                passed[trial.scenario_id].paths[trial.tools] += 1
-                passed[trial.scenario_id].errors.update(set(trial.calls))
+        [run] = warehouse.read_runs([ref], [*_OF_TRIALS, *_Failed._fields], failing)
+        trials = list(_trials(run.scores))
+        failed += [(place, trial) for trial in trials if trial.failed]
+        ways.update((each.scenario_id, each.calls) for each in trials if each.calls is not None and not each.failed)
+    passed: dict[str, _Passing] = defaultdict(_Passing)
+    for (scenario_id, calls), count in ways.items():
+        passed[scenario_id].paths[_tools(calls)] += count
+        passed[scenario_id].errors.update(dict.fromkeys(calls, count))
     return failed, passed
 
 
@@ -159,27 +165,42 @@ def _failed_rows(scores: pa.Table) -> Bools:
     return np.asarray((numbers(scores, "score") < marks) | (numbers(scores, "veto") == 1))
 
 
-def _trials(scores: pa.Table) -> Iterable[_Trial]:
-    trials: dict[tuple[str, int], _Trial] = {}
-    rows = zip(*scores.select(_OF_TRIALS).to_pydict().values(), strict=True)
-    failed = iter(scores.select(_OF_SCORES).filter(mask := _failed_rows(scores)).to_pylist())
-    for (scenario_id, number, score, error, calls, tools), has_failed in zip(rows, mask.tolist(), strict=True):
-        if not (trial := trials.get((scenario_id, number))):
-            trial = trials[scenario_id, number] = _Trial(scenario_id, number)
-        trial.scored |= score is not None
-        trial.error = trial.error or error
-        if trial.calls is None and (calls or tools is not None):  # an import may give them on one of its rows only
-            made = json.loads(calls) if calls else [{"name": name} for name in tools]
-            trial.calls = [(call["name"], call.get("error")) for call in made]
-        if has_failed:
-            trial.failed.append(Score(**{name: value for name, value in next(failed).items() if value is not None}))
-    return trials.values()
+def _trials(scores: pa.Table) -> Iterator[_Trial]:
+    """Those with a score or a veto, in the order of their rows."""
+    scenario, number, mask = labels(scores, "scenario_id"), numbers(scores, "trial").astype(int), _failed_rows(scores)
+    _, first, trial_of, _ = np.unique_all(number * len(scenario.names) + scenario.codes)
+
+    def of_each(column: Labels) -> list[str | None]:
+        """An import may give a trial's value on one of its rows only."""
+        rows, codes = np.flatnonzero(~column.among("") & (column.codes != MISSING))[::-1], np.full(len(first), MISSING)
+        codes[trial_of[rows]] = column.codes[rows]
+        names = [*column.names, None]
+        return [names[code] for code in codes.tolist()]
+
+    failed = defaultdict(list)
+    rows = zip(*scores.select(_Failed._fields).filter(mask).to_pydict().values(), strict=True)
+    for trial, row in zip(trial_of[mask].tolist(), rows, strict=True):
+        failed[trial].append(_Failed._make(row))
+    names, errors, calls = (of_each(labels(scores, name)) for name in ("scenario_id", "error", "tool_calls"))
+    tools: dict[int, list[str]] = {}
+    bare = np.array([each is None for each in calls])[trial_of] & scores["tools"].is_valid().to_numpy()
+    for trial, listing in zip(trial_of[bare].tolist(), scores["tools"].filter(bare).to_pylist(), strict=True):
+        tools.setdefault(trial, listing)
+    parsed = {text: tuple((c["name"], c.get("error")) for c in json.loads(text)) for text in set(calls) if text}
+    judged = np.unique(trial_of[mask | ~np.isnan(numbers(scores, "score"))])
+    for trial in judged[first[judged].argsort()].tolist():
+        made = tuple((tool, None) for tool in tools[trial]) if trial in tools else parsed.get(calls[trial] or "")
+        yield _Trial(names[trial] or "", int(number[first[trial]]), errors[trial], made, failed.get(trial, []))
+
+
+def _tools(calls: Calls) -> Tools:
+    return tuple([tool for tool, _ in calls])
 
 
 def _causes(trial: _Trial, passed: _Passing) -> Iterator[tuple[Kind, str, str, str]]:
     for tool, said in trial.calls or ():
-        staged = 0 < passed.paths.total() == passed.errors[tool, said]  # as by a fixture
-        if (error := shortened(said)) and not staged:
+        # An error that every passing trial meets too is staged, as by a fixture.
+        if said and (error := shortened(said)) and not 0 < passed.paths.total() == passed.errors[tool, said]:
             yield "tool_error", tool, _PARTICULARS.sub("#", error), error
     if crashed := [score for score in trial.failed if score.status == "agent_failed"]:
         error = shortened(trial.error or crashed[0].reason) or "The agent failed."
@@ -201,7 +222,7 @@ def _causes(trial: _Trial, passed: _Passing) -> Iterator[tuple[Kind, str, str, s
                 yield "judge", score.evaluator, text, text
 
 
-def _failed_expectations(score: Score) -> list[str]:
+def _failed_expectations(score: _Failed) -> list[str]:
     """In regate's own words. A summary leaves out the values that differ from trial to trial."""
     if score.judge or not score.summary:
         return _ASSERTION.findall(score.summary or "")
@@ -210,9 +231,9 @@ def _failed_expectations(score: Score) -> list[str]:
 
 def _changed_step(trial: _Trial, good_paths: Counter[Tools]) -> str | None:
     """Against the nearest way in which the scenario passes."""
-    if trial.calls is None or not good_paths or trial.tools in good_paths:
+    if trial.calls is None or not good_paths or _tools(trial.calls) in good_paths:
         return None
-    made = Counter(trial.tools)
+    made = Counter(_tools(trial.calls))
     usual = min(map(Counter, dict(good_paths.most_common())), key=lambda path: ((path - made) + (made - path)).total())
     missing, extra = listed(sorted(usual - made)), listed(sorted(made - usual))
     if missing and extra:

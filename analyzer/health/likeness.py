@@ -15,7 +15,7 @@ _FILLER = frozenset(
     reply response s said say says should specify state stated states tell tells than that the their them there
     they this to told user was were which with would""".split()  # noqa: SIM905
 )
-_CONTRASTS = ("instead", "rather", "got")
+_CONTRASTS = {"instead", "rather", "got"}
 _ABSENT = re.compile(
     r"not?|never|nothing|nowhere|without|cannot|\w+n't|omi[ts]\w*|miss\w*|lack\w*|fail\w*|forg[eo]t\w*|le(ft|aves)"
 )
@@ -26,10 +26,10 @@ def gist(reason: str) -> tuple[str, frozenset[str]]:
     """Whether it speaks of something wrong, absent or present, and the stems of what. Numbers do not count."""
     words = re.findall(r"[^\W\d_]+(?:'t)?", reason.casefold().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
     # "Euros instead of pounds" is the opposite of "pounds instead of euros".
-    turn = next((place for place, word in enumerate(words) if word in _CONTRASTS), len(words))
-    read = [(_read(word), "-" * (place > turn)) for place, word in enumerate(words) if place != turn]
-    senses = {sense for (sense, _), _ in read}
-    return "".join(sorted(senses)), frozenset(side + stem for (_, stem), side in read if stem)
+    turn = min(map(words.index, _CONTRASTS.intersection(words)), default=len(words))
+    before, after = set(map(_read, words[:turn])), set(map(_read, words[turn + 1 :]))
+    stems = [stem for _, stem in before if stem] + [f"-{stem}" for _, stem in after if stem]
+    return "".join(sorted({sense for sense, _ in before | after})), frozenset(stems)
 
 
 @lru_cache(10_000)
@@ -44,19 +44,24 @@ def _read(word: str) -> tuple[str, str]:
 def leaders(counts: Mapping[str, int]) -> dict[str, str]:
     """Each reason with the commonest one like it. It is held against that one, so no chain joins unlike reasons."""
     gists = {reason: gist(reason) for reason in sorted(counts, key=lambda text: (-counts[text], len(text), text))}
-    uses = Counter(word for _, words in gists.values() for word in words)
+    uses = Counter(chain.from_iterable(words for _, words in gists.values()))
     ranks = {word: rank for rank, word in enumerate(sorted(uses, key=lambda word: (uses[word], word)))}
-    by_word: dict[tuple[str, int], list[tuple[str, frozenset[str]]]] = defaultdict(list)
+    by_sense: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
     found = {}
     for reason, (sense, words) in gists.items():
         # Two like reasons have one of the rarest words of each in common (prefix filtering).
         rarest = sorted(map(ranks.__getitem__, words))[: int(len(words) * (1 - LEAST_SHARED)) + 1]
-        known = Counter(chain.from_iterable(by_word[sense, word][:MOST_SEARCHED] for word in rarest))
-        likely = known.most_common(MOST_COMPARED)
-        shared, leader = max(
-            ((len(words & its) / len(words | its), text) for (text, its), _ in likely), default=(0, "")
-        )
+        having = list(map(by_sense[sense].__getitem__, rarest))
+        known = Counter(chain.from_iterable(having))
+        likely = sorted(known, key=known.__getitem__, reverse=True)[:MOST_COMPARED]
+        shared, leader = max([(_shared(words, gists[text][1]), text) for text in likely], default=(0, ""))
         found[reason] = leader if shared >= LEAST_SHARED else reason
-        for word in rarest if found[reason] == reason else ():
-            by_word[sense, word].append((reason, words))
+        for earlier in having if found[reason] == reason else ():
+            if len(earlier) < MOST_SEARCHED:
+                earlier.append(reason)
     return found
+
+
+def _shared(words: frozenset[str], others: frozenset[str]) -> float:
+    both = len(words & others)
+    return both / (len(words) + len(others) - both)

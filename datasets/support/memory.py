@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 @contextmanager
 def no_garbage_collection() -> Iterator[None]:
-    enabled = gc.isenabled()
-    gc.disable()
+    if enabled := gc.isenabled():  # or a second thread could switch it off for good
+        gc.disable()
     try:
         yield
     finally:
