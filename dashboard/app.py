@@ -110,8 +110,9 @@ def prepare(site: Site) -> None:
     """While the browser starts. What goes wrong here will go wrong again on the page, which reports it."""
     with suppress(RegateError):
         for series in site.series()[:1]:
-            site.history.run_timeline(series, "baseline")
-            site.history.verdict_timeline(series)
+            view = View(site, series, site.history.token(series))
+            lookups.stories(view)
+            lookups.waiting(view)
 
 
 def _nothing() -> None:

@@ -1,6 +1,6 @@
 """Main's scores summed by run and scenario, one grid for each evaluator."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from regate.analyzer.stats.scores import Tally
-from regate.warehouse.runs.columns import MISSING, Bools, Floats, Ints, Labels, labels, numbers
+from regate.warehouse.runs.columns import MISSING, Bools, Floats, Ints, Labels, labels, named, numbers
 
 _SUMS = ("expected", "scored", "passed", "vetoes", "total", "squares")
 
@@ -53,39 +53,46 @@ class Grid:
 
 def grids_of_cells(cells: pa.Table, run_ids: Sequence[str], aliases: Mapping[str, str]) -> dict[str | None, Grid]:
     """From the warehouse's summaries. The evaluator None stands for all together: a trial passes if it passes each."""
-    sums = {name: np.nan_to_num(numbers(cells, name)) for name in (*_SUMS, "mean")}
-    return _grids(cells, run_ids, aliases, sums | {"total": sums.pop("mean") * sums["scored"]})
+
+    def values(name: str) -> Floats:
+        return values("mean") * values("scored") if name == "total" else np.fmax(numbers(cells, name), 0)
+
+    return _grids(cells, run_ids, aliases, values)
 
 
 def grids_of_scores(scores: pa.Table, run_ids: Sequence[str]) -> dict[str | None, Grid]:
     """From rows of scores, with only what a search for changes of level needs."""
     score = numbers(scores, "score")
     total = np.nan_to_num(score)
-    return _grids(scores, run_ids, {}, {"scored": 1.0 * ~np.isnan(score), "total": total, "squares": total**2})
+    return _grids(scores, run_ids, {}, {"scored": 1.0 * ~np.isnan(score), "total": total, "squares": total**2}.get)
 
 
 def _grids(
-    table: pa.Table, run_ids: Sequence[str], aliases: Mapping[str, str], sums: Mapping[str, Floats]
+    table: pa.Table, run_ids: Sequence[str], aliases: Mapping[str, str], values: Callable[[str], Floats | None]
 ) -> dict[str | None, Grid]:
+    """`values` gives the rows' part in each sum, one sum at a time, since a long history's take much memory."""
     run = labels(table, "run_id").recoded({name: place for place, name in enumerate(run_ids)})
     scenario, evaluator = _renamed(labels(table, "scenario_id"), aliases), labels(table, "evaluator")
-    fingerprints = labels(table, "fingerprint").codes
-    order = np.argsort(evaluator.codes, kind="stable")
-    order = order[run[order] != MISSING]
-    grids = {}
-    for rows in np.split(order, np.flatnonzero(np.diff(evaluator.codes[order])) + 1) if len(order) else ():
-        own = np.bincount(scenario.codes[rows], minlength=len(scenario.names)) > 0
-        shape = len(run_ids), int(own.sum())
-        cell = run[rows] * shape[1] + (own.cumsum() - 1)[scenario.codes[rows]]
-        present, fingerprint = np.zeros(shape, bool), np.full(shape, MISSING, np.int32)
-        present.flat[cell], fingerprint.flat[cell] = True, fingerprints[rows]
-        summed: list[Any] = [
-            np.bincount(cell, sums[name][rows], present.size).reshape(shape) if name in sums else np.zeros(shape)
-            for name in _SUMS
-        ]
-        names, code = [scenario.names[place] for place in np.flatnonzero(own)], evaluator.codes[rows[0]]
-        grids[None if code == MISSING else evaluator.names[code]] = Grid(names, present, fingerprint, *summed)
-    return grids
+    rows = slice(None) if (run != MISSING).all() else run != MISSING
+    # All evaluators are summed at once, side by side: a column for each scenario that an evaluator has.
+    pair = ((evaluator.codes - MISSING) * len(scenario.names) + scenario.codes)[rows]
+    had = np.zeros((len(evaluator.names) + 1, len(scenario.names)), bool)
+    had.ravel()[pair] = True
+    shape = len(run_ids), int(had.sum())
+    cell = run[rows] * shape[1] + (had.cumsum() - 1)[pair]
+    present, fingerprint = np.zeros(shape, bool), np.full(shape, MISSING, np.int32)
+    present.ravel()[cell], fingerprint.ravel()[cell] = True, labels(table, "fingerprint").codes[rows]
+    arrays: list[Any] = [present, fingerprint]
+    arrays += [
+        np.zeros(shape) if each is None else np.bincount(cell, each[rows], present.size).reshape(shape)
+        for each in map(values, _SUMS)
+    ]
+    ends = had.sum(axis=1).cumsum().tolist()
+    return {
+        name: Grid(named(scenario.names, own), *(each[:, end - own.sum() : end] for each in arrays))
+        for name, own, end in zip([None, *evaluator.names], had, ends, strict=True)
+        if own.any()
+    }
 
 
 def _renamed(scenario: Labels, aliases: Mapping[str, str]) -> Labels:

@@ -166,9 +166,9 @@ def load_main(history: History, series: Series, policy: Policy, last: int | None
         return MainModel(series, [], left_out, policy=policy)
     runs = [timeline.runs[point[0]].info for point in points]
     scenarios = _planned(history.warehouse, timeline.refs(points[-1:]))
-    read = _runs_to_read(len(runs), timeline.cells(points[-1:]).num_rows)
+    read = _runs_to_read(len(runs), timeline.coded_cells(points[-1:]).num_rows)
     infos = [runs[place] for place in read]
-    cells = timeline.cells([points[place] for place in reversed(read)])
+    cells = timeline.coded_cells([points[place] for place in reversed(read)])
     grids = _comparable(grids_of_cells(cells, [info.run_id for info in infos], renames(scenarios.values())), infos)
     since = accepted_levels(history.verdict_reviews(series), infos, grids)
     order = np.arange(len(read))[:, None]

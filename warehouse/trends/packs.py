@@ -36,10 +36,9 @@ class Pack:
         self._file, self._lock = pq.ParquetFile(pa.BufferReader(data), pre_buffer=False), Lock()
         self.keys: list[str] = self.read(["key"])["key"].to_pylist()
 
-    def read(self, names: Sequence[str] | None = None, group: int | None = None) -> pa.Table:
-        groups = range(self._file.num_row_groups) if group is None else [group]
+    def read(self, names: Sequence[str] | None = None) -> pa.Table:
         with self._lock:
-            return self._file.read_row_groups(groups, names, use_threads=False)
+            return self._file.read(names, use_threads=False)
 
     @property
     def small(self) -> bool:

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Sequence
 from functools import cached_property, lru_cache, reduce
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from regate.warehouse.records import RunInfo, RunRef
 from regate.warehouse.runs.baselines import with_shards_joined, without_unconfirmed_cut
@@ -76,8 +78,7 @@ class Timeline:
 
     @cached_property
     def runs(self) -> list[PackedRun]:
-        described = zip(*self.table(["info", "unfit"]).to_pydict().values(), strict=True) if self else ()
-        return [PackedRun(row, RunInfo.model_validate_json(info), unfit) for row, (info, unfit) in enumerate(described)]
+        return [PackedRun(row, *_read_infos(pack)[place]) for row, (pack, place) in enumerate(self._places)]
 
     @cached_property
     def points(self) -> list[list[int]]:
@@ -99,12 +100,20 @@ class Timeline:
         return table if len(rows) == len(points) else _joined_means(table)
 
     def cells(self, points: list[list[int]]) -> pa.Table:
-        if not points:
-            return _empty(CELL_SCHEMA)
+        return self.coded_cells(points).cast(CELL_SCHEMA) if points else _empty(CELL_SCHEMA)
+
+    def coded_cells(self, points: list[list[int]]) -> pa.Table:
+        """With text as dictionaries, which may hold a name twice or in no row. There must be a point."""
         rows, leaders = _members(points)
-        places = [self._places[row] for row in rows]
-        lists = [_read_cells(pack, row // GROUP_ROWS).slice(row % GROUP_ROWS, 1) for pack, row in places]
-        return self._unnested(pa.chunked_array(lists), leaders)
+        lists = [
+            _read_cells(*group).take(_indices([row % GROUP_ROWS for _, row in places]))
+            for group, places in groupby(map(self._places.__getitem__, rows), lambda at: (at[0], at[1] // GROUP_ROWS))
+        ]
+        owners = pc.list_parent_indices(pa.chunked_array(lists)).combine_chunks()
+        point = self.table([name for name, _ in _POINT]).take(_indices(leaders))
+        cells = pa.Table.from_batches([pa.RecordBatch.from_struct_array(each.flatten()) for each in lists])
+        named = [pa.DictionaryArray.from_arrays(owners, each.combine_chunks(), safe=False) for each in point.columns]
+        return pa.Table.from_arrays([*named, *cells.columns], [*point.column_names, *cells.column_names])
 
     def costs(self, points: list[list[int]]) -> pa.Table:
         if not points:
@@ -132,7 +141,15 @@ class Timeline:
 
 @lru_cache(32)  # a pack outlives a timeline, which each new run replaces
 def _read_cells(pack: Pack, group: int) -> pa.Array:
-    return pack.read(["cells"], group)[0].combine_chunks()
+    texts = [f"cells.list.element.{field.name}" for field in list(CELL_SCHEMA)[len(_POINT) :] if field.type == _TEXT]
+    file = pq.ParquetFile(pa.BufferReader(pack.data), read_dictionary=texts, pre_buffer=False)
+    return file.read_row_group(group, ["cells"], use_threads=False)[0].combine_chunks()
+
+
+@lru_cache(64)
+def _read_infos(pack: Pack) -> list[tuple[RunInfo, str | None]]:
+    described = zip(*pack.read(["info", "unfit"]).to_pydict().values(), strict=True)
+    return [(RunInfo.model_validate_json(info), unfit) for info, unfit in described]
 
 
 def _members(points: list[list[int]]) -> tuple[list[int], list[int]]:
