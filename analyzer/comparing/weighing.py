@@ -32,7 +32,7 @@ def set_side_by_side(entrants: Sequence[NamedSide], margin: float = MARGIN) -> S
         words = sentence(found, sides[first.name], sides[second.name])
         matchups[first.name, second.name] = found.model_copy(update={"sentence": words})
     lost = [
-        f"{side.name} lost a score in {counted(side.lost_trials, 'trial')}, which are left out."
+        f"{side.name} lost a score in {counted(side.lost_trials, 'trial')}. Such trials are left out."
         for side in sides.values()
         if side.lost_trials
     ]

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from regate.analyzer.gate.explanation import shortened
-from regate.analyzer.health.likeness import leaders
+from regate.analyzer.health.likeness import leaders, without_answer
 from regate.datasets.support.memory import no_garbage_collection
 from regate.datasets.support.wording import counted, listed
 from regate.warehouse.history import History
@@ -217,7 +217,7 @@ def _causes(trial: _Trial, passed: _Passing) -> Iterator[tuple[Kind, str, str, s
             if not (text := shortened(reason or score.summary)):
                 yield "unknown", score.evaluator, "", "No reason was recorded."
             elif not score.judge and _CODE.search(text):
-                yield "check", score.evaluator, _PARTICULARS.sub("#", text), text
+                yield "check", score.evaluator, _PARTICULARS.sub("#", shortened(without_answer(reason)) or text), text
             else:
                 yield "judge", score.evaluator, text, text
 
@@ -251,7 +251,7 @@ def _summed(group: list[_Sighting], refs: Sequence[RunRef]) -> CommonCause:
     return CommonCause(
         kind=once[0].kind,
         source=once[0].source,
-        text=wordings.most_common(1)[0][0],
+        text=min(wordings, key=lambda text: (-wordings[text], len(text))),
         trials=len(once),
         scenarios=scenarios,
         first_run=refs[once[0].run].run_id,

@@ -20,6 +20,13 @@ _ABSENT = re.compile(
     r"not?|never|nothing|nowhere|without|cannot|\w+n't|omi[ts]\w*|miss\w*|lack\w*|fail\w*|forg[eo]t\w*|le(ft|aves)"
 )
 _WRONG = re.compile(r"wrong\w*|incorrect\w*|inaccurate\w*|mistaken\w*|false\w*")
+_QUOTED_SENTENCE = re.compile(r"""(?<!\w)(['"])(?=\S+ \S+ \S)(?:(?!\1(?!\w)).)*[.!?]\1(?!\w)""")
+
+
+def without_answer(message: str) -> str:
+    """A test may quote the answer, which differs from trial to trial, beside the value that it wanted."""
+    rest, quoted = _QUOTED_SENTENCE.subn("...", " ".join(message.split()))
+    return rest if quoted == 1 and re.search(r"""(?<!\w)['"]""", rest) else message
 
 
 def gist(reason: str) -> tuple[str, frozenset[str]]:

@@ -53,11 +53,11 @@ def find_levels(scores: Tally, squares: Floats, counted: Bools, tags: Bools, fal
 
     usual = ~np.isin(np.arange(len(squares)), trend.outliers)[:, None]
     scores, squares = scores.within(usual), squares * usual
-    dispersion = dispersion_of(scores, squares)
-    steps = find_steps(independent_trials(scores, fit_correlation(scores, squares)), dispersion, of_scenarios)
-    return Levels(
-        suite, _tag_curves(_Means._make(each[:, 1:] for each in means), usual, of_tags), steps, trend.outliers
-    )
+    by_tag = _tag_curves(_Means._make(each[:, 1:] for each in means), usual, of_tags)
+    stepped = {change.first for curve in (suite, *by_tag) for change in curve.changes if not change.is_slide}
+    independent = independent_trials(scores, fit_correlation(scores, squares))
+    steps = find_steps(independent, dispersion_of(scores, squares), of_scenarios, suspects=stepped)
+    return Levels(suite, by_tag, steps, trend.outliers)
 
 
 def _group_means(scores: Tally, variance: Floats, groups: Bools) -> _Means:

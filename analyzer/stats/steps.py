@@ -5,6 +5,7 @@ segmentation). The bar allows for every series and run having been tried (Bonfer
 """
 
 from collections import defaultdict
+from collections.abc import Collection
 
 import numpy as np
 
@@ -15,13 +16,17 @@ from regate.warehouse.runs.columns import Floats, Ints
 
 
 def find_steps(
-    scores: Tally, dispersion: Floats, false_alarms: float, least_runs: int = 1
+    scores: Tally, dispersion: Floats, false_alarms: float, least_runs: int = 1, suspects: Collection[int] = ()
 ) -> dict[int, list[ChangePoint]]:
-    """By series, oldest first. `dispersion` is the variance of a series' trials over that of passes and fails."""
+    """By series, oldest first. `dispersion` is the variance of a series' trials over that of passes and fails.
+
+    `suspects` are runs at which something larger is known to have changed. There the bar allows for those runs only.
+    """
     sums = Tally._make(np.vstack([np.zeros(side.shape[1]), side.cumsum(axis=0)]) for side in scores)
     ran = scores.trials > 0
     runs_before = np.vstack([np.zeros(ran.shape[1], np.intp), ran.cumsum(axis=0)])
     bar = np.log(max(int(ran.sum()), 1) / false_alarms)
+    head_start = np.isin(np.arange(len(ran)), list(suspects))[:, None] * np.log(len(ran) / max(len(suspects), 1))
     series = np.flatnonzero((scores.total > 0).any(axis=0) & (scores.total < scores.trials).any(axis=0))
     start, end = np.zeros_like(series), np.full_like(series, len(ran))
     splits: dict[int, list[int]] = defaultdict(list)
@@ -29,6 +34,7 @@ def find_steps(
         if not len(series):
             break
         gain = _gains(sums, runs_before, dispersion, series, start, end, least_runs)
+        gain += head_start * (gain.max(axis=0) <= bar)
         found = gain.max(axis=0) > bar
         series, start, end, split = series[found], start[found], end[found], gain.argmax(axis=0)[found]
         for s, run in zip(series.tolist(), split.tolist(), strict=True):

@@ -7,6 +7,7 @@ import streamlit as st
 
 from regate.analyzer.gate.case import Case
 from regate.analyzer.gate.report import Report
+from regate.analyzer.health.likeness import without_answer
 from regate.analyzer.reports import phrases, playback
 from regate.analyzer.reports.html.order import scenarios_in_order, weakened
 from regate.analyzer.rules.verdict import EvaluatorChange, ScenarioChange
@@ -176,6 +177,7 @@ def _causes(comparison: Comparison) -> list[Cause]:
         blamed = ("agent", change and change.evaluator)
         for failure in (f for f in explanation.failures if f.veto or f.summary or f.evaluator in blamed):
             text = phrases.failure_text(failure, quote=not failure.summary)
+            text = text if failure.summary or not text else without_answer(text)
             cause = causes.setdefault((failure.evaluator, text), Cause(failure.evaluator, text))
             cause.veto |= failure.veto
             cause.trials += failure.trials

@@ -144,7 +144,8 @@ def _attention(view: View) -> str:
     room = ROOM - 2 * min(len(waiting), 4) - 2 * min(max(len(steps), 1), 3)
     stories = [s for s in lookups.stories(view)[: room if room > 1 else 0] if s.rate != 1 or s.state != "steady"]
     named = [(group[0], list(dict.fromkeys(trends.what(main, step) for step in group))) for group in steps]
-    return render("attention", view, waiting=waiting, most=3, steps=named, stories=stories)
+    early = len(main.runs) < LEAST_RUNS
+    return render("attention", view, waiting=waiting, most=3, steps=named, stories=stories, early=early)
 
 
 def _head(view: View, whole: Curve) -> str:

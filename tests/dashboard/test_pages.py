@@ -196,6 +196,26 @@ def test_a_sharded_run_is_compared_whole(visit, warehouse):
     assert "2 trials of 2 scenarios" in text
 
 
+def test_one_run_of_main_is_too_few_to_say_where_it_changed(visit, warehouse):
+    store(warehouse, "young", 0)
+    assert "Where main changed Too few runs to tell." in visit("?suite=young").text
+
+
+def test_a_verdict_shows_only_the_trials_of_main_that_it_counted(visit, warehouse):
+    for number in range(12):
+        store(warehouse, "mended", number, failures={"price": 3} if number < 9 else None)
+    gate(warehouse, store(warehouse, "mended", 50, "change", {"price": 3}))
+    text = visit("verdict?suite=mended&scenario=price").text
+    assert "100% of 9 trials before" in text
+    assert "9 of 9 recent trials fine" in text
+
+
+def test_a_run_that_lost_scores_says_so_beside_its_mean(visit, warehouse):
+    lost = Trial(scenario_id="stock", trial=0, scores=(Score(evaluator="correct", status="unscored"),))
+    store(warehouse, "patchy", 0, trials=[histories.trial("price", 0, passes=True), lost])
+    assert "2 of 3 scored" in visit("compare?suite=patchy").text
+
+
 def test_an_outage_on_main_is_a_gap_and_no_fall(visit, warehouse):
     histories.steady_main(warehouse, "outage", runs=8)
     lost = [Trial(scenario_id=name, trial=0, scores=(Score(evaluator="correct", status="unscored"),)) for name in "ab"]

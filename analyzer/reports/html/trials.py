@@ -74,6 +74,8 @@ def trial_pair(
     wanted: tuple[int, int] = (0, 0),
 ) -> dict[str, Any]:
     """What the template `trials` shows. `wanted` are places from 1; 0 asks for a typical trial."""
+    if change and change.main_trials and names[0] == "Main":  # older trials are from before it changed on main
+        main = main[: change.main_trials]
     usual = usual_scores(trial for _, trial in main)
     explanation = explain(scenario_id, [trial for _, trial in main], [trial for _, trial in candidate])
     focus = change.evaluator if change and blamed else None

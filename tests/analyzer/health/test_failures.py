@@ -75,6 +75,18 @@ def test_a_tests_opposite_messages_stay_apart_and_no_reason_is_no_cause():
     assert "with 2 causes" in analyzer("failures").stdout
 
 
+def test_one_assertion_is_one_cause_whatever_answer_its_message_quotes():
+    lacks = "ValueError: Response '{}' did not contain any of ['{}']".format
+    equal = "AssertionError: assert '{}' == '{}'".format
+    reasons = [
+        lacks(said, "milk") for said in ("I cannot see it.", "I'm sorry,\nit's empty!", "It is so. " * 40 + "No.")
+    ]
+    reasons += [lacks("I cannot see it.", "eggs"), equal("It is on.", "It is off."), equal("It is off.", "It is on.")]
+    store(Warehouse(".regate"), "home", 0, trials=[trial(f"s{n}", score=0, reason=r) for n, r in enumerate(reasons)])
+    causes = json.loads(analyzer("failures", "--json").stdout)["causes"]
+    assert [cause["distinct_wordings"] for cause in causes] == [3, 1, 1, 1]
+
+
 def test_like_reasons_find_each_other_among_thousands():
     random = Random(0)
     words = ["".join(random.choices("bcdfghjk", k=6)) for _ in range(500)]

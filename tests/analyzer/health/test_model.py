@@ -81,6 +81,12 @@ def test_a_record_tells_its_state_and_since_when(main_of, record, state, since):
     assert any(each.current and each.scenario_id == "a" for each in main.declines) == (state in ("broken", "got worse"))
 
 
+@pytest.mark.parametrize(("others", "state"), [([3] * 10 + [0] * 10, "got worse"), ([3] * 20, "flaky")])
+def test_less_evidence_shows_a_scenario_to_have_fallen_where_the_suite_did(main_of, others, state):
+    main = main_of({"a": [3] * 10 + [2] * 10, "b": others, "c": others} | {f"s{n}": [3] * 20 for n in range(30)})
+    assert told(main) == (state, 10 if state == "got worse" else None)
+
+
 def test_the_urgent_come_first_and_a_removed_scenario_not_at_all(main_of):
     main = main_of({"gone": [3] * 11 + [None], "fine": [3] * 12, "broke": [3] * 8 + [0] * 4})
     assert [story.scenario_id for story in main.stories()] == ["broke", "fine"]
