@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterable, Iterator
+from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
@@ -47,7 +48,16 @@ def _only_for_numbers(keyword: str) -> Any:
     return check
 
 
-_Validator = extend(Draft202012Validator, {keyword: _only_for_numbers(keyword) for keyword in _BOUNDS})  # type: ignore[no-untyped-call]
+def _multiple_of(validator: Any, step: float, value: Any, _schema: Any) -> Iterator[ValidationError]:
+    """As the numbers are written. In binary, 12.95 is no multiple of 0.01."""
+    if not validator.is_type(value, "number"):
+        return
+    if (isinstance(value, float) and not math.isfinite(value)) or Fraction(str(value)) % Fraction(str(step)):
+        yield ValidationError(f"{value!r} is not a multiple of {step}")
+
+
+_OWN_CHECKS = {keyword: _only_for_numbers(keyword) for keyword in _BOUNDS} | {"multipleOf": _multiple_of}
+_Validator = extend(Draft202012Validator, _OWN_CHECKS)  # type: ignore[no-untyped-call]
 
 
 def violation(schemas: Iterable[dict[str, Any]], value: Any) -> ValidationError | None:

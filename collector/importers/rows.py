@@ -102,6 +102,7 @@ class FileRows:
         for chunk in self.table[name].chunks:
             yield replace(self, table=pa.table({name: chunk}), origins=origins[start : start + len(chunk)])
             start += len(chunk)
+            pa.default_memory_pool().release_unused()  # what was made of that piece
 
     def take(self, rows: Integers) -> Self:
         origins = rows if self.origins is None else self.origins[rows]

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from regate.datasets.suite import Suite
 
 EVERY_EVALUATOR = "*"
-ROUNDING = 1e-9  # a mean or a cosine can come out a hair over 1
+ROUNDING = 1e-9  # a mean or a cosine can come out a hair off 1
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,7 @@ def normalise(
         refusing = {scenario.id for scenario in suite.scenarios if scenario.should_refuse}
         lower = lower & ~(scenarios.each(refusing.__contains__) & evaluators.each("Builtin.Refusal".__eq__))
     shares = shares.clip(0, 1)
+    shares[shares > 1 - ROUNDING] = 1
     return np.where(lower, 1 - shares, shares) if lower.any() else shares
 
 

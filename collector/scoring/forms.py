@@ -19,7 +19,10 @@ def response_schema(scenario: Scenario, responses: Responses) -> CheckResult:
     except ValueError as fault:
         fenced = ", but has a code fence" if "```" in response else ""
         return CheckResult(0.0, "answer", f"The response is not JSON{fenced}.", f"The parser says: {fault}.")
-    if error := violation([scenario.response_schema or {}], value):
+    schema = scenario.response_schema or {}
+    if schema.keys() & {"properties", "required"}:  # which by themselves would let "Sorry" and null pass
+        schema = {"type": "object", **schema}
+    if error := violation([schema], value):
         where, detail = broken_rule(error, "a value")
         return CheckResult(0.0, "answer", f"The response has {where}.", detail)
     return PASSED

@@ -58,14 +58,14 @@ def scenario_of(case: dict[str, Any]) -> dict[str, Any]:
     if plan := _field(case, "conversation_scenario"):
         scenario |= {"turns": [_field(plan, "starting_prompt")], "simulated_user": _simulated_user(plan)}
     steps = [_field(turn, "intermediate_data") for turn in turns]
-    if any(each is not None for each in steps):
-        calls = [
-            {"name": _field(call, "name"), "arguments": _field(call, "args")} for each in steps for call in _calls(each)
-        ]
-        scenario |= {
-            "expected_trajectory": calls,
-            "trajectory_match": "in_order" if None in steps and calls else "exact",
-        }
+    if any(each is not None for each in steps) and not plan:
+        scenario["trajectory_match"] = "exact"
+        if None not in steps:
+            scenario["expected_trajectory"] = [call for each in steps for call in _calls(each)]
+        # ADK compares turn by turn, so that a payment before the user's yes fails.
+        for turn, each in zip(scenario["turns"], steps, strict=True):
+            if each is not None and len(steps) > 1:
+                turn["expected_trajectory"] = _calls(each)
     rubrics = [_field(rubric, "rubric_content") for holder in (case, *turns) for rubric in _items(holder, "rubrics")]
     return scenario | {"assertions": [_field(rubric, "text_property") for rubric in rubrics]}
 
@@ -98,4 +98,5 @@ def _text(content: Any) -> str:
 
 def _calls(steps: Any) -> list[Any]:
     parts = [part for event in _items(steps, "invocation_events") for part in _items(_field(event, "content"), "parts")]
-    return _items(steps, "tool_uses") + [call for part in parts if (call := _field(part, "function_call"))]
+    calls = _items(steps, "tool_uses") + [call for part in parts if (call := _field(part, "function_call"))]
+    return [{"name": _field(call, "name"), "arguments": _field(call, "args")} for call in calls]

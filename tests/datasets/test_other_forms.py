@@ -91,6 +91,14 @@ def test_an_eval_set_of_adk_is_a_suite(loaded):
         loaded("b.json", {"eval_cases": [case | {"session_input": {"state": {"user": 1}}}]})
 
 
+def test_adks_calls_are_expected_in_their_own_turns(loaded):
+    steps = [{"intermediate_data": {"tool_uses": uses}} for uses in ([], [{"name": "pay"}])]
+    turns = [{"user_content": {"parts": [{"text": "?"}]}, **each} for each in (*steps, {})]
+    [scenario] = loaded("a.json", {"eval_cases": [{"eval_id": "pay", "conversation": turns}]}).scenarios
+    first, second, third = (turn.expected_trajectory for turn in scenario.turns)
+    assert (first, [call.name for call in second], third, scenario.expected_trajectory) == ((), ["pay"], None, None)
+
+
 def test_the_older_files_of_adk_are_suites(loaded):
     turn = {"query": "Roll", "expected_tool_use": [{"tool_name": "roll", "tool_input": {"n": 6}}], "reference": "4"}
     [one] = loaded("dice.test.json", [turn, turn]).scenarios

@@ -1,6 +1,7 @@
 """A run as one Parquet file: its scores as rows, and its `RunInfo` and `Outline` in the footer."""
 
 import base64
+import io
 import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -74,7 +75,7 @@ def encode_run(info: RunInfo, scores: pa.Table, outline: Outline | None) -> byte
     footer = {VERSION_KEY: str(FORMAT_VERSION).encode(), INFO_KEY: info.model_dump_json().encode()}
     if outline:
         footer[OUTLINE_KEY] = base64.b64encode(zlib.compress(outline.model_dump_json().encode(), 3))
-    sink = pa.BufferOutputStream()
+    sink = io.BytesIO()  # which gives its bytes without a copy
     # Setting up a compressor and a dictionary for every empty column would be a quarter of a small run's cost.
     filled = [_LEAVES[name] for name in scores.column_names if scores[name].null_count < scores.num_rows]
     with pq.ParquetWriter(
@@ -88,7 +89,7 @@ def encode_run(info: RunInfo, scores: pa.Table, outline: Outline | None) -> byte
     ) as writer:
         writer.write_table(table)
         writer.add_key_value_metadata(footer)
-    return bytes(sink.getvalue())
+    return sink.getvalue()
 
 
 def _file_table(info: RunInfo, scores: pa.Table) -> pa.Table:

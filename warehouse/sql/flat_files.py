@@ -1,4 +1,4 @@
-"""A user's JSON Lines or Parquet file, read by DuckDB with every cell as text."""
+"""A user's JSON Lines or Parquet file, with every cell as text."""
 
 import glob
 from collections.abc import Callable, Mapping
@@ -40,9 +40,29 @@ def read_parquet(path: Path, wanted: Mapping[str, str]) -> pa.Table:
     """The wanted columns. A list or a struct comes as JSON text."""
     source = f"read_parquet({_file(path)})"
     check_rows(path, _query(path, f"SELECT count(*) AS rows FROM {source}")["rows"][0].as_py())
-    nested = {key for key, kind in parquet_columns(path).items() if kind.endswith("]") or kind.startswith("STRUCT")}
+    kinds = parquet_columns(path)
+    texts = {name: list(kinds).index(key) for name, key in wanted.items() if kinds[key] in ("VARCHAR", "JSON")}
+    nested = {key for key, kind in kinds.items() if kind.endswith("]") or kind.startswith("STRUCT")}
     cells = {name: f"to_json({_name(key)})" if key in nested else _name(key) for name, key in wanted.items()}
-    return _select(path, {name: f"{cell}::VARCHAR" for name, cell in cells.items()}, source)
+    others = {name: f"{cell}::VARCHAR" for name, cell in cells.items() if name not in texts}
+    spelt = _select(path, others, source) if others else pa.table({})
+    return pa.table({name: _parquet_text(path, texts[name]) if name in texts else spelt[name] for name in wanted})
+
+
+def _parquet_text(path: Path, position: int) -> pa.ChunkedArray:
+    """Arrow holds one page at a time, where DuckDB holds several whole groups of rows."""
+    import pyarrow.parquet as pq
+
+    try:
+        with pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+            schema = pa.schema([(name := file.schema_arrow.names[position], pa.string())])
+            batches = file.iter_batches(BATCH_ROWS, columns=[name], use_threads=False)
+            texts = _read_compactly(pa.RecordBatchReader.from_batches(schema, (each.cast(schema) for each in batches)))
+        texts.validate(full=True)  # that it is UTF-8
+    except (OSError, ValueError, pa.ArrowException) as error:
+        raise UnreadableError(f"Cannot read {path}: {str(error).splitlines()[0]}") from None
+    pa.default_memory_pool().release_unused()
+    return texts[0]
 
 
 def parquet_sample(path: Path, rows: int) -> list[list[str]]:
@@ -87,6 +107,8 @@ def _query(
 
     try:
         with connect() as connection:
+            if read is _read_compactly:  # each thread would have buffers of its own, and only wait for this one
+                connection.execute("SET threads = 1")
             return read(connection.sql(query).to_arrow_reader(BATCH_ROWS))
     except (duckdb.Error, OSError, pa.ArrowException) as error:
         raise UnreadableError(f"Cannot read {path}: {str(error).splitlines()[0]}") from None

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -112,6 +113,19 @@ def test_a_huge_file_is_refused_unread(monkeypatch):
 def test_a_name_that_looks_like_a_pattern_names_one_file():
     write("scenario_id,score\nother,0\n", "it's 1.csv")
     assert [t.scenario_id for t in imported(Path(write("scenario_id,score\na,1\n", "it's [1].csv")))] == ["a"]
+
+
+def test_parquets_text_is_read_in_any_encoding_and_must_be_utf_8():
+    ids, texts = pa.array(["a", "b", "a"]).dictionary_encode(), pa.array(["x", None, "é"], pa.large_string())
+    pq.write_table(pa.table({"Response": texts, "scenario_id": ids, "score": ["1", "0", "1"]}), "t", row_group_size=2)
+    found = {(trial.scenario_id, trial.trial): trial.response for trial in imported(Path("t"))}
+    assert found == {("a", 0): "x", ("b", 0): None, ("a", 1): "é"}
+    pq.write_table(pa.table({"scenario_id": pa.array([b"\xff"]).view(pa.string()), "score": [1]}), "bad")
+    assert "Cannot read" in refused(Path("bad"))
+
+
+def test_a_score_that_misses_1_only_by_rounding_is_1():
+    assert values(imported("scenario_id,score\na,0.9999999999\nb,1.0000000000000002\nc,0.999\n")) == [1, 1, 0.999]
 
 
 def test_parquet_keeps_lists_structs_and_times():
