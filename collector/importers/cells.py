@@ -13,7 +13,9 @@ NOTHING = {"", "-", "—", "n/a", "na", "#n/a", "nan", "none", "null", "<na>", "
 VERDICTS = dict.fromkeys(["pass", "passed", "success", "correct", "ok", "✓", "✔", "✅"], 1.0) | dict.fromkeys(
     ["fail", "failed", "failure", "incorrect", "✗", "✘", "❌"], 0.0
 )
-TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+# A spreadsheet saves TRUE and FALSE in its own language.
+TRUTHS = dict.fromkeys(["true", "yes", "y", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "истина"], 1.0)
+TRUTHS |= dict.fromkeys(["false", "no", "n", "falsch", "faux", "falso", "onwaar", "ложь"], 0.0)
 STATUSES = ("scored", "agent_failed", "unscored", "not_applicable")
 STATUS_WORDS = {
     **{status: status for status in STATUSES},
@@ -26,6 +28,9 @@ SEVERITIES = ("minor", "normal", "critical")
 INVISIBLE = " \0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
 GROUPED_BY_POINTS = r"-?[1-9]\d{0,2}(\.\d{3})+"
 RAGAS_RESULT = re.compile(r"MetricResult\(value=([^,()]*)(?:\)$|, reason=)")  # as its experiments save one
+NUMPY_NUMBER = re.compile(r"np\.(?:float|int)\d+\(([^()]*)\)$")
+PROMPTFOO_RESULT = re.compile(r"\[(PASS|FAIL|ERROR)\](?: \((0\.\d\d|1\.00)[,)])?")  # and then the answer
+MARKED_VERDICT = re.compile("[✓✔✅✗✘❌]\N{VARIATION SELECTOR-16}?_?(?=[a-z])")
 LARGEST_COUNT = 2**31 - 1
 
 
@@ -100,9 +105,12 @@ def whole_number(text: str, mark: DecimalMark) -> float:
 
 
 def score(text: str, mark: DecimalMark) -> tuple[float, Spelling]:
-    if printed := RAGAS_RESULT.match(text):
+    if result := PROMPTFOO_RESULT.match(text):
+        value = float(result[2] or result[1] == "PASS")
+        return {"PASS": value, "FAIL": value if value < 1 else 0.0, "ERROR": math.nan}[result[1]], Spelling.VERDICT
+    if printed := RAGAS_RESULT.match(text) or NUMPY_NUMBER.match(text):
         text = printed[1]
-    word = keyword(text).removesuffix("\N{VARIATION SELECTOR-16}")
+    word = _unmarked(text)
     if word in VERDICTS:
         return VERDICTS[word], Spelling.VERDICT
     if word in TRUTHS:
@@ -115,19 +123,24 @@ def score(text: str, mark: DecimalMark) -> tuple[float, Spelling]:
         raise ValueError(f"{problem}. A score is a number, pass or fail, TRUE or FALSE, or empty") from None
 
 
+def _unmarked(text: str) -> str:
+    """As a keyword, without the tick or cross before a word."""
+    return MARKED_VERDICT.sub("", keyword(text)).removesuffix("\N{VARIATION SELECTOR-16}")
+
+
 def status(text: str) -> str | None:
     """One of `STATUSES`, or `failed` or `error`, whose meaning the rest of the row settles."""
     if is_nothing(text):
         return None
-    if keyword(text) not in STATUS_WORDS:
+    if _unmarked(text) not in STATUS_WORDS:
         raise ValueError(f"is none of {', '.join(STATUSES)}")
-    return STATUS_WORDS[keyword(text)]
+    return STATUS_WORDS[_unmarked(text)]
 
 
 def truth(text: str) -> bool | None:
     if is_nothing(text):
         return None
-    if (value := (VERDICTS | TRUTHS | {"1": 1, "0": 0, "1.0": 1, "0.0": 0}).get(keyword(text))) is None:
+    if (value := (VERDICTS | TRUTHS | {"1": 1, "0": 0, "1.0": 1, "0.0": 0}).get(_unmarked(text))) is None:
         raise ValueError("is neither true nor false")
     return bool(value)
 

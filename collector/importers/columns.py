@@ -25,7 +25,7 @@ OTHER_NAMES = {
     ),
     "prompt": ("user_input", "question", "input", "query", "inputs"),
     "response": ("answer", "output", "actual_output", "completion", "prediction"),
-    "reason": ("grader_reason", "explanation", "rationale"),
+    "reason": ("grader_reason", "explanation", "rationale", "comment"),
     "score": ("passed", "pass", "success", "result", "value", "grade", "reward", "correct"),
     "evaluator": ("metric", "metric_name", "scorer", "grader", "check", "criterion"),
     "cost_usd": ("cost", "total_cost", "price", "usd"),
@@ -83,6 +83,7 @@ class Columns:
                 continue
             if positions.setdefault(name, position) != position:
                 raise RegateError(f"{file} has two columns for {name}: {headings[positions[name]]!r} and {heading!r}.")
+        positions |= self._error_by_another_name(headings, positions)
         found = set(map(field_of, positions))
         others = [h for position, h in enumerate(headings) if h.strip() and position not in positions.values()]
         excused = {"score"} if self.to_judge and "response" in found else set()
@@ -98,6 +99,15 @@ class Columns:
             absent = [name for name in COLUMNS if name not in found]
             notices.append(f"Columns not imported: {_listing(others, MOST_COLUMNS)}.{_hints(others, absent)}")
         return positions
+
+    def _error_by_another_name(self, headings: Sequence[str], positions: Mapping[str, int]) -> dict[str, int]:
+        """Left out, it would let the score beside it count. That of result.score is result.error."""
+        parents = [headings[at].rpartition(".")[0] for key, at in positions.items() if key == "score"]
+        names = ["error_message", "errormessage", "error_msg", *(keyword(f"{parent}.error") for parent in parents)]
+        found = [
+            at for at, heading in enumerate(headings) if keyword(heading) in names and at not in positions.values()
+        ]
+        return {"error": found[0]} if found and "error" not in map(field_of, positions) else {}
 
 
 def parse_columns(options: Iterable[str], sheet: str | None) -> Columns:

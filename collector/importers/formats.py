@@ -27,6 +27,8 @@ WORKBOOK_MEMBERS = re.compile(rb"xl/workbook\.|opendocument\.spreadsheet|\[Conte
 UNREADABLE = {
     b"\x1f\x8b": "is compressed with gzip. Unpack it",
     b"\x28\xb5\x2f\xfd": "is compressed with zstd. Unpack it",
+    b"<?xml": "is XML. Save the results as JSON or CSV",
+    b"<!doctype html": "is a web page. Save the results as JSON or CSV",
 }
 
 
@@ -38,7 +40,7 @@ def read_file(source: Source, columns: Columns) -> "FileRows | TraceFile":
 
 def _read(source: Source, columns: Columns) -> "FileRows | TraceFile":
     for signature, problem in UNREADABLE.items():
-        if source.start.startswith(signature):
+        if source.start[: len(signature)].lower() == signature:
             raise RegateError(f"{source.name} {problem}.")
     if source.start.startswith(b"PAR1"):
         return _read_parquet(source, columns)

@@ -98,6 +98,8 @@ def read_json_values(source: Source, values: list[Any], columns: Columns) -> Fil
         raise RegateError(f"{source.name}, {locate(strays[0])}: each row must be a JSON object.")
     whole = Cases("", list(map(_with_paths, values)), locate)
     lists = list(_lists_in(whole.records[0])) if len(values) == 1 else []
+    if len(values) == 1 and not lists and whole.fit(columns) < len(REQUIRED):
+        lists = list(_keyed_cases_in({"": values[0], **whole.records[0]}))
     if len(values) == 1 and not (lists or columns.names or is_list or is_flat(values[0])):
         return None
     notices: list[str] = []
@@ -106,7 +108,7 @@ def read_json_values(source: Source, values: list[Any], columns: Columns) -> Fil
     keys = cases.headings + sorted(cases.inner & {name for names in named.names.values() for name in names})
     wanted = named.match(source.name, keys, lambda: cases.sample(keys), notices)
     table = pa.table({name: text_table(cases.records, [keys[position]])[0] for name, position in wanted.items()})
-    return FileRows(source.name, "json" if is_list or cases.path else "jsonl", table, cases.locate, notices=notices)
+    return FileRows(source.name, "json" if is_list or lists else "jsonl", table, cases.locate, notices=notices)
 
 
 def _frames_records(document: Any) -> list[Record]:
@@ -135,7 +137,7 @@ def _choose(file: str, whole: Cases, lists: list[Cases], columns: Columns, notic
         return whole
     plain = lists or [whole]
     spread = [inner for cases in plain for inner in cases.spread()]
-    for group in (plain, [whole], spread):
+    for group in (plain, [whole], spread, whole.spread()):
         fitting = [cases for cases in group if cases.fit(columns) == len(REQUIRED)]
         if len(fitting) > 1:
             name = fitting[0].named(columns).names.get("score", ("score",))[0]
@@ -144,7 +146,8 @@ def _choose(file: str, whole: Cases, lists: list[Cases], columns: Columns, notic
                 f"Choose one by its path, as in --column score={fitting[0].path}.{name}"
             )
         if fitting:
-            others = [cases.path for cases in lists if cases.path != fitting[0].path and cases.fit(columns)]
+            taken = {fitting[0].path, *fitting[0].inner}
+            others = [cases.path for cases in lists if cases.path not in taken and cases.fit(columns)]
             notices += [f"The list {path} was not imported." for path in others]
             return fitting[0]
     from regate.collector.importers.suggestions import likely_columns
@@ -163,6 +166,20 @@ def _lists_in(document: Record) -> Iterator[Cases]:
     for path, value in document.items():
         if _is_list_of_objects(value) and column_name(path) is None:
             yield Cases(path, list(map(_with_paths, value)), partial(_item_of, path))
+
+
+def _keyed_cases_in(document: Record) -> Iterator[Cases]:
+    """An object with a case under each key. The key is a column, which must be named like any other."""
+    for path, value in document.items():
+        cases = mapping(value)
+        if len(cases) > 1 and _is_list_of_objects(list(cases.values())):
+            records = [_with_paths({"key": key, **case}) for key, case in cases.items()]
+            if set.intersection(*map(set, cases.values())):
+                yield Cases(path, records, partial(_key_of, list(cases)))
+
+
+def _key_of(keys: list[str], row: int) -> str:
+    return f"case {keys[row]!r}"
 
 
 def _item_of(path: str, row: int) -> str:

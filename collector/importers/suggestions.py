@@ -14,6 +14,7 @@ NO_SCORE = re.compile(
     r"|attempt|seed|temperature|threshold|weight|num|counts?|turns|steps|version|status|expected|reference|target)(?:[\W_]|$)"
 )
 MOST_SCORE = 100
+UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def likely_columns(
@@ -35,8 +36,8 @@ def likely_columns(
     # Failing a known name: a column of ids, then any text that varies.
     texts = [heading for heading, values in filled.items() if not _are_scores(values, math.inf)]
     texts.sort(key=lambda heading: (len(set(filled[heading])) == 1, not cells.keyword(heading).endswith("_id")))
-    # A row's number would pass to another question when the rows are sorted.
-    ids = [heading for heading in named("scenario_id") if not _are_positions(filled[heading])]
+    # A row's number would pass to another question when the rows are sorted, and a UUID is often new in each run.
+    ids = [h for h in named("scenario_id") if not (_are_positions(filled[h]) or UUID.fullmatch(filled[h][0]))]
     scores = [
         heading
         for heading, values in filled.items()
@@ -61,8 +62,8 @@ def likely_columns(
 
 def _are_scores(values: list[str], most: float) -> bool:
     try:
-        return all(
-            abs(cells.score(value, cells.DecimalMark.COMMA if "," in value else cells.DecimalMark.POINT)[0]) <= most
+        return not any(
+            abs(cells.score(value, cells.DecimalMark.COMMA if "," in value else cells.DecimalMark.POINT)[0]) > most
             for value in values
         )
     except ValueError:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from regate.collector.messages.values import first_at, value_at
@@ -17,7 +17,7 @@ _ARGUMENTS = (
     *("inputParameters", "input_parameters", "action"),
 )
 _CALL_IDS = ("call_id", "tool_call_id", "tool_use_id", "toolUseId", "toolCallId")
-_CALL_LISTS = ("tool_calls", "invalid_tool_calls", "toolCalls", "additional_kwargs.tool_calls")
+_CALL_LISTS = ("tool_calls", "invalid_tool_calls", "toolCalls", "toolInvocations", "additional_kwargs.tool_calls")
 # Bedrock, Gemini and OpenAI's older functions hold a call under a key. The others give it a type.
 _CALL_KEYS = ("toolUse", "functionCall", "function_call", "additional_kwargs.function_call")
 _RESULT_KEYS = ("toolResult", "functionResponse", "function_response")
@@ -83,6 +83,9 @@ def parts_of(message: Any) -> Iterator[Call | Result]:
     kind = _text(first_at(message, "part_kind", "type")) or ""
     if _is_call(message, kind):
         yield read_call(message)
+    elif value_at(message, "state") and value_at(message, "toolCallId"):  # Vercel's, with the tool's name in its type
+        call = read_call(message)
+        yield replace(call, name=call.name or kind.removeprefix("tool-") or None)
     elif kind.endswith(_RESULT_TYPES) or _is_tools_message(message, kind):
         yield _result(message)
     else:

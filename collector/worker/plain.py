@@ -29,7 +29,7 @@ ATTRIBUTES = frozenset(
     content_delta done event_kind execution_order final_answer node_history node_id part part_delta_kind partial results
     inputTextDelta thought toolCallName author block_type blocks error_code error_message raw refusal tasks_output
     artifacts body citationsContent detail errorCode errorMessage force_stop force_stop_reason isError messageStart
-    reasoningContent statusCode
+    reasoningContent statusCode toolInvocations
     """.split()  # noqa: SIM905
 )
 _SCALARS = (type(None), bool, int, float, str, bytes)

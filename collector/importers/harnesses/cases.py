@@ -81,6 +81,11 @@ def verdict(passed: Any) -> str | None:
     return None if passed is None else "pass" if passed else "fail"
 
 
+def unless_failed(score: Any, passed: Any) -> Any:
+    """Full marks do not count where the harness says that the case failed."""
+    return "fail" if score == 1 and passed is False else score
+
+
 def combined(grades: Iterable[Grade]) -> list[Grade]:
     """Grades under one name as one: their weighted mean with every reason, or the first that has no score."""
     by_name: dict[str | None, list[Grade]] = {}

@@ -12,6 +12,7 @@ from regate.collector.importers.harnesses.cases import (
     combined,
     id_from,
     milliseconds,
+    unless_failed,
     unscored,
     verdict,
 )
@@ -36,13 +37,13 @@ def read(documents: list[Document]) -> Results:
     names, repeats = _without_repeats([str(test["name"]) for test in tests])
     names = _with_inputs(names, [id_from(test.get("scenario") or _prompt(test)) for test in tests])
     short = _short_names(names)
-    cases = [_case(test, short[name]) for test, name in zip(tests, names, strict=True)]
+    shown = {(metric["name"], _good_end(metric)) for test in tests for metric in _metrics(test)}
+    low = frozenset(name for name, end in shown if end == "low" and (name, "high") not in shown)
+    cases = [_case(test, short[name], low) for test, name in zip(tests, names, strict=True)]
     # A test that raised before it was measured is left out of the file.
     found = Counter(case.scenario_id for case in cases)
     left_out = unscored("DeepEval left this repeat out, as it does when a test raises an error.")
     cases += [HarnessCase(name, [left_out]) for name, count in found.items() for _ in range(repeats - count)]
-    shown = {(metric["name"], _good_end(metric)) for test in tests for metric in _metrics(test)}
-    low = frozenset(name for name, end in shown if end == "low" and (name, "high") not in shown)
     return Results(cases, lower_is_better=low)
 
 
@@ -104,11 +105,11 @@ def _tool_calls(test: Document) -> Any:
     return [vars(call) for call in merged(*accounts)] if spans else declared
 
 
-def _case(test: Document, scenario_id: str) -> HarnessCase:
+def _case(test: Document, scenario_id: str, low: frozenset[str]) -> HarnessCase:
     turns = items(test.get("turns"))
     return HarnessCase(
         scenario_id,
-        combined(map(_grade, _metrics(test))),
+        combined(_grade(metric, metric["name"] in low) for metric in _metrics(test)),
         prompt=_prompt(test),
         response=test.get("actualOutput") or next((t["content"] for t in turns[::-1] if t["role"] != "user"), None),
         tool_calls=_tool_calls(test),
@@ -120,7 +121,7 @@ def _case(test: Document, scenario_id: str) -> HarnessCase:
     )
 
 
-def _grade(metric: Document) -> Grade:
+def _grade(metric: Document, low_is_good: bool) -> Grade:
     if metric.get("error"):
         return unscored(str(metric["error"]), metric["name"])
     is_classification = "threshold" not in metric and "score" not in metric
@@ -128,9 +129,10 @@ def _grade(metric: Document) -> Grade:
         return Grade(metric["name"], status="not_applicable", reason="No label was expected.")
     if metric.get("score") is None and metric.get("success") is False:
         return Grade(metric["name"], "fail", metric.get("reason"))
+    score = metric.get("score") if low_is_good else unless_failed(metric.get("score"), metric.get("success"))
     return Grade(
         metric["name"],
-        verdict(metric.get("success")) if is_classification or metric.get("strictMode") else metric.get("score"),
+        verdict(metric.get("success")) if is_classification or metric.get("strictMode") else score,
         metric.get("reason"),
         judge=metric.get("evaluationModel"),
         judge_tokens=(metric.get("inputTokenCount") or 0) + (metric.get("outputTokenCount") or 0) or None,

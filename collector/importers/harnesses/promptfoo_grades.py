@@ -44,6 +44,8 @@ def grades_of(result: Document, answered: bool) -> list[Grade]:
     if grading.get("pass") and not parts and not grading.get("assertion") and not named_scores(result):
         return [Grade(None, status="not_applicable", reason="The test has no assertions.")]
     grades = combined(_graded(parts or [grading] * bool(grading), variables))
+    if result.get("success") is False and all(grade.score in (1, "pass") for grade in grades):  # as a hook may decide
+        grades = [replace(grade, score="fail", reason=grading.get("reason")) for grade in grades]
     # Scripts may name scores of their own, and a metric's name may be any template.
     known = {grade.evaluator for grade in grades}
     others = {name: score for name, score in named_scores(result).items() if name not in known}

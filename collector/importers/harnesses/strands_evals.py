@@ -6,7 +6,15 @@ from collections.abc import Iterator
 from itertools import chain, repeat
 from typing import Any
 
-from regate.collector.importers.harnesses.cases import Grade, HarnessCase, Results, crashed, id_from, unscored
+from regate.collector.importers.harnesses.cases import (
+    Grade,
+    HarnessCase,
+    Results,
+    crashed,
+    id_from,
+    unless_failed,
+    unscored,
+)
 from regate.collector.importers.layout import DEFAULT_EVALUATOR
 from regate.collector.traces.spans import Document, items, mapping
 
@@ -35,9 +43,11 @@ def _entries(report: Document, number: int) -> Iterator[tuple[Document, Grade]]:
     if len(report["scores"]) != len(report["cases"]):
         raise ValueError("its lists of cases and of scores differ in length")
     evaluator = report.get("evaluator_name") or DEFAULT_EVALUATOR + (f" {number}" if number > 1 else "")
-    reasons, details = (chain(items(report.get(key)), repeat(None)) for key in ("reasons", "detailed_results"))
+    keys = ("reasons", "detailed_results", "test_passes")
+    reasons, details, passes = (chain(items(report.get(key)), repeat(None)) for key in keys)
     for case, score in zip(report["cases"], report["scores"], strict=True):
-        yield case, _grade(case.get("evaluator") or evaluator, score, next(reasons), next(details))
+        counted = unless_failed(score, next(passes))
+        yield case, _grade(case.get("evaluator") or evaluator, counted, next(reasons), next(details))
 
 
 def _scenario_ids(cases: list[Document]) -> list[str]:
@@ -50,7 +60,7 @@ def _scenario_ids(cases: list[Document]) -> list[str]:
     return [stem if len(inputs[stem]) == 1 else name for stem, name in zip(stems, names, strict=True)]
 
 
-def _grade(evaluator: str, score: float, reason: Any, details: list[Document] | None) -> Grade:
+def _grade(evaluator: str, score: Any, reason: Any, details: list[Document] | None) -> Grade:
     if not details and str(reason).startswith(TASK_FAILED):
         return crashed(str(reason).removeprefix(TASK_FAILED) or TASK_FAILED, [evaluator])[0]
     if not details and str(reason).startswith(EVALUATOR_FAILED):

@@ -9,6 +9,7 @@ from typing import Any
 
 from regate.collector.importers import cells
 from regate.collector.importers.rows import as_text
+from regate.collector.messages.bodies import completions
 from regate.collector.messages.parts import (
     MODEL_ROLES,
     TOOL_ROLES,
@@ -25,7 +26,7 @@ from regate.collector.traces.content import block_text, decoded
 from regate.collector.traces.spans import Document, items, mapping
 from regate.datasets.support.errors import RegateError
 
-LISTS = ("messages", "conversation", "conversations", "history", "chat", "contents")
+LISTS = ("messages", "conversation", "conversations", "history", "chat", "contents", "events")
 SESSION_IDS = ("session_id", "conversation_id", "thread_id", "sessionId", "conversationId")
 INSTRUCTING_ROLES = ("system", "developer")
 KNOWN_ROLES = (*USER_ROLES, *MODEL_ROLES, *TOOL_ROLES, *INSTRUCTING_ROLES)
@@ -55,7 +56,7 @@ def _conversations(documents: list[Any]) -> Iterator[tuple[Document, list[Any]]]
     for document in documents:
         listed = document if isinstance(document, list) else first_at(mapping(document), *LISTS, "sessions")
         if any(role_of(_plain(item)) in USER_ROLES for item in items(listed)) and isinstance(document, dict):
-            found.append((document, list(map(_plain, listed))))
+            found.append((document, list(map(_plain, [*listed, *_reply_beside(document, listed)]))))
         elif isinstance(listed, list):
             found += _conversations(listed)
         elif isinstance(document, dict):
@@ -71,8 +72,22 @@ def _conversations(documents: list[Any]) -> Iterator[tuple[Document, list[Any]]]
         seen.add(name)
 
 
+def _reply_beside(request: Document, messages: list[Any]) -> list[Any]:
+    """A log of requests keeps the last answer apart from the messages."""
+    if role_of(_plain(messages[-1])) in MODEL_ROLES:
+        return []
+    reply = request.get("response")
+    return [{"role": "assistant", "content": reply}] if isinstance(reply, str) else completions(reply)[:1]
+
+
 def _plain(message: Any) -> Any:
-    """With the usual name for its role. ShareGPT has words of its own."""
+    """Out of any record around it, and with the usual name for its role. ShareGPT has words of its own."""
+    fields = mapping(message)
+    inner = mapping(fields.get("message")) or mapping(fields.get("content"))
+    if "role" not in fields and "role" in inner and inner.keys() & {"content", "parts", "tool_calls"}:
+        message = {key: fields[key] for key in (*SESSION_IDS, "scenario_id") if key in fields} | dict(inner)
+    elif "role" not in fields and isinstance(speaker := first_at(fields, "sender", "speaker"), str):
+        message = {**fields, "role": speaker} if role_of(fields) not in KNOWN_ROLES else message
     if {"from", "value"} <= mapping(message).keys():
         if message["from"] == "function_call":
             return {"role": "assistant", "tool_calls": items(calls := decoded(message["value"])) or [calls]}
@@ -104,11 +119,13 @@ def turns_of(messages: list[Any]) -> list[list[Any]]:
 
 
 def _is_an_answer(message: Any) -> bool:
-    return role_of(message) in MODEL_ROLES and not any(isinstance(p, Call) and not p.hosted for p in parts_of(message))
+    """It waits for no call's result."""
+    calls = (part for part in parts_of(message) if isinstance(part, Call))
+    return role_of(message) in MODEL_ROLES and all(call.hosted or call.result is not None for call in calls)
 
 
 def _spoken(message: Any) -> str:
-    content = first_at(unwrapped(message), "content", "parts", "text", "message")
+    content = first_at(unwrapped(message), "content", "parts", "text", "message", "refusal")
     if isinstance(content, str):
         return content
     blocks = ({"text": block} if isinstance(block, str) else mapping(block) for block in items(content))

@@ -221,3 +221,44 @@ def test_text_that_repeats_within_each_block_is_stored_row_for_row(monkeypatch):
 
 def test_what_is_left_out_is_named_with_its_flag():
     assert "add --column evaluator=metric." in run("import", write("scenario_id,score,metric\na,1,x\n")).stderr
+
+
+def test_promptfoos_older_csv_has_the_score_before_the_answer():
+    cells = ["[PASS] (1.00) Yes", "[FAIL] (0.50, tone: 1.00) No", "[FAIL] (1.00) No", "[PASS] Yes", "[ERROR] Boom"]
+    table = "Description,[echo] p\n" + "".join(f'case {n},"{cell}"\n' for n, cell in enumerate(cells))
+    assert values(as_suggested(table)) == [1, 0.5, 0, 1, None]
+
+
+def test_verdicts_are_read_as_spreadsheets_and_scripts_print_them():
+    cells = ["WAHR", "FAUX", "Y", "N", "✅ PASS", "❌ Failed", "np.float64(0.5)"]
+    table = "scenario_id,score\n" + "".join(f"case {n},{cell}\n" for n, cell in enumerate(cells))
+    assert values(imported(table)) == [1, 0, 1, 0, 1, 0, 0.5]
+
+
+def test_a_score_beside_an_error_by_another_name_does_not_pass():
+    expected = {"a": ["unscored"], "b": ["pass"]}
+    assert states(imported("scenario_id,score,Error Message\na,1,Boom\nb,1,\n")) == expected
+    nested = [{"id": name, "result": {"score": 1, "error": error}} for name, error in [("a", "Boom"), ("b", None)]]
+    assert states(imported(nested, "--column", "scenario_id=id", "--column", "score=result.score")) == expected
+
+
+def test_cases_may_stand_under_their_ids():
+    cases = {"tea": {"score": 1}, "cake": {"score": 0}}
+    for document in (cases, {"model": "m", "results": cases}):
+        assert states(as_suggested(document)) == {"tea": ["pass"], "cake": ["fail"]}
+
+
+def test_a_lone_case_may_have_a_list_of_metrics():
+    case = {"id": "tea", "metrics": [{"name": "tone", "score": 1}, {"name": "facts", "score": 0}]}
+    names = ("scenario_id=id", "evaluator=metrics.name", "score=metrics.score")
+    result = run("import", write([case]), *(f"--column={name}" for name in names))
+    assert ("2 evaluators" in result.stdout, "not imported" in result.stderr) == (True, False)
+
+
+def test_a_rows_uuid_is_not_suggested_in_place_of_its_question():
+    row = {"id": "3f2a9c1e-0000-4000-8000-123456789abc", "input": "Tea?", "score": 1}
+    assert "scenario_id=input" in refused([row])
+
+
+def test_xml_is_named_as_the_cause():
+    assert "is XML" in refused('<?xml version="1.0"?>\n<testsuites/>')

@@ -112,3 +112,18 @@ def test_inspects_words_for_a_providers_error():
     ]
     assert found == [("unscored", True), ("unscored", False), ("agent_failed", False)]
     assert not runs()[0].info.complete
+
+
+def test_full_marks_do_not_pass_a_case_that_the_harness_failed():
+    def measured(name, success):
+        metric = {"name": "Facts", "threshold": 0.5, "score": 1, "success": success}
+        return {"name": name, "input": name, "metricsData": [metric]}
+
+    failed, _ = by_promptfoo = [result([part(1)], description=name) for name in "ab"]
+    failed["success"] = False
+    for document in (
+        {"results": {"results": by_promptfoo}},
+        {"testCases": [measured("a", False), measured("b", True)]},
+        {"cases": [{"name": "a"}, {"name": "b"}], "scores": [1, 1], "test_passes": [False, True]},
+    ):
+        assert states(imported(document)) == {"a": ["fail"], "b": ["pass"]}

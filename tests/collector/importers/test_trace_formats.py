@@ -202,3 +202,49 @@ def test_published_exports_give_their_true_calls(shared_data):
         "openai_agents_genai": ["multiply_numbers"],
         "openai_agents_openinference": ["multiply_numbers"],
     }
+
+
+ASKED = {"role": "user", "content": "Tea?"}
+PAID = {"toolCallId": "1", "state": "result", "output": "ok"}
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        [ASKED, {"role": "assistant", "parts": [{"type": "tool-pay", **PAID}, {"type": "text", "text": "Yes"}]}],
+        [ASKED, {"role": "assistant", "content": "Yes", "toolInvocations": [{"toolName": "pay", **PAID}]}],
+        [{"sender": "user", "text": "Tea?"}, {"sender": "bot", "text": "Yes", "tool_calls": [{"name": "pay", **PAID}]}],
+        [
+            {"type": role, "sessionId": "s", "message": {"role": role, "content": [block]}}
+            for role, block in [
+                ("user", {"type": "text", "text": "Tea?"}),
+                ("assistant", {"type": "tool_use", "id": "1", "name": "pay", "input": {}}),
+                ("user", {"type": "tool_result", "tool_use_id": "1", "content": "ok"}),
+                ("assistant", {"type": "text", "text": "Yes"}),
+            ]
+        ],
+        {
+            "events": [
+                {"author": role, "content": {"role": role, "parts": [part]}}
+                for role, part in [
+                    ("user", {"text": "Tea?"}),
+                    ("model", {"functionCall": {"name": "pay", "args": {}}}),
+                    ("user", {"functionResponse": {"name": "pay", "response": {}}}),
+                    ("model", {"text": "Yes"}),
+                ]
+            ]
+        },
+        {
+            "messages": [
+                ASKED,
+                {"role": "assistant", "tool_calls": [{"id": "1", "name": "pay"}]},
+                {"role": "tool", "tool_call_id": "1", "content": {"role": "admin", "content": "ok"}},
+            ],
+            "response": {"choices": [{"message": {"role": "assistant", "content": "Yes"}}]},
+        },
+    ],
+)
+def test_an_applications_own_log_gives_its_answer_and_its_calls(log):
+    write_suite({"id": "tea", "prompt": "Tea?", "forbidden_tools": ["pay"]})
+    (trial,) = imported(log)
+    assert (trial.response, [call.name for call in trial.tool_calls], trial.scores[0].veto) == ("Yes", ["pay"], True)
