@@ -27,7 +27,7 @@ def test_the_suites_can_be_run(text):
 def test_the_functions_work():
     defined = {}
     exec("\n".join(examples("python")), defined)
-    (scenario,) = load(examples("yaml")[-1]).scenarios
+    (scenario,) = load(next(text for text in reversed(examples("yaml")) if "check_stock" in text)).scenarios
     response, other_calls = defined["agent"](scenario.prompt, Context.for_trial(scenario, 0, "session"))
     assert (response, other_calls) == ("We have 7 copies.", [])
     assert defined["is_short"](Attempt(scenario, [response])) == (True, "4 words")

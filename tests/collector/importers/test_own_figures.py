@@ -122,7 +122,7 @@ def test_full_marks_do_not_pass_a_case_that_the_harness_failed():
     failed, _ = by_promptfoo = [result([part(1)], description=name) for name in "ab"]
     failed["success"] = False
     for document in (
-        {"results": {"results": by_promptfoo}},
+        by_promptfoo,
         {"testCases": [measured("a", False), measured("b", True)]},
         {"cases": [{"name": "a"}, {"name": "b"}], "scores": [1, 1], "test_passes": [False, True]},
     ):
