@@ -216,7 +216,7 @@ def case_for(
     releases, merged = [ref for ref in releases if ref.series == info.series], Merged()
     line = MainLine(info, [shards[0].info for shards in history.runs], releases)
     if info.role != "baseline":
-        stops = read_stops(warehouse, info, cache(line.patches))
+        stops = read_stops(warehouse, info, cache(lambda: (*line.patches(), line.agent_patch(outline))))
         pool = load_pool(warehouse, info, outline, gated, stops, columns, baseline)
     if not baseline:
         history, merged = merged_trade_offs(warehouse, info, history, line, pinned=bool(releases), outline=pool.outline)

@@ -73,6 +73,7 @@ def judge_case(warehouse: Warehouse, case: Case) -> Report:
         history_since=case.merged.history_since,
         stand_ins=case.history.stood_in(),
         patches=stopped.patches() if stopped else (),
+        agent_patch=stopped.agent_patch(case.pool.outline) if stopped else None,
         earlier_stop=case.earlier_stop,
         untouched=_untouched(case, verdict),
         playback=_playback(case),

@@ -71,6 +71,7 @@ class Report(Verdict):
     history_since: dict[str, datetime] = {}  # per scenario: older history was left out, for a merged trade-off
     stand_ins: dict[str, list[str]] = {}  # its accepted run, with the scenarios of which main has no run since
     patches: tuple[str, ...] = ()  # git patch ids of a stopped change, by which its merge is recognised
+    agent_patch: str | None = None  # of a stopped change, by which it is recognised on another branch
     accepted: list[Acceptance] = []  # the approvals that turned a stop into this pass
     earlier_stop: EarlierStop | None = None
     untouched: list[str] = []  # the scenarios in which playback found no difference from main

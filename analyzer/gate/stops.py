@@ -21,6 +21,8 @@ MOST_STOPS = 200  # of a series' newest, among which a change's own are sought
 MOST_SUSPECTS = 10
 LUCK = 0.05  # the chance that a scenario which is as bad as before gets through the trials that clear it
 
+Patches = Callable[[], tuple[str | None, ...]]
+
 
 @dataclass(frozen=True)
 class Stops:
@@ -44,7 +46,7 @@ class Stops:
         return EarlierStop(verdict_id=stops[0].verdict_id, headline=stops[0].headline, trials=trials)
 
 
-def read_stops(warehouse: Warehouse, tested: RunInfo, patches: Callable[[], tuple[str, ...]]) -> Stops:
+def read_stops(warehouse: Warehouse, tested: RunInfo, patches: Patches) -> Stops:
     """`patches` gives the patch ids of the tested change, by which it is known on another branch."""
     counting = ("fail",) if tested.role == "baseline" else ("fail", "review", "unscored")
     refs = islice((ref for ref in warehouse.verdicts(tested.series) if ref.outcome in counting), MOST_STOPS)
@@ -113,7 +115,7 @@ def _has_slipped(run: StoredRun) -> bool:
     return bool((numbers(run.scores, "veto") == 1).any() or labels(run.scores, "status").among("unscored").any())
 
 
-def _same_change(verdict: VerdictRecord, tested: RunInfo, patches: Callable[[], tuple[str, ...]]) -> bool:
+def _same_change(verdict: VerdictRecord, tested: RunInfo, patches: Patches) -> bool:
     ours, theirs = tested.code, verdict.code
     if _same_tree(verdict, tested) or tested.role == "baseline":
         return _same_tree(verdict, tested)
@@ -121,8 +123,8 @@ def _same_change(verdict: VerdictRecord, tested: RunInfo, patches: Callable[[], 
         named_alike = ours.pull_request == theirs.pull_request
     else:
         named_alike = ours.branch == theirs.branch and (ours.branch is not None or ours.commit == theirs.commit)
-    stopped = verdict.report.get("patches")
-    return named_alike or bool(stopped and set(stopped).intersection(patches()))
+    stopped = {*verdict.report.get("patches", ()), verdict.report.get("agent_patch")} - {None}
+    return named_alike or bool(stopped and stopped.intersection(patches()))
 
 
 def _same_tree(verdict: VerdictRecord, tested: RunInfo) -> bool:

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from regate.collector.ci.git import checkout_digest, git_output, resolve, tree_of
+from regate.collector.ci.git import checkout_digest, git_output, is_for_people, resolve, tree_of
 from regate.collector.ci.hunks import Hunk, hunks_since
 from regate.warehouse.decisions.records import VerdictReview
-from regate.warehouse.records import Code, RunInfo, RunRef
+from regate.warehouse.records import Code, Outline, RunInfo, RunRef
+from regate.warehouse.storage.keys import digest
 
 MOST_COMMITS = 2000  # of main that are searched for a merge
 MOST_PATCHES = 100
@@ -51,6 +52,16 @@ class MainLine:
         is_on_main = self.tip and self.tip.startswith(code.commit or "") and not code.dirty
         base = self.tip and tree_of(f"{self.tip}^" if is_on_main else self.tip)
         return base, hunks_since(base, None if self._is_uncommitted_here else code.commit) if base else []
+
+    def agent_patch(self, outline: Outline | None) -> str | None:
+        """A digest of what the tested change edits in the agent's files, whatever else is squashed in with it."""
+        tree, hunks = self.tested_change()
+        uses, files = outline and outline.agent_uses, {hunk.file for hunk in hunks}
+        if uses and "subprocess" not in uses:
+            files = {file for file in files if f"file:{file}" in uses}
+        else:
+            files = {file for file in files if not is_for_people(file, tree or "")}
+        return digest(*(part for hunk in hunks if hunk.file in files for part in hunk))[:16] if files else None
 
     def took_back(self, merge: str) -> bool:
         """Whether main has since undone some of that commit."""

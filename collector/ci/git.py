@@ -89,8 +89,17 @@ def checkout_digest(ignore: Iterable[str | Path] = ()) -> str | None:
         return None
     root, state = Path(found[0]), hashlib.sha256(found[1].encode())
     for path in _differing(root, ignore, untracked=False):
-        state.update(os.fsencode(path) + ((root / path).read_bytes() if (root / path).is_file() else b""))
+        state.update(os.fsencode(path) + _state_of(root / path))
     return state.hexdigest()[:16]
+
+
+def _state_of(path: Path) -> bytes:
+    if not path.is_dir():
+        return path.read_bytes() if path.is_file() else b""
+    of_submodule = (
+        git_output("-C", str(path), *asked) for asked in (["rev-parse", "HEAD"], ["diff-index", "-p", "HEAD"])
+    )
+    return os.fsencode("".join(filter(None, of_submodule)))
 
 
 def changed_files(ignore: Iterable[str | Path] = ()) -> list[str]:

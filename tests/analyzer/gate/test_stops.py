@@ -99,6 +99,13 @@ def vetoed(change):
     return change
 
 
+def squashed_onto_a_new_branch(project):
+    git("switch", "-qc", "tidy")
+    git("reset", "--soft", "main")
+    Path("test_shop.py").write_text("assert True")
+    project.commit()
+
+
 @pytest.mark.parametrize(
     "again",
     [
@@ -109,6 +116,7 @@ def vetoed(change):
         lambda project: project.edit("import os", "import os  # for the key"),
         lambda project: Path("scratch.py").touch(),
         lambda project: (git("checkout", "-q", "-b", "retry"), project.commit(NOTES="Again"))[1],
+        squashed_onto_a_new_branch,
     ],
 )
 def test_a_veto_stays_while_the_agent_is_the_same(vetoed, again):
@@ -340,6 +348,22 @@ def test_a_run_from_before_an_uncommitted_edit_is_not_judged(change, edited):
     collector("run")
     with Path(edited).open("a") as file:
         file.write("# edited\n")
+    assert analyzer("gate").exit_code == 2
+
+
+def test_an_import_from_before_an_edit_in_a_submodule_is_not_judged():
+    git("init", "-q", "lib")
+    Path("lib/words.py").write_text("first")
+    for step in (["add", "."], ["commit", "-qm", "Words"]):
+        git("-C", "lib", *step)
+    commit("start")
+    git("add", "lib")
+    import_main(steady(), "--commit", commit("main"))
+    git("switch", "-qc", "change")
+    Path("lib/words.py").write_text("second")
+    import_run("change", steady())
+    assert gate()["outcome"] == "pass"
+    Path("lib/words.py").write_text("third")
     assert analyzer("gate").exit_code == 2
 
 
