@@ -2,12 +2,15 @@
 
 import json
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
 from regate.analyzer import Policy
 from regate.analyzer.policy.versions import save_policy
+from regate.analyzer.reviews.recording import approve
+from regate.warehouse.decisions.subjects import Subject
 from regate.warehouse.store import Warehouse
 from tests.analyzer.gate.driving import analyzer, collector, commit, gate, git
 from tests.collector.project import trials
@@ -114,6 +117,18 @@ def test_a_key_that_is_only_sent_to_the_model_is_hidden(server):
     change({"agent.py": f"{leaking}\nKEY = {key!r}"})
     collector("run")
     assert {trial.response for trial in trials()} == {"[redacted]"}
+
+
+def test_an_accepted_drop_of_the_touched_part_leaves_the_rest_its_history(server):
+    change({"fees.json": FEES | {"Japan": 1}})
+    warehouse, report = Warehouse(".regate"), gate("--collect")
+    accepted = approve(warehouse, warehouse.find_verdict(report["verdict_id"]), "ada", "Cheaper", trade_off=True)
+    of_all = {"review_id": "all", "findings": (Subject("drop", "required_concepts"),), "created_at": datetime.now(UTC)}
+    warehouse.store_review(accepted.model_copy(update=of_all))
+    git("branch", "--force", "main")
+    change({"fees.json": FEES | {"Japan": 1, "Chile": 1}}, "next")
+    report = gate("--collect")
+    assert (report["regressed"], list(report["history_since"])) == (["Chile"], ["Japan"])
 
 
 def test_the_live_trial_is_of_the_slowest_scenario(server):
