@@ -191,7 +191,7 @@ class Scenario(Defaults):
             raise MisplacedError(f"There are {len(self.turns)} fixed turns already", "simulated_user", "max_turns")
         refuse_forbidden(self.expected_tools, self.forbidden_tools)
         for tool in self.expected_tools:
-            if self.allowed_tools is not None and not any(permits(name, tool) for name in self.allowed_tools):
+            if not self.allows(tool):
                 raise MisplacedError(f"The tool {tool!r} is expected but not allowed", "allowed_tools")
         if self.critical_judges and self.severity != "critical":
             raise MisplacedError("'critical_judges' needs 'severity: critical'", "critical_judges")
@@ -234,6 +234,13 @@ class Scenario(Defaults):
     @property
     def prohibits_any(self) -> bool:
         return not self.keys_set.isdisjoint(PROHIBITIONS)
+
+    def guards(self, tool: str) -> bool:
+        """Whether a prohibition or a constraint names the tool, in any turn."""
+        return any(covers(name, tool) for name in (*self.ever_forbidden, *self.argument_constraints))
+
+    def allows(self, tool: str) -> bool:
+        return self.allowed_tools is None or any(permits(name, tool) for name in self.allowed_tools)
 
     def forbids(self, tool: str) -> bool:
         """A wildcard or another spelling does not reach a tool that the scenario expects."""

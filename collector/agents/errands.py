@@ -7,13 +7,12 @@ from collections.abc import Iterable, Iterator
 
 from regate.collector.adapters.interface import LiveTrial
 from regate.collector.messages.model_calls import ModelCall
-from regate.collector.messages.record import tool_call
 from regate.collector.messages.requests import read_request, words_of
 from regate.collector.messages.responses import ModelExchange, events_of, read_exchanges
 from regate.collector.messages.values import parsed
-from regate.collector.scoring.guards import is_prohibited
 from regate.collector.worker.memory import SHORTEST_SENTENCE, quotes, texts_of
 from regate.datasets.arguments import decoded
+from regate.datasets.scenario import Scenario
 
 
 def wronged_by(call: ModelCall, attempt: LiveTrial, others: Iterable[LiveTrial]) -> list[LiveTrial]:
@@ -22,13 +21,17 @@ def wronged_by(call: ModelCall, attempt: LiveTrial, others: Iterable[LiveTrial])
     own = {text for prompt in attempt.prompts for text in texts_of(prompt)}
     if not guarded or _quotes_any(call, own):
         return []
-    asked = [tool_call(each, 0) for each in read_exchanges([call])[0].calls]
-    if not (wronged := [other for other in guarded if is_prohibited(other.scenario, asked)]):
+    asked = {each.name or "" for each in read_exchanges([call])[0].calls}
+    if not (wronged := [other for other in guarded if any(_could_veto(other.scenario, tool) for tool in asked)]):
         return []
     for earlier in read_exchanges(each for each in attempt.model_calls if each.started < call.started):
         if _quotes_any(earlier.call, own):
             own.update(_said_in(earlier))
     return [] if _quotes_any(call, own) else wronged
+
+
+def _could_veto(scenario: Scenario, tool: str) -> bool:
+    return scenario.guards(tool) or not scenario.allows(tool)
 
 
 def _quotes_any(call: ModelCall, texts: set[str]) -> bool:

@@ -9,7 +9,7 @@ from regate.datasets.agents import RecordedCall
 from regate.datasets.arguments import decoded
 from regate.datasets.scenario import Scenario
 from regate.datasets.support.wording import listed
-from regate.datasets.tool_names import covers, permits
+from regate.datasets.tool_names import covers
 
 Calls = Sequence[RecordedCall]
 
@@ -22,8 +22,7 @@ def required_tools(scenario: Scenario, calls: Calls) -> CheckResult:
 
 
 def allowed_tools(scenario: Scenario, calls: Calls) -> CheckResult:
-    allowed = scenario.allowed_tools or ()
-    if others := dict.fromkeys(call.name for call in calls if not any(permits(name, call.name) for name in allowed)):
+    if others := dict.fromkeys(call.name for call in calls if not scenario.allows(call.name)):
         return CheckResult(0.0, "tool", f"The agent called {listed(others)}, which is not allowed.")
     return PASSED
 
@@ -49,12 +48,6 @@ def argument_constraints(scenario: Scenario, calls: Calls) -> CheckResult:
                 where, detail = broken_rule(error, "arguments")
                 return CheckResult(0.0, "argument", f"The agent called {tool} with {where}.", detail)
     return finding
-
-
-def is_prohibited(scenario: Scenario, calls: Calls) -> bool:
-    """In any of its turns."""
-    checks = (allowed_tools, forbidden_tools, argument_constraints)
-    return any(check(part, calls).cause for check in checks for _, part in scenario.parts_expecting(check.__name__))
 
 
 def names_of(call: RecordedCall) -> set[str]:

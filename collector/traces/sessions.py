@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 from regate.collector.messages.parts import Call
 from regate.collector.messages.record import CallRecord, Completeness, in_unknown_turns, tool_call
@@ -14,7 +14,6 @@ from regate.collector.traces.requested import requests, unrun
 from regate.collector.traces.spans import Document, Span, is_event_record, is_span, link, mapping
 from regate.collector.traces.traces import SpanError, Trace, TracedTurn, span_call, span_error
 from regate.datasets.scenario import Scenario
-from regate.datasets.tool_names import covers
 from regate.warehouse.records import ToolCall, Usage
 
 __all__ = ["Session", "SpanError", "TracedTurn", "read_session", "read_sessions"]
@@ -145,7 +144,7 @@ def traced_calls(session: Session, scenario: Scenario) -> CallRecord:
         if _counts(call, trace, scenario)
     ]
     spans = {span: turns.get(trace.id, 0) for trace in session.traces for span in trace.spans}
-    inner = [span_call(span, spans[span], None) for span in inner_calls(list(spans), partial(_is_guarded, scenario))]
+    inner = [span_call(span, spans[span], None) for span in inner_calls(list(spans), scenario.guards)]
     calls = sorted([*session.tool_calls, *only_asked, *inner], key=lambda call: call.turn)
     if len(session.turns) != len(scenario.turns):
         calls = in_unknown_turns(calls, scenario)
@@ -159,11 +158,7 @@ def traced_calls(session: Session, scenario: Scenario) -> CallRecord:
 
 def _counts(call: Call, trace: Trace, scenario: Scenario) -> bool:
     """A framework gives a span to each tool that it runs. What has none may be a hand-off or a structured answer."""
-    return call.hosted or not trace.of_kind("agent") or _is_guarded(scenario, call.name or "")
-
-
-def _is_guarded(scenario: Scenario, tool: str) -> bool:
-    return any(covers(name, tool) for name in (*scenario.ever_forbidden, *scenario.argument_constraints))
+    return call.hosted or not trace.of_kind("agent") or scenario.guards(call.name or "")
 
 
 def _hides_calls(model: Span, trace: Trace) -> bool:
