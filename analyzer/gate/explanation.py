@@ -11,6 +11,7 @@ from regate.warehouse.records import Cause, Score, Trial
 # A wrong tool also spoils its arguments and the answer, so the earliest fault is the cause.
 CAUSES: tuple[Cause, ...] = ("crash", "tool", "order", "argument", "answer")
 MOST_FAILURES = 3
+OTHER_REASONS = "other reasons."  # after their number
 MOST_REASONS = 3  # of each
 LONGEST_REASON = 240
 
@@ -110,7 +111,7 @@ def _by_reason(scores: list[Score]) -> list[tuple[str | None, list[Score]]]:
     if len(rest := ordered[MOST_REASONS:]) < 2:
         return ordered
     others = [score for _, group in rest for score in group]
-    return [*ordered[:MOST_REASONS], (f"{len(rest)} other reasons.", others)]
+    return [*ordered[:MOST_REASONS], (f"{len(rest)} {OTHER_REASONS}", others)]
 
 
 def _trials(scores: list[Score]) -> int:

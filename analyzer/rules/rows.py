@@ -139,7 +139,7 @@ def _rows(table: pa.Table, side: str, names: _Names, places: list[dict[str, int]
         scenario=scenario,
         evaluator=evaluator,
         cell=scenario * len(places[1]) + evaluator,
-        trial=np.where(np.isnan(trial), 0, trial).astype(np.intp),
+        trial=(np.nan_to_num(trial) if np.isnan(trial).any() else trial).astype(np.intp),
         score=score,
         applies=applies,
         outage=(numbers(table, "outage") == 1) & np.isnan(score) & applies,

@@ -224,8 +224,6 @@ def _totals(simulations: list[Floats]) -> Floats:
     """Readings of the same trials may be independent or move as one. Each quantile is the higher of the two cases."""
     if not simulations:
         return np.zeros(1)
-    if len(simulations) == 1:
-        return np.sort(simulations[0])
     return np.maximum(np.sort(add_factors(np.array(simulations))), add_factors(np.sort(simulations)))
 
 

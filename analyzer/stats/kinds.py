@@ -90,6 +90,8 @@ class Reading(NamedTuple):
 
 def add_factors(factors: Floats) -> Floats:
     """The logarithm of the sum of exponentials, over the first axis."""
+    if len(factors) == 1:
+        return np.asarray(factors[0])
     top = factors.max(axis=0)
     return np.asarray(top + np.log(np.exp(np.maximum(factors - top, -50)).sum(axis=0)))
 

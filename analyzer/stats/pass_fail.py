@@ -185,8 +185,7 @@ def _log_of_product(terms: Floats) -> Floats:
 def _likelihood_ratios(table: Floats, posterior: Floats) -> tuple[Floats, Floats]:
     """Per row of `table`: its chance [scenario] under unchanged code, and each kind's over that [kind, scenario]."""
     chances = (table.reshape(-1, len(RATES)) @ posterior.T).reshape(*table.shape[:-1], len(posterior))
-    chances[:, 1:] /= chances[:, :1]
-    return chances[:, 0], chances[:, 1:]
+    return chances[:, 0], chances[:, 1:] / chances[:, :1]
 
 
 def _weigh_by_hit(ratios: Floats, hit: Floats) -> Floats:

@@ -96,15 +96,18 @@ def _gain_of_worst_stretch(so_far: Tally, steady: float) -> Floats:
     end = (sums - lowest).argmax(axis=0)
     start = (sums == lowest[end, scenario]).argmax(axis=0)
     inside = Tally._make(side[end, scenario] - side[start, scenario] for side in so_far)
-    return _gain(inside, Tally(trials[-1], total[-1]), steady)
+    return _gain(inside, so_far, scenario, steady)
 
 
-def _gain(inside: Tally, whole: Tally, steady: float) -> Floats:
+def _gain(inside: Tally, so_far: Tally, scenario: Ints, steady: float) -> Floats:
     """The log Bayes factor for a stretch that is lower than the other runs. `steady` scenarios hardly ever fail."""
-    outside = Tally(whole.trials - inside.trials, whole.total - inside.total)
-    gain = _log_chance(inside, BROKEN, 0.5) + _log_chance(outside, STEADY, steady) - _log_chance(whole, STEADY, steady)
+    whole = Tally(so_far.trials[-1], so_far.total[-1])
+    outside = Tally(whole.trials[scenario] - inside.trials, whole.total[scenario] - inside.total)
     lower = ratio(inside.total, inside.trials) < ratio(outside.total, outside.trials) - LEAST_DIP
-    return np.where(lower & (inside.trials > 0), gain, -np.inf)
+    lower &= inside.trials > 0
+    gain = np.full(len(lower), -np.inf)
+    gain[lower] = _log_chance(inside.only(lower), BROKEN, 0.5) + _log_chance(outside.only(lower), STEADY, steady)
+    return np.asarray(gain - _log_chance(whole, STEADY, steady)[scenario])
 
 
 def _likeliest_dips(so_far: Tally, steady: float, scenarios: int) -> Bools:
@@ -112,20 +115,21 @@ def _likeliest_dips(so_far: Tally, steady: float, scenarios: int) -> Bools:
     trials, runs = so_far.trials, len(so_far.trials) - 1
     start, end = _stretches(runs)
     # Only a stretch that is low as a whole, and in its first run, can be a step or a dip.
-    inside = Tally._make(side[end] - side[start] for side in so_far)
     short = so_far.total - trials * ratio(so_far.total[-1], trials[-1])
     stretch, scenario = np.nonzero((short[end] < short[start]) & (short[start + 1] < short[start]))
-    gain = np.full(inside.trials.shape, -np.inf)
-    whole = Tally._make(side[-1, scenario] for side in so_far)
-    gain[stretch, scenario] = _gain(Tally._make(side[stretch, scenario] for side in inside), whole, steady)
-    top = np.maximum(gain.max(axis=0), 0)
-    factor, unchanged = np.exp(gain - top), np.exp(-top)
+    inside = Tally._make(side[end[stretch], scenario] - side[start[stretch], scenario] for side in so_far)
+    gain, top = _gain(inside, so_far, scenario, steady), np.zeros(trials.shape[1])
+    np.maximum.at(top, scenario, gain)
+    factor, unchanged = np.zeros((len(start), len(top))), np.exp(-top)
+    factor[stretch, scenario] = np.exp(gain - top[scenario])
 
     between = (trials[start] > 0) & (trials[end] < trials[-1])
     usual = USUAL_HAZARD * np.where(between, REVERTED / (end - start)[:, None], 1)
     lasting = (trials[start] > 0) & ~between
-    chance = np.zeros_like(factor)
-    for _ in range(3):
+    chance = usual * factor
+    alone = chance.sum(axis=0) + unchanged
+    chance /= alone
+    for _ in range(2):
         shared = (chance.sum(axis=1, keepdims=True) - chance) / (scenarios + USUAL_HAZARD_WEIGHT)
         # A revert brings back all that its merge broke, so others that fell then and stayed down speak against one.
         fell = np.zeros_like(trials)
@@ -138,7 +142,7 @@ def _likeliest_dips(so_far: Tally, steady: float, scenarios: int) -> Bools:
     best, run = (chance * between).argmax(axis=0), np.arange(runs)[:, None]
     likely = dip > np.maximum(0.5, CAME_BACK * (chance * lasting).sum(axis=0))
     breaks, support = _repeated_breaks(so_far, steady)
-    repeated = support > top + np.log(CAME_BACK * ((usual * factor).sum(axis=0) + unchanged))
+    repeated = support > top + np.log(CAME_BACK * alone)
     return np.where(repeated, breaks, likely & (start[best] <= run) & (run < end[best]))
 
 

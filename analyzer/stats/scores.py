@@ -72,7 +72,7 @@ class Cells:
 
     def total(self, values: Floats | Bools | None) -> Floats:
         sums = np.bincount(self._cell, values, minlength=self._shape[0] * self._shape[1])
-        return sums.astype(float).reshape(self._shape)
+        return sums.astype(float, copy=False).reshape(self._shape)
 
     def tally(self, values: Floats | Bools) -> Tally:
         return Tally(self._trials, self.total(values))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import streamlit as st
 
 from regate.analyzer.gate.case import Case
+from regate.analyzer.gate.explanation import OTHER_REASONS
 from regate.analyzer.gate.report import Report
 from regate.analyzer.health.likeness import without_answer
 from regate.analyzer.reports import phrases, playback
@@ -19,6 +20,7 @@ from regate.dashboard.views.trials import side_by_side
 from regate.warehouse.records import RunRef
 
 PAGE_SIZE = 15
+REMAINDER = "Rarer reasons, which each scenario's trials show."
 COLUMNS = ("scenario", "regressed", "evaluator", "main", "main_trials", "candidate", "trials", "change", "low", "high")
 CAUSE_COLUMNS: Columns["Cause"] = {
     "reason": lambda cause: cause.text,
@@ -177,13 +179,14 @@ def _causes(comparison: Comparison) -> list[Cause]:
         blamed = ("agent", change and change.evaluator)
         for failure in (f for f in explanation.failures if f.veto or f.summary or f.evaluator in blamed):
             text = phrases.failure_text(failure, quote=not failure.summary)
-            text = text if failure.summary or not text else without_answer(text)
+            if text and not failure.summary:
+                text = REMAINDER if text.endswith(OTHER_REASONS) else without_answer(text)
             cause = causes.setdefault((failure.evaluator, text), Cause(failure.evaluator, text))
             cause.veto |= failure.veto
             cause.trials += failure.trials
             if explanation.scenario_id not in cause.scenarios:
                 cause.scenarios.append(explanation.scenario_id)
-    return sorted(causes.values(), key=lambda cause: (not cause.veto, -cause.trials))
+    return sorted(causes.values(), key=lambda cause: (not cause.veto, cause.text == REMAINDER, -cause.trials))
 
 
 def _matching(place: Place, comparison: Comparison) -> list[str]:

@@ -1,4 +1,4 @@
-"""The processor time of `backtest` and `calibrate`, and the judges' figures on a long history against a short one.
+"""The processor time of `backtest`, `calibrate` and `power`, and of the judges' figures on a long and a short history.
 
 uv run python -m tests.benchmarks.calibration_speed [--only commands|judges]
 """
@@ -63,7 +63,7 @@ def commands(rng, warehouse):
         own = Warehouse(f"{warehouse.location}/{number}")
         store_history(rng, own, *shape)
         print(name)
-        for command in ("backtest", "calibrate"):
+        for command in ("backtest", "calibrate", "power"):
             taken = seconds(partial(run, program("analyzer", command, "--warehouse", own.location)), 3)
             print(f"  {command}: {taken:.1f} s, {taken / floor:.1f} times the floor")
         replay = Replay(own, SERIES)

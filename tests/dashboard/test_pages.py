@@ -210,6 +210,18 @@ def test_a_verdict_shows_only_the_trials_of_main_that_it_counted(visit, warehous
     assert "9 of 9 recent trials fine" in text
 
 
+def test_the_remainder_of_a_verdicts_reasons_comes_last_however_large(visit, warehouse):
+    histories.steady_main(warehouse, "wordy")
+    trials = [histories.trial(name, n, passes=True) for name in ("greet", "refund", "stock") for n in range(3)]
+    for number, word in enumerate("abcdefg"):
+        score = Score(evaluator="correct", score=0, reason=f"It says {word}.")
+        trials.append(Trial(scenario_id="price", trial=number, scores=(score,)))
+    gate(warehouse, store(warehouse, "wordy", 50, "change", trials=trials))
+    rows = visit("verdict?suite=wordy&tab=causes").download("reasons")
+    assert [row["trials"] for row in rows] == ["1", "1", "1", "4"]
+    assert rows[-1]["reason"].startswith("Rarer reasons")
+
+
 def test_a_run_that_lost_scores_says_so_beside_its_mean(visit, warehouse):
     lost = Trial(scenario_id="stock", trial=0, scores=(Score(evaluator="correct", status="unscored"),))
     store(warehouse, "patchy", 0, trials=[histories.trial("price", 0, passes=True), lost])
