@@ -23,8 +23,8 @@ _DECLARED = (
     r"|(?:^|[.!:] |\boption |\bchoice )\(?(CHOICE)\)? is (?:the )?(?:correct|right)\b"
 )
 _FIRST_OR_LAST = (
-    rf"^(?:(?:option|choice|it is|it's) )?{_OPENED}(CHOICE){_ENDED}ALONE"
-    rf"""|(?:[.!?:] |\bis |\bsay |\bchoose |\bpick ){_OPENED}(CHOICE)(?:[)"'`\].!]*$| because\b)"""
+    rf"^(?:(?:option|choice|it is|it's|sorry,|unfortunately,|actually,|well,) )?{_OPENED}(CHOICE){_ENDED}ALONE"
+    rf"""|(?:[.!?:] |\bis |\bit's |\bsay |\bchoose |\bpick ){_OPENED}(CHOICE)(?:[)"'`\].!]*$| because\b)"""
 )
 _ALONE = r"(?!\)?(?:,| or| and)+ \(?(?:CHOICE)(?:$|[,.)]| or\b| and\b))"  # unlike the first of "A, B or C"
 _OPTIONS_REPEATED = re.compile(r"^[-*( ]{0,3}a[.):] .*(?:\n[-*( ]{0,3}[b-j][.):] .*)+", re.MULTILINE)

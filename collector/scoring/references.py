@@ -12,8 +12,8 @@ from regate.collector.scoring.words import neighbours, normalised
 from regate.datasets.arguments import same_value
 
 _DENIAL = re.compile(
-    r"(?:(?:\b(?:not|never|no longer|(?:is|are|was|has|have) no|nicht|keine?|pas|n\u00e3o|не)|n't)(?: an?| the| be)? "
-    r"|不是? ?)[\"'*`]*$"
+    r"(?:(?:\b(?:(?:can)?not|never|no longer|(?:is|are|was|has|have) no|nicht|keine?|pas|n\u00e3o|не)|n't)"
+    rf"(?: an?| the| be| been| yet| currently| actually| really)* |不是? ?)[\"'*`]*{CURRENCY}?$"
 )
 _LATIN = "a-z\u00df-\u024f"
 _INFLECTION = "e?[sdn]?|[a-z]?(?:ed|ing)|(?:ful)?ly"
@@ -56,9 +56,11 @@ def same_json(response: str, reference: str) -> bool | None:
 def says_otherwise(said: str, reference: str) -> bool:
     """Of two normalised texts with the same words: whether a unit or a sign differs, or two have changed places."""
     units = [set(_UNIT.findall(text)) for text in (said, reference)]
+    signs = [sorted(_SIGN.findall(text)) for text in (said, reference)]
+    is_quoted = not signs[1] and set(signs[0]) == {">"}
     return (
         (all(units) and units[0] != units[1])
-        or sorted(_SIGN.findall(said)) != sorted(_SIGN.findall(reference))
+        or (signs[0] != signs[1] and not is_quoted)
         or any(unicodedata.category(symbol) == "So" for symbol in set(reference) - set(said) - {"\u00b0"})
         or _numbers_swapped(said, reference)
         or _words_swapped(_TOKEN.findall(said), _TOKEN.findall(reference))
@@ -75,7 +77,7 @@ def _before_each(said: str, bare: str) -> Iterator[str]:
     joint = "[_.]" if re.search(r"[a-z][.@][a-z]", bare) else "_"
     is_word = re.search(rf"(?:[{_LATIN}]|\b[a-z]+-?\d+)$", bare.lower())  # or a code, which takes no unit
     for before, after in neighbours(said, bare):
-        if re.search(rf"[^\W_]{joint}$", before) or re.match(rf"{joint}[^\W_]", after):
+        if re.search(rf"[^\W_]{joint}$", before.removesuffix("www.")) or re.match(rf"{joint}[^\W_]", after):
             continue
         if not is_word or re.match(rf"(?:{ending})(?![{_LATIN}])", after):
             yield before

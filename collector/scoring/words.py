@@ -33,7 +33,7 @@ _PREFIXES = re.compile(
 )
 _ASCII_WORD = re.compile(rf"{NUMBER.pattern}|[a-z]+")
 _SHORTEST_STEM = 4
-_NEIGHBOURHOOD = 24
+_NEIGHBOURHOOD = 32
 _OPPOSITE_BEFORE = re.compile(r"\b(?:non|un)-$")
 _OPPOSITE_AFTER = re.compile(r"(?:n?'t|less)\b")
 _HAN_NUMERALS = re.compile("[一二三四五六七八九十百千万]{2}")

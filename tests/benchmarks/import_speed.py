@@ -5,7 +5,7 @@ import tempfile
 
 import duckdb
 
-from tests.benchmarks.processes import program, show, side_by_side
+from tests.benchmarks.processes import program, run_once, show, side_by_side
 
 ROWS = 1_000_000
 TARGET = 4
@@ -25,6 +25,21 @@ FILES = {
     "those and tool calls with arguments": f"{SCORES}, {TEXT}, {CALLS}",
 }
 
+OWN_TEXTS = """repeat(md5(i::VARCHAR) || ' the order ships ', 8) AS response,
+    'The answer names ' || md5(i::VARCHAR) || ' of the facts.' AS reason,
+    to_json([{'name': 'search', 'arguments': {'q': md5(i::VARCHAR)}, 'result': repeat(md5((i + 1)::VARCHAR) || ' ', 6)},
+    {'name': 'answer', 'arguments': {'q': i::VARCHAR}, 'result': 'ok'}]) AS tool_calls"""
+ROWS_WITH_OWN_TEXTS = 450_000
+MOST_MEGABYTES = 600
+
+
+def memory_holds(file):
+    with tempfile.TemporaryDirectory() as folder:
+        rows = f"SELECT {SCORES}, {OWN_TEXTS} FROM range({ROWS_WITH_OWN_TEXTS}) AS numbers(i)"
+        duckdb.sql(f"COPY ({rows}) TO '{folder}/{file}'")
+        cost = run_once(program("collector", "import", file), folder)
+    return show(f"{file} with an answer and calls of its own in each row", cost.megabytes, MOST_MEGABYTES, "MB")
+
 
 def main():
     held = []
@@ -37,6 +52,7 @@ def main():
         ours, theirs = costs["import"], costs["copy"]
         work = f"{name} ({ours.seconds:.2f} s, {ours.megabytes:.0f} MB; DuckDB {theirs.seconds:.2f} s)"
         held.append(show(work, ours.seconds / theirs.seconds, TARGET, "x"))
+    held += map(memory_holds, ("long.csv", "long.jsonl", "long.parquet"))
     sys.exit(not all(held))
 
 
