@@ -207,6 +207,12 @@ class Scenario(Defaults):
         """The last turn's reference answer."""
         return self.turns[-1].expected_response if self.turns else None
 
+    @property
+    def response_fields(self) -> tuple[str, ...]:
+        """Those that its schema names."""
+        properties = (self.response_schema or {}).get("properties")
+        return tuple(properties) if isinstance(properties, dict) else ()
+
     def continued(self, messages: Iterable[str]) -> Self:
         """As one trial played it, in which the simulated user added these turns."""
         added = (Turn.model_construct(input=message) for message in messages)

@@ -1,7 +1,7 @@
 """What an agent answered, out of a function's return value or an HTTP body, plain or streamed."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +21,7 @@ from regate.collector.messages.spoken import (
     without_reasoning,
 )
 from regate.collector.messages.streams import is_adk_event, streamed_calls
-from regate.collector.messages.values import as_text, first_at, parsed, value_at
+from regate.collector.messages.values import as_text, first_at, jsonable, parsed, value_at
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import ToolCall
 
@@ -63,7 +63,12 @@ class Reply:
 
 
 def read_reply(
-    body: bytes, content_type: str, path: str | None = None, charset: str | None = None, prompts: Sequence[Any] = ()
+    body: bytes,
+    content_type: str,
+    path: str | None = None,
+    charset: str | None = None,
+    prompts: Sequence[Any] = (),
+    fields: Collection[str] = (),
 ) -> Reply:
     """Decode a successful HTTP reply."""
     kind = content_type.lower()
@@ -80,11 +85,14 @@ def read_reply(
     )
     if "ndjson" in kind or "jsonl" in kind or is_lines:
         return join_stream(json_lines(text), path, prompts)
-    return reply_of(value, path, prompts)
+    return reply_of(value, path, prompts, fields)
 
 
-def reply_of(value: Any, path: str | None = None, prompts: Sequence[Any] = ()) -> Reply:
-    """A whole answer. Without a `path` the text is sought under the usual keys, and failing that is the JSON itself."""
+def reply_of(value: Any, path: str | None = None, prompts: Sequence[Any] = (), fields: Collection[str] = ()) -> Reply:
+    """A whole answer. Without a `path` the text is sought under the usual keys, and failing that is the JSON itself.
+
+    An object with any of the `fields` that a schema asks of the answer is kept whole.
+    """
     if isinstance(value, str) and not path:
         return Reply(value)
     if isinstance(value, tuple) and len(value) == 2 and isinstance(value[1], list) and not hasattr(value, "_fields"):
@@ -93,9 +101,11 @@ def reply_of(value: Any, path: str | None = None, prompts: Sequence[Any] = ()) -
         if any(map(is_adk_event, listed(value))):  # as its server's /run gives them
             return join_stream(value, path, prompts)
         value = _opened(value)
+    structured = _with_fields(value, path, fields)
+    if not (path or structured):
         refuse_two_answers(value)
     error = _error_in(value) or _failure_of_reply(value)
-    text = text_in(value_at(value, path)) if path else _answer_of(value, failed=bool(error))
+    text = structured or (text_in(value_at(value, path)) if path else _answer_of(value, failed=bool(error)))
     # Beside an answer it may be a field of the agent's own.
     if error and text and isinstance(reported_failure(error), AgentFailedError):
         error = None
@@ -167,6 +177,12 @@ def _failure_of_event(event: Any) -> str | None:
         return f"{as_text(code)}: {first_at(event, 'errorMessage', 'error_message')}"
     is_last = value_at(event, "result") and not is_private(event)
     return _failure_of_reply(event) if is_last and _is_marked_failed(event) else None
+
+
+def _with_fields(value: Any, path: str | None, fields: Collection[str]) -> str | None:
+    holders = [value_at(value, path)] if path else [value_at(value, "response"), value]
+    objects = (each for each in map(jsonable, holders if fields else ()) if isinstance(each, dict))
+    return next((as_text(each) for each in objects if not each.keys().isdisjoint(fields)), None)
 
 
 def _whole(value: Any) -> str:

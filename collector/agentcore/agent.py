@@ -165,7 +165,8 @@ class AgentCoreAgent(Agent):
             finally:
                 attempt.latency_ms += (time.perf_counter() - sent) * 1000
             kind = response.headers.get("content-type", "")
-            read_reply(response.content, kind, self.settings.response, prompts=attempt.prompts).add_to(attempt)
+            asked = attempt.prompts, attempt.scenario.response_fields
+            read_reply(response.content, kind, self.settings.response, None, *asked).add_to(attempt)
 
     async def observe(self, attempt: LiveTrial, failure: AgentFailedError | None) -> None:
         ended = time.monotonic()

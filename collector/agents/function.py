@@ -155,7 +155,10 @@ class _Reports:
             return self._next_prompt()
         if kind == "reply":
             prompts = attempt.prompts
-            reply = (join_stream if fields["streamed"] else reply_of)(fields["answer"], prompts=prompts)
+            if fields["streamed"]:
+                reply = join_stream(fields["answer"], prompts=prompts)
+            else:
+                reply = reply_of(fields["answer"], prompts=prompts, fields=attempt.scenario.response_fields)
             reply.add_to(attempt)
             self._leaks.answered(prompts[-1], reply.response)
             return reply.response

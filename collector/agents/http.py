@@ -101,7 +101,8 @@ class HttpAgent(Agent):
             raise self._failure(response, body.decode(errors="replace"))
         self._answered = True
         kind = response.headers.get("content-type", "")
-        read_reply(bytes(body), kind, self._settings.response, response.encoding, attempt.prompts).add_to(attempt)
+        asked = attempt.prompts, attempt.scenario.response_fields
+        read_reply(bytes(body), kind, self._settings.response, response.encoding, *asked).add_to(attempt)
 
     def _failure(self, response: httpx.Response, body: str) -> Exception:
         status = response.status_code

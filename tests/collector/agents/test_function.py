@@ -300,3 +300,22 @@ def test_time_that_other_trials_block_the_loop_is_not_held_against_a_trial():
     run_source(source, "--trials", 1, "--timeout", 1)
     assert time.monotonic() - started > 1.6
     assert [(trial.error, trial.latency_ms >= 200) for trial in trials()] == [(None, True)] * 8
+
+
+@pytest.mark.parametrize(
+    ("returned", "score"),
+    [
+        ("dict(answer='yes', reply='no', sure=0.9)", 1),
+        ("dict(answer='yes', sure=0.9), []", 1),
+        ("Sure('yes', 0.9)", 1),
+        ('dict(response=\'{"answer": "yes", "sure": 0.9}\', tool_calls=[])', 1),
+        ("dict(answer='yes')", 0),
+        ("dict(response='yes')", 0),
+    ],
+)
+def test_an_object_that_a_schema_describes_is_the_answer_whole(returned, score):
+    schema = {"properties": {"answer": {"type": "string"}, "sure": {"type": "number"}}, "required": ["answer", "sure"]}
+    write_suite({"id": "a", "prompt": "Is it?", "response_schema": schema})
+    sure = "import dataclasses\nSure = dataclasses.make_dataclass('Sure', ['answer', 'sure'])\n"
+    run_source(f"{sure}def agent(prompt): return {returned}", "--trials", 1)
+    assert [each.score for each in scores()] == [score]
