@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import groupby, pairwise
 
 from regate.collector.scoring.numerals import (
@@ -49,6 +50,9 @@ def normalised(text: str) -> str:
     return " ".join((plain if plain.isascii() else plain.translate(_DASHES)).split()) or text.strip()
 
 
+_normalised_term = lru_cache(maxsize=2**16)(normalised)  # every trial seeks it again
+
+
 def mentions(text: str, term: str) -> bool:
     """Whether normalised text holds the term: "refund" is in "refunded", but "5" is not in "15", "5.99" or "-5"."""
     return any(neighbours(text, term))
@@ -56,7 +60,7 @@ def mentions(text: str, term: str) -> bool:
 
 def neighbours(text: str, term: str) -> Iterator[tuple[str, str]]:
     """What stands just before and after each place where normalised text holds the term."""
-    term = normalised(term)
+    term = _normalised_term(term)
     yield from _neighbours(text, term)
     if NUMBER.search(term) and (respelt := (in_figures(text), in_figures(term))) != (text, term):
         yield from _neighbours(*respelt)
