@@ -13,11 +13,11 @@ import numpy as np
 
 from regate.analyzer.calibration.backtest import REAL, STOPS, is_change, is_repeat
 from regate.analyzer.calibration.replay import PastRun, Replay
-from regate.analyzer.calibration.tolerances import CHURNS, try_tolerances
+from regate.analyzer.calibration.tolerances import CHURNS, MIN_DROPS, try_tolerances
 from regate.analyzer.rules.decide import outcome_under, regresses
 from regate.analyzer.rules.evidence import Evidence
 from regate.analyzer.rules.policy import Policy
-from regate.warehouse.runs.columns import Bools, Floats
+from regate.warehouse.runs.columns import Bools, Floats, named
 
 SURE_OVER = 0.975  # that a policy is well over the budget, before it is changed
 WELL_OVER = 1.5  # budgets; a tolerance that removes less than that costs more catches than it is worth
@@ -30,7 +30,8 @@ RECENT_MAIN = 5  # runs, which a floor must let pass whatever their reviews
 # A tolerance also hides kinds of regression that the history happens to lack.
 EXCESS_COST, CHURN_COST, DROP_COST = 2.0, 1.0, 0.15
 # Steady scenarios have no room to rise, so churn lowers the suite's mean by about this share of itself. The gate allows
-# for that in a pass rate, but a graded score needs a smallest drop for it, which therefore costs nothing more.
+# for that in a pass rate, but a graded score needs a smallest drop for it. That costs nothing more, and going without
+# it costs as much as any other drop, since a few dozen reviews may happen not to show the need.
 DROP_WITH_CHURN = 0.25
 GREY_ZONES = (0.5, 0.8, 0.95)
 WRONG_FAIL_COST = 4  # against 1 for a real regression that is left to a review
@@ -101,10 +102,14 @@ class Sample:
     def worth(self) -> Floats:
         """By tolerance, what no review changes: the share of planted regressions that it catches, less its cost."""
         tried, churns = self.tolerances, np.array(CHURNS)
+        graded = {name for seen in self.evidence for name in named(seen.evaluators, seen.statistics.graded)}
+        free = DROP_WITH_CHURN * churns + 1e-9
+        needed = np.array([max((drop for drop in MIN_DROPS if drop <= most), default=0) for most in free])
         costs = []
         for choice in tried.choices:
             added = max((drop - self.base.min_drops.get(name, 0) for name, drop in choice.min_drops.items()), default=0)
-            costs.append(CHURN_COST * churns + (DROP_COST + added) * (added > DROP_WITH_CHURN * churns + 1e-9))
+            short = max((choice.min_drops.get(name, 0) for name in graded), default=1) < needed
+            costs.append(CHURN_COST * churns + (DROP_COST + added) * (added > free) + DROP_COST * short)
         caught = tried.stopped_of(self.planted).sum(axis=1) / (PLANTED_RUNS * PLANTED_TIMES)
         return np.asarray(caught - np.concatenate(costs))
 

@@ -69,6 +69,11 @@ class StatisticalEvidence:
     def compared(self) -> bool:
         return any(self.overall)
 
+    @property
+    def graded(self) -> Bools:
+        """Per evaluator, whether a drop in its mean was weighed."""
+        return np.asarray(self.factors[:, 0, GRADED.start] > NEVER / 2)
+
 
 @dataclass
 class LastFit:

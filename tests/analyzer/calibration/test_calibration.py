@@ -14,9 +14,9 @@ from scipy.special import betainc
 from regate.analyzer import Policy
 from regate.analyzer.calibration.backtest import backtest, errors_of
 from regate.analyzer.calibration.calibrate import calibrate
-from regate.analyzer.calibration.fitting import Harmless
+from regate.analyzer.calibration.fitting import Harmless, Sample
 from regate.analyzer.calibration.replay import PastRun, Replay
-from regate.analyzer.calibration.tolerances import try_tolerances
+from regate.analyzer.calibration.tolerances import CHURNS, try_tolerances
 from regate.analyzer.policy.versions import save_policy
 from regate.analyzer.rules.decide import decide, regresses
 from regate.analyzer.rules.evidence import Circumstances, weigh
@@ -133,6 +133,19 @@ def test_a_judge_with_churn_gets_the_smallest_drop_that_churn_causes_rather_than
     assert 0 < policy.min_drops["check-00000"] <= policy.churn / 4
     assert team.stop_rate(team.harmless, policy, 100) <= 0.07
     assert team.stop_rate(team.broken, policy, 40) >= 0.85
+
+
+@pytest.mark.parametrize(("scoring", "drop"), [(five_point_judge, 0.03), (pass_fail, 0)])
+def test_churn_brings_a_smallest_drop_for_a_graded_score_alone(scoring, drop):
+    warehouse = Warehouse(".regate")
+    team = new_team(warehouse, 0.12, scoring=scoring)
+    for _ in range(4):
+        team.open_pull_request(warehouse, team.agent.scaled(slice(None), 0.85))
+    sample = Sample(Replay(warehouse, SERIES), Policy())
+    sample.planted = []
+    at_that_churn = range(CHURNS.index(0.12), len(sample.worth), len(CHURNS))
+    best = sample.tolerances.policy(max(at_that_churn, key=sample.worth.__getitem__))
+    assert best.min_drops.get("check-00000", 0) == drop
 
 
 def test_a_planted_break_scores_as_the_judges_own_failures_do():
