@@ -73,7 +73,8 @@ def in_figures(respelt: str) -> str:
 
 
 def _respelt(found: re.Match[str]) -> str:
-    digits = found["digits"]
+    if (digits := found["digits"]) == found[0] and digits.isdigit():  # as most are
+        return digits
     if any(mark in digits for mark in _GROUP_MARKS):
         digits = re.sub(f"[{_GROUP_MARKS}]", "", digits)
     elif mark := next((mark for mark, form in _GROUPED.items() if form.fullmatch(digits)), None):
