@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pyarrow as pa
 
+from regate.datasets.support.arrays import to_numpy
 from regate.warehouse.records import RunInfo, Scale
 from regate.warehouse.runs.files import StoredRun
-from regate.warehouse.runs.tables import to_numpy
 from regate.warehouse.store import Warehouse
 
 _COLUMNS = ["evaluator", "score", "raw_score"]

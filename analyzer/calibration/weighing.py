@@ -18,10 +18,10 @@ from regate.analyzer.rules.evidence import Evidence
 from regate.analyzer.rules.policy import Policy
 from regate.analyzer.rules.rows import OPTIONAL_COLUMNS, REQUIRED_COLUMNS, LastCoding
 from regate.analyzer.stats.evidence import LastFit
+from regate.datasets.support.arrays import column
 from regate.warehouse.decisions.records import Outcome
 from regate.warehouse.records import RunInfo, RunRef
 from regate.warehouse.runs.columns import labels, numbers
-from regate.warehouse.runs.tables import column
 from regate.warehouse.store import StoredRun, Warehouse
 
 BATCH_BYTES = 16 * 2**20  # of the files of the runs that are weighed together

@@ -23,13 +23,13 @@ from regate.analyzer.rules.policy import Policy
 from regate.analyzer.rules.rows import OPTIONAL_COLUMNS, REQUIRED_COLUMNS, LastCoding
 from regate.analyzer.rules.verdict import Finding, Verdict
 from regate.analyzer.stats.evidence import LastFit
+from regate.datasets.support.arrays import column
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.wording import listed
 from regate.warehouse.decisions.records import VerdictReview
 from regate.warehouse.decisions.subjects import Subject
 from regate.warehouse.records import Outline, RunInfo, RunRef
 from regate.warehouse.runs.columns import labels, numbers
-from regate.warehouse.runs.tables import column
 from regate.warehouse.store import StoredRun, Warehouse
 
 

@@ -11,12 +11,13 @@ import pyarrow.compute as pc
 from regate.analyzer.gate.stops import Stops, same_agent
 from regate.analyzer.history.tables import as_run, flags, joined
 from regate.analyzer.rules.verdict import Finding
+from regate.datasets.support.arrays import to_numpy
 from regate.datasets.support.wording import listed
 from regate.warehouse.decisions.subjects import Subject
 from regate.warehouse.records import Outline, Playback, RunInfo, RunRef, Score, Trial, renames
 from regate.warehouse.runs.baselines import budget_stop, mostly_crashed
 from regate.warehouse.runs.columns import labels, numbers
-from regate.warehouse.runs.tables import to_numpy, trials_table
+from regate.warehouse.runs.tables import trials_table
 from regate.warehouse.store import StoredRun, Warehouse
 
 NOT_RUN = -1  # the trial number of a row that stands for a planned scenario without any trial

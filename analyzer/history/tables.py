@@ -6,8 +6,9 @@ from functools import cache
 
 import pyarrow as pa
 
+from regate.datasets.support.arrays import column, constant
 from regate.warehouse.runs.columns import Bools
-from regate.warehouse.runs.tables import SCORE_SCHEMA, column, constant
+from regate.warehouse.runs.tables import SCORE_SCHEMA
 
 
 def joined(tables: Iterable[pa.Table], columns: Sequence[str]) -> pa.Table:

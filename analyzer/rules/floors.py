@@ -10,11 +10,11 @@ import pyarrow as pa
 from regate.analyzer.rules.policy import Policy
 from regate.analyzer.rules.rows import Coded, Rows
 from regate.analyzer.rules.verdict import Finding
+from regate.datasets.support.arrays import column, to_numpy
 from regate.datasets.support.validation import did_you_mean
 from regate.datasets.support.wording import listed
 from regate.warehouse.decisions.subjects import Subject
 from regate.warehouse.runs.columns import Bools, Floats, Ints, named
-from regate.warehouse.runs.tables import column, to_numpy
 
 ROUNDING = 1e-9
 MOST_NAMED = 10

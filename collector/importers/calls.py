@@ -17,9 +17,10 @@ from regate.collector.messages.parts import MODEL_ROLES, TOOL_ROLES, USER_ROLES,
 from regate.collector.messages.record import CallRecord, Completeness, in_unknown_turns, read_messages
 from regate.collector.redaction.redactor import Redactor
 from regate.collector.traces.content import decoded
+from regate.datasets.support.arrays import column, to_numpy
 from regate.datasets.tool_names import GUARDS
 from regate.warehouse.records import Score, ToolCall
-from regate.warehouse.runs.tables import SCORE_SCHEMA, TRIAL_FIELDS, column, to_numpy
+from regate.warehouse.runs.tables import SCORE_SCHEMA, TRIAL_FIELDS
 
 if TYPE_CHECKING:
     from regate.datasets.suite import Suite

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 
 from regate.collector.traces.content import decoded
-from regate.datasets.reading.tables import FORMULA_ERROR
+from regate.datasets.reading.sheet import FORMULA_ERROR
 
 NOTHING = {"", "-", "—", "n/a", "na", "#n/a", "nan", "none", "null", "<na>", "nat", "\\n"}
 VERDICTS = dict.fromkeys(["pass", "passed", "success", "correct", "ok", "✓", "✔", "✅"], 1.0) | dict.fromkeys(

@@ -26,10 +26,10 @@ from regate.collector.importers.source import Source, open_source
 from regate.collector.importers.suites import find_suite, outline_of, with_suites_ids
 from regate.collector.money.totals import totals_of
 from regate.collector.redaction.redactor import Redactor
+from regate.datasets.support.arrays import constant
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.wording import counted, listed
 from regate.warehouse.records import DEFAULT_SUITE, DEFAULT_VARIANT, Outline, RunInfo, Series
-from regate.warehouse.runs.tables import constant
 from regate.warehouse.scales import rescaled_since
 from regate.warehouse.storage.errors import ConflictError
 from regate.warehouse.store import Warehouse

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from regate.collector.importers import cells
+from regate.datasets.support.arrays import column, to_numpy
 from regate.datasets.support.errors import RegateError
-from regate.warehouse.runs.tables import column, to_numpy
 
 PIECE_BYTES = 2**25
 

@@ -32,9 +32,9 @@ from regate.collector.importers.statuses import (
 )
 from regate.collector.importers.summary_rows import refuse_summary_rows
 from regate.collector.redaction.redactor import Redactor
+from regate.datasets.support.arrays import to_numpy
 from regate.datasets.tool_names import GUARDS
 from regate.warehouse.records import Scale
-from regate.warehouse.runs.tables import to_numpy
 
 if TYPE_CHECKING:
     from regate.datasets.suite import Scenario, Suite

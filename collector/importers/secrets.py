@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from regate.collector.importers.rows import Integers, Mask, ParsedColumn, of_each_text, to_arrow, with_cells
 from regate.collector.redaction.redactor import Redactor
+from regate.datasets.support.arrays import column, to_numpy
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import ToolCall, Trial
-from regate.warehouse.runs.tables import column, to_numpy
 
 TEXT_COLUMNS = ("prompt", "response", "error", "reason")
 

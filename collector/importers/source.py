@@ -13,8 +13,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TextIO
 
+from regate.datasets.reading.sheet import open_text
 from regate.datasets.reading.syntax import json_hint
-from regate.datasets.reading.tables import open_text
 from regate.datasets.support.errors import RegateError
 
 LARGEST_FILE = 2 * 2**30

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from regate.collector.config import Config
 from regate.collector.importers.rows import FileRows, group_keys
 from regate.datasets.reading.spreadsheets import SUFFIXES
+from regate.datasets.support.arrays import to_numpy
 from regate.warehouse.records import Outline, PlannedScenario
-from regate.warehouse.runs.tables import to_numpy
 
 if TYPE_CHECKING:
     from regate.datasets.suite import Scenario, Suite

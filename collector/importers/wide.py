@@ -12,7 +12,7 @@ from regate.collector.importers.rows import FileRows, as_plain
 from regate.collector.messages.parts import USER_ROLES, role_of, text_of
 from regate.collector.traces.content import decoded
 from regate.collector.traces.spans import items
-from regate.warehouse.runs.tables import column, constant
+from regate.datasets.support.arrays import column, constant
 
 # promptfoo's CSV has such a column for each metric, which is empty where a test does not use it.
 METRIC = "Metric: "

@@ -11,7 +11,8 @@ import yaml
 
 from regate.datasets.reading import spreadsheets
 from regate.datasets.reading.syntax import JSON_HINTS, YAML_HINTS, hint, json_hint
-from regate.datasets.reading.tables import SeveralSheetsError, read_sheet
+from regate.datasets.reading.tables import read_sheet
+from regate.datasets.reading.workbooks import SeveralSheetsError
 from regate.datasets.reading.yaml_values import MOST_LEVELS, TOO_DEEP, Parser, RefusedYamlError, decimal, read_yaml
 from regate.datasets.support.errors import RegateError
 

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from regate.datasets.reading.tables import FORMULA_ERROR, Sheet
+from regate.datasets.reading.sheet import FORMULA_ERROR, Sheet
 from regate.datasets.scenario import Scenario
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.validation import did_you_mean

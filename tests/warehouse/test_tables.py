@@ -4,8 +4,9 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
+from regate.datasets.support.arrays import column
 from regate.warehouse.records import Score, ToolCall, Trial
-from regate.warehouse.runs.tables import column, table_trials, trials_table
+from regate.warehouse.runs.tables import table_trials, trials_table
 from regate.warehouse.storage import keys
 
 MOMENTS = st.datetimes(timezones=st.just(UTC))

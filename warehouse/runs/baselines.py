@@ -9,9 +9,9 @@ from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
+from regate.datasets.support.arrays import column
 from regate.datasets.support.wording import dollars
 from regate.warehouse.records import RunInfo
-from regate.warehouse.runs.tables import column
 
 LEAST_SCORED_SHARE = 0.8
 

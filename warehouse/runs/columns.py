@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from regate.datasets.support.arrays import to_numpy
 from regate.datasets.support.errors import RegateError
-from regate.warehouse.runs.tables import to_numpy
 
 Ints = NDArray[np.integer]
 Floats = NDArray[np.floating]

@@ -13,17 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
+from regate.datasets.support.arrays import column, constant
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import FORMAT_VERSION, Outline, RunInfo, RunRef
-from regate.warehouse.runs.tables import (
-    ADDED_IN,
-    DESCRIPTION_FIELDS,
-    FILE_SCHEMA,
-    RUN_FIELDS,
-    SCORE_SCHEMA,
-    column,
-    constant,
-)
+from regate.warehouse.runs.tables import ADDED_IN, DESCRIPTION_FIELDS, FILE_SCHEMA, RUN_FIELDS, SCORE_SCHEMA
 from regate.warehouse.storage import keys
 from regate.warehouse.storage.errors import DamagedFileError, MissingFileError, NewerFormatError
 from regate.warehouse.storage.interface import BLOCK_BYTES, Entry, Storage, afresh_if_damaged, place

@@ -13,8 +13,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from regate.datasets.support.arrays import column
 from regate.datasets.support.commandline import printable
-from regate.warehouse.runs.tables import column
 
 CELL_WIDTH = 60
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")

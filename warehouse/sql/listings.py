@@ -5,9 +5,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from regate.datasets.support.arrays import column
 from regate.warehouse.history import History
 from regate.warehouse.records import Record
-from regate.warehouse.runs.tables import column
 from regate.warehouse.storage import keys
 
 _KINDS = {

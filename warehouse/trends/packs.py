@@ -13,7 +13,7 @@ from threading import Lock
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from regate.warehouse.runs.tables import column
+from regate.datasets.support.arrays import column
 from regate.warehouse.storage import keys
 from regate.warehouse.storage.cache import make_private
 from regate.warehouse.storage.errors import MissingFileError, StorageError

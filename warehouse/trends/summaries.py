@@ -6,11 +6,11 @@ from datetime import datetime
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from regate.datasets.support.arrays import column, constant
 from regate.warehouse.decisions.records import Outcome, VerdictRef
 from regate.warehouse.records import Code, Record, RunInfo, RunRef
 from regate.warehouse.runs.baselines import why_no_baseline
 from regate.warehouse.runs.files import StoredRun
-from regate.warehouse.runs.tables import column, constant
 
 SUMMARISED = (
     *("scenario_id", "trial", "tags", "latency_ms", "input_tokens", "output_tokens"),

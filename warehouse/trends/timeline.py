@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from regate.datasets.support.arrays import column
 from regate.warehouse.records import RunInfo, RunRef
 from regate.warehouse.runs.baselines import with_shards_joined, without_unconfirmed_cut
-from regate.warehouse.runs.tables import column
 from regate.warehouse.storage import keys
 from regate.warehouse.trends.packs import GROUP_ROWS, Pack
 

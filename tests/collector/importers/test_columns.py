@@ -12,7 +12,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from regate.collector.importers import cells, rows, sheets
+from regate.collector.importers import cells, rows
+from regate.datasets.reading import delimited
 from tests.collector.importers.commands import imported, refused, run, runs, states, values, write
 
 RAGAS = "user_input,retrieved_contexts,response,faithfulness,recall\nTea?,['x'],Yes,1.0,0.5\nCake?,['y'],No,,0.25\n"
@@ -196,7 +197,7 @@ def test_a_scenario_is_no_total(last):
 
 @pytest.mark.parametrize("block", [1, 2000])  # only the larger shows that a column repeats itself
 def test_a_file_of_many_blocks_and_pieces_keeps_every_cell_in_its_row(monkeypatch, block):
-    monkeypatch.setattr(sheets, "BLOCK_BYTES", block)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", block)
     monkeypatch.setattr(rows, "PIECE_BYTES", 5000)
     monkeypatch.setenv("SHOP_TOKEN", "fake-key-123")
     calls = ["find", '[{"name": "pay", "arguments": {}}]', ""]
@@ -211,7 +212,7 @@ def test_a_file_of_many_blocks_and_pieces_keeps_every_cell_in_its_row(monkeypatc
 
 
 def test_text_that_repeats_within_each_block_is_stored_row_for_row(monkeypatch):
-    monkeypatch.setattr(sheets, "BLOCK_BYTES", 500)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 500)
     table = [(f"s{n // 5}", f"Answer {n // 5}", f"Why {n // 9}", "Judge crashed" * (n == 77)) for n in range(300)]
     trials = imported("scenario_id,response,reason,error,score\n" + "".join(f"{','.join(row)},1\n" for row in table))
     assert [(t.scenario_id, t.response, t.scores[0].reason) for t in trials] == [

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 from regate.collector.importers import cells, sheets, source
 from regate.collector.importers.columns import Columns
 from regate.collector.redaction.redactor import REDACTED
+from regate.datasets.reading import delimited
 from regate.datasets.reading.tables import read_sheet
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.sql import flat_files
@@ -266,31 +268,56 @@ def test_one_system_of_a_public_suite_imports_as_it_is(shared_data, name):
     assert found == duckdb.sql("SELECT scenario_id, trial, score, nullif(tools, []) FROM 'slice.parquet'").fetchall()
 
 
-def read_in_blocks(text):
+def read_as_columns(text):
     with source.open_source(write(text)) as file:
-        return sheets.read_spreadsheet(file, Columns()).table.to_pylist()
+        found = sheets.read_spreadsheet(file, Columns())
+        lines = read_sheet(file.path, file.name, Columns().fit).lines()
+        return list(zip(lines, ([cell or "" for cell in row.values()] for row in found.table.to_pylist()), strict=True))
 
 
-def read_row_by_row(text):
-    records = read_sheet(Path(write(text)), "results", Columns().fit).records()
-    return [{"scenario_id": first or None, "score": second or None} for _, (first, second) in records]
+def read_as_records(text):
+    return list(read_sheet(Path(write(text)), "results", Columns().fit).records())
 
 
-PIECES = ["a", "é", ",", "a,b\n", "a,b\n", ",\r\n", '"', '""', '"a,\nb"', '"a","b"\n', " ", "\n", "\r", "\0", "NA"]
+def has_text(cells):
+    return any(map(str.strip, cells))
+
+
+def read_by_python(text):
+    """Its rows with their lines, or None if one is malformed or has more or fewer than two cells with text."""
+    reader, found = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True, strict=True), []
+    try:
+        while (line := reader.line_num + 1) and (row := next(reader, None)) is not None:
+            found.append((line, row))
+    except csv.Error:
+        return None
+    filled = [(line, row) for line, row in found[1:] if has_text(row)]
+    return (
+        None
+        if any(len(row) < 2 or has_text(row[2:]) for _, row in filled)
+        else [(line, row[:2]) for line, row in filled]
+    )
+
+
+PIECES = ["a", "é", ",", "a,b\n", "a,b\n", ",\r\n", '"', '""', '"a,\nb"', '"a","b"\n', " ", "\n", "\r", "\0", "\ufeff"]
 
 
 @settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join), st.sampled_from([1, 9, 1000]))
-def test_the_quick_parser_reads_and_refuses_what_the_strict_one_does(monkeypatch, body, block):
-    monkeypatch.setattr(sheets, "BLOCK_BYTES", block)
-
-    def outcome(read):
+def test_it_reads_and_refuses_what_pythons_strict_parser_does(monkeypatch, body, block):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", block)
+    text = "scenario_id,score\n" + re.sub(r"\r +\n", "\n", body)  # which the two count as one line and as two
+    for read in (read_as_columns, read_as_records):
         try:
-            return read(f"scenario_id,score\n{body}")
-        except RegateError as error:
-            return str(error)
+            found = [(line, row) for line, row in read(text) if has_text(row)]
+        except RegateError:
+            found = None
+        assert found == read_by_python(text)
 
-    assert outcome(read_in_blocks) == outcome(read_row_by_row)
+
+def test_a_heading_may_be_wrapped_in_its_cell():
+    [trial] = imported('Results\nscenario_id,"what the\nreviewer said",score\na,fine,1\n')
+    assert (trial.scenario_id, trial.scores[0].score) == ("a", 1)
 
 
 def test_text_that_repeats_leaves_no_secret_and_no_other_runs_text_in_a_file(monkeypatch):
