@@ -1,7 +1,7 @@
 """`analyzer ci`: the steps of the workflows that `analyzer init` writes."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -159,8 +159,8 @@ def keep_command(added: Path) -> None:
         click.echo(f"Kept {counted(taken, 'new file')}.")
         if is_routine_check():
             try:
-                _tell_of_drops(Warehouse(branch))
-            finally:  # the notes of what was told, and the packs that spare tomorrow's job the runs
+                _tell_of_drops(Warehouse(branch), lambda: keeping.push(branch))
+            finally:  # the packs that spare tomorrow's job the runs
                 keeping.push(branch)
 
 
@@ -174,14 +174,20 @@ def drift_step_command(location: str) -> None:
         _tell_of_drops(Warehouse(location))
 
 
-def _tell_of_drops(warehouse: "Warehouse") -> None:
+def _tell_of_drops(warehouse: "Warehouse", share: Callable[[], None] = lambda: None) -> None:
+    """One suite's trouble must not hide another's drop."""
     from regate.analyzer.github.telling import tell_of_drops
     from regate.warehouse.history import History
 
-    history = History(warehouse)
+    problems = []
     for series in warehouse.series("baseline"):
-        for line in [*tell_of_drops(history, series)] or [f"No new drop in {series}."]:
-            click.echo(printable(line))
+        try:
+            for line in [*tell_of_drops(History(warehouse), series, share=share)] or [f"No new drop in {series}."]:
+                click.echo(printable(line))
+        except RegateError as error:
+            problems.append(str(error))
+    if problems:
+        raise RegateError("\n".join(problems))
 
 
 @ci_command.command("approve")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import httpx
 
-from regate.analyzer.health.drops import Drop, ToldDrops, untold_drops
+from regate.analyzer.health.drops import Drop, ToldDrops
 from regate.analyzer.history.model import load_main
 from regate.analyzer.policy.versions import stored_policy
 from regate.analyzer.reports import markdown
@@ -22,18 +22,23 @@ MOST_DECLINES = 15
 LONGEST_TITLE = 250
 
 
-def tell_of_drops(history: History, series: Series, last: int | None = None) -> Iterator[str]:
+def tell_of_drops(
+    history: History, series: Series, last: int | None = None, share: Callable[[], None] = lambda: None
+) -> Iterator[str]:
     """Says what was done. A drop is noted only once it has been told, so a failure is made up for next time."""
     webhook = os.environ.get(WEBHOOK, "").strip()
     if not webhook and not in_github_actions():
         raise RegateError(f"Outside GitHub Actions there is no issue to open. Set {WEBHOOK} to a webhook's URL.")
     main = load_main(history, series, stored_policy(history.warehouse, series.suite)[0], last)
     history.require_readable()
-    told = ToldDrops(history.warehouse, series)
-    for drop in untold_drops(main, told.read()):
-        done = _post(webhook, drop) if webhook else _open_issue(drop)
-        told.add(drop)
-        yield f"{_title(drop)}. {done}"
+    told = ToldDrops(history.warehouse, series, share)
+    with told.turn(main) as drops:
+        if drops is None:
+            yield f"Another job is telling of the drops in {series}. Any that it misses are told next time."
+        for drop in drops or ():
+            done = _post(webhook, drop) if webhook else _open_issue(drop)
+            told.add(drop)
+            yield f"{_title(drop)}. {done}"
 
 
 def _title(drop: Drop) -> str:

@@ -4,12 +4,14 @@ Each new run dates a decline anew and may find more of its scenarios, so a drop 
 the time in which it began.
 """
 
+import secrets
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
-from pydantic import ValidationError
+from pydantic import AwareDatetime, ValidationError
 
 from regate.analyzer.history.changes import LevelChange, Revision
 from regate.analyzer.history.model import MainModel
@@ -21,6 +23,7 @@ from regate.warehouse.store import Warehouse
 
 MISDATED_RUNS = 6  # by luck, a flaky scenario's fall can show this much earlier or later than it began
 CLEAN_FALL = 0.9  # one so deep, once it has lasted, leaves no room for luck
+LONGEST_TURN = timedelta(minutes=10)  # after which its job is taken to have died
 
 
 class Drop(Record):
@@ -31,10 +34,16 @@ class Drop(Record):
     as_of: datetime  # main's newest run when it was found
 
 
+class _Turn(Record):
+    job: str
+    expires: AwareDatetime
+
+
 @dataclass(frozen=True)
 class ToldDrops:
     warehouse: Warehouse
     series: Series
+    share: Callable[[], None] = lambda: None  # for a storage whose new files others do not see at once
 
     @property
     def _folder(self) -> str:
@@ -52,6 +61,40 @@ class ToldDrops:
     def add(self, drop: Drop) -> None:
         text = drop.model_dump_json()
         self.warehouse.storage.create(f"{self._folder}/{keys.digest(text)}.json", text.encode())
+
+    @contextmanager
+    def turn(self, main: MainModel) -> Iterator[list[Drop] | None]:
+        """The untold drops, which no other job gets meanwhile. None if another job has the turn.
+
+        Turns are numbered files, and only one job can create the next. Main's role on S3 can delete nothing, so an
+        empty one ends a turn.
+        """
+        storage, folder = self.warehouse.storage, f"{self._folder}/turns"
+        # Listed before the notes are read, so that whoever has added one since has also taken the next number.
+        last = max((int(name) for name in storage.names(folder) if name.isdecimal()), default=0)
+        busy = self._is_running(f"{folder}/{last}")
+        if not (drops := untold_drops(main, self.read())):
+            yield []
+        elif busy or not self._take(f"{folder}/{last + 1}"):
+            yield None
+        else:
+            try:
+                yield drops
+            finally:
+                storage.create(f"{folder}/{last + 2}", b"")
+                self.share()
+
+    def _is_running(self, key: str) -> bool:
+        try:
+            return _Turn.model_validate_json(self.warehouse.storage.get(key) or b"").expires > datetime.now(UTC)
+        except ValidationError:
+            return False
+
+    def _take(self, key: str) -> bool:
+        mine = _Turn(job=secrets.token_hex(8), expires=datetime.now(UTC) + LONGEST_TURN).model_dump_json().encode()
+        self.warehouse.storage.create(key, mine)
+        self.share()
+        return self.warehouse.storage.get(key) == mine
 
 
 def untold_drops(main: MainModel, told: Sequence[Drop]) -> list[Drop]:

@@ -1,25 +1,33 @@
 """One issue or one message for each drop of main."""
 
 import json
+import tempfile
 import threading
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from datetime import timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
 
 from regate.analyzer.commands import main
-from regate.analyzer.health.drops import untold_drops
+from regate.analyzer.github.telling import tell_of_drops
+from regate.analyzer.health.drops import ToldDrops, untold_drops
 from regate.analyzer.history.model import load_main
 from regate.analyzer.rules.policy import Policy
+from regate.datasets.support.errors import RegateError
 from regate.warehouse.history import History
 from regate.warehouse.records import Series
+from regate.warehouse.storage.branch import Branch
 from regate.warehouse.store import Warehouse
 from regate.warehouse.upkeep.copying import copy
 from tests.actions import openapi
 from tests.actions.github import REPOSITORY, SERVER
 from tests.analyzer.health.test_model import STEADY, store_history
+from tests.s3_server import s3  # noqa: F401
+from tests.warehouse.examples import SERIES, run
 
 ONE_DROP = {name: [3] * 12 + [0] * 8 for name in "abc"} | {name: [3] * 20 for name in STEADY}
 
@@ -33,14 +41,17 @@ def webhook(monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             server.messages.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            if server.meanwhile:
+                server.meanwhile.pop()()
             self.send_response(server.status)
             self.end_headers()
 
         def log_message(self, *_):
             pass
 
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.messages, server.status = [], 200
+        server.meanwhile = []  # what happens before a message is answered
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("REGATE_DRIFT_WEBHOOK", f"http://127.0.0.1:{server.server_port}/hidden-path")
         yield server
@@ -76,6 +87,58 @@ def test_a_webhook_gets_one_message_and_its_address_is_never_shown(webhook):
     (message,) = webhook.messages
     assert "git log 0000011" in message["text"]
     assert {"a", "b", "c"} <= {decline["scenario_id"] for decline in message["drop"]["declines"]}
+
+
+@pytest.fixture(params=["folder", "s3", "branch"])
+def job(request, tmp_path):
+    """Each call opens one history with a drop. What it gives then tells of it."""
+    if request.param != "branch":
+        location = request.getfixturevalue("s3").location if request.param == "s3" else "warehouse"
+        store_history(Warehouse(location), ONE_DROP)
+        return lambda: tell_of_drops(History(Warehouse(location)), SERIES)
+    remote = request.getfixturevalue("repository").folder.as_uri()
+    request.getfixturevalue("monkeypatch").setattr("regate.warehouse.storage.branch.RACE_PAUSE_SECONDS", 0)
+    store_history(Warehouse(first := Branch.clone(remote, tmp_path / "first")), ONE_DROP)
+    first.push("Add")
+
+    def open_branch():
+        branch = Branch.clone(remote, Path(tempfile.mkdtemp(dir=tmp_path)))
+        return tell_of_drops(History(Warehouse(branch)), SERIES, share=lambda: branch.push("Tell"))
+
+    return open_branch
+
+
+def test_jobs_that_overlap_tell_of_a_drop_once(webhook, job):
+    first, early, late, said = job(), job(), job(), []
+    webhook.meanwhile = [lambda: said.extend([*early, *job()])]
+    assert "Sent to the webhook" in " ".join(first)
+    assert ["Another job is telling" in line for line in said] == [True, True]
+    assert "Sent" not in " ".join(late)  # on a branch, it still has the names from before
+    assert (list(job()), len(webhook.messages)) == ([], 1)
+
+
+def test_a_job_that_fails_to_tell_gives_up_its_turn(webhook, job):
+    webhook.status = 500
+    with pytest.raises(RegateError, match="answered 500"):
+        list(job())
+    webhook.status = 200
+    assert "Sent to the webhook" in " ".join(job())
+
+
+def test_a_job_that_died_in_its_turn_holds_up_no_later_night(webhook, monkeypatch):
+    store_history(warehouse := Warehouse("warehouse"), ONE_DROP)
+    monkeypatch.setattr("regate.analyzer.health.drops.LONGEST_TURN", -timedelta(hours=1))
+    with ToldDrops(warehouse, SERIES).turn(load_main(History(warehouse), SERIES, Policy())) as drops:
+        assert (len(drops), notify().exit_code, len(webhook.messages)) == (1, 0, 1)
+
+
+def test_a_damaged_run_of_one_suite_hides_no_drop_of_another(repository, github, enter_job):
+    repository.commit("main")
+    enter_job(repository.on_branch("schedule"))
+    store_history(warehouse := Warehouse("warehouse"), ONE_DROP)
+    Path("warehouse", warehouse.store_run(*run("other", series=Series(suite="another"))).key).write_text("junk")
+    done = CliRunner().invoke(main, ["ci", "drift", "--warehouse=warehouse"])
+    assert (done.exit_code, "is damaged" in done.stderr, len(github.issues)) == (2, True, 1)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -126,4 +189,6 @@ def test_the_nightly_job_tells_once_and_keeps_its_note_on_the_branch(
         monkeypatch.setenv("RUNNER_TEMP", str(enter_job(repository.on_branch(event))))
         done = CliRunner().invoke(main, ["ci", "keep", str(tmp_path / "added")])
         assert (done.exit_code, len(github.issues)) == (0, issues), done.output
+    turns = repository.git("log", "--format=%h", "regate-warehouse", "--", "*/turns/*").split()
+    assert len(turns) == 2  # its start was pushed before its end
     assert "packs" in repository.git("ls-tree", "--name-only", "regate-warehouse").split()
