@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from regate.warehouse.store import Warehouse
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
-_STOPS = (1, 3)  # the exit codes of `fail` and `review`
 s3_option = click.option("--s3", is_flag=True, help=f"The history is in {WAREHOUSE_VARIABLE}, not on a branch.")
 
 
@@ -26,9 +25,9 @@ def ci_command() -> None:
 
 
 @contextmanager
-def _step(s3: bool = False) -> Iterator[None]:
+def _step(s3: bool = False, *, gating: bool = False) -> Iterator[None]:
     """An error also goes on the job's page, where nobody has to open the log for it."""
-    from regate.analyzer.github.publish import annotate
+    from regate.analyzer.github.publish import annotate, mark_outdated
     from regate.collector.ci.github import in_github_actions
 
     if not in_github_actions():
@@ -39,6 +38,8 @@ def _step(s3: bool = False) -> Iterator[None]:
         yield
     except RegateError as error:
         annotate("error", "regate", str(error))
+        if gating:
+            mark_outdated()
         raise click.exceptions.Exit(2) from None
 
 
@@ -62,7 +63,7 @@ def start_command(s3: bool, releases: bool) -> None:
     from regate.analyzer.github.publish import append_to, set_outputs
     from regate.collector.config import load_config
 
-    with _step(s3):
+    with _step(s3, gating=True):
         try:
             starting.check_source(load_config(), releases=releases)
         except RegateError:
@@ -92,7 +93,7 @@ def unchanged_command(agent_folder: Path, cdk_folder: Path, cdk: str, location: 
     from regate.collector.config import load_config
     from regate.warehouse.store import Warehouse
 
-    with _step():
+    with _step(gating=True):
         if is_routine_check():
             return
         if run := run_that_covers(Warehouse(location), load_config(), agent_folder, cdk_folder, cdk):
@@ -105,7 +106,7 @@ def unchanged_command(agent_folder: Path, cdk_folder: Path, cdk: str, location: 
 @ci_command.command("gate")
 @click.option("--live", is_flag=True, help="On main, record a whole run for every push.")
 def gate_step_command(live: bool) -> None:
-    """Check that the workflow's secrets are set, then gate the change or record main.
+    """Check that the secrets are set and the checkout is unedited, then gate the change or record main.
 
     Main's job fails only if it could not record. Where responses may be shown, it writes $RUNNER_TEMP/regate.html.
     """
@@ -114,10 +115,12 @@ def gate_step_command(live: bool) -> None:
     from regate.collector.commands.running import run_command
     from regate.collector.config import load_config
 
+    location = os.environ.get(WAREHOUSE_VARIABLE, "")
     # Whoever can read a history branch can read the responses anyway.
-    may_quote = starting.has_agreed_to_publish() or not os.environ.get(WAREHOUSE_VARIABLE, "").startswith("s3://")
-    with _step():
+    may_quote = starting.has_agreed_to_publish() or not location.startswith("s3://")
+    with _step(gating=True):
         starting.check_secrets(load_config())
+        starting.check_unchanged(location)
         if starting.is_change():
             _run(gate_command, "--collect", *[f"--html={os.environ['RUNNER_TEMP']}/regate.html"] * may_quote)
         elif live or starting.is_routine_check():
@@ -125,10 +128,8 @@ def gate_step_command(live: bool) -> None:
         else:
             try:
                 _run(gate_command, "--collect")
-            except VerdictExit as end:
+            except VerdictExit as end:  # what is merged cannot be stopped, and a lasting drop gets its issue
                 _require_baseline(end.run_id)
-                if end.exit_code not in _STOPS:  # what is merged cannot be stopped, and a lasting drop gets its issue
-                    raise
 
 
 def _require_baseline(run_id: str) -> None:

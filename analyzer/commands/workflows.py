@@ -44,11 +44,18 @@ def init_command(**choices: Any) -> None:
       analyzer init --agent agent.app:app --releases-into staging
     """
     from regate.analyzer.github.project import describe_projects
-    from regate.analyzer.github.scaffold import next_steps, outdated_files, render_files, workflow_path, write_new
+    from regate.analyzer.github.scaffold import (
+        next_steps,
+        outdated_files,
+        render_files,
+        why_not_applied,
+        workflow_path,
+        write_new,
+    )
 
     projects = describe_projects(**choices)
     files = {path: text for project in reversed(projects) for path, text in render_files(project).items()}
-    if not choices["update"] and Path(workflow_path(projects[0], "baseline")).is_file():
+    if outdated := not choices["update"] and Path(workflow_path(projects[0], "baseline")).is_file():
         files = {path: text for path, text in files.items() if not path.endswith(".yml") or Path(path).exists()}
         click.echo("The workflows are those of an earlier release. --update brings them up to date.")
     for old in (old for project in projects for old in outdated_files(project) if choices["update"]):
@@ -59,6 +66,8 @@ def init_command(**choices: Any) -> None:
         click.echo(printable(f"Wrote {path}" if write_new(Path(path), text) else f"Kept  {path}, which was there"))
     if choices["update"]:
         click.echo("\nSteps that you had added are gone. `git diff` shows them, to put back.")
+    if not outdated and (why := why_not_applied(projects[0], files)):
+        click.echo(printable(f"\n{why}"))
     for project in projects:
         click.echo(printable(f"\n{next_steps(project)}"), nl=False)
 

@@ -1,8 +1,10 @@
 """How a job installs the agent's packages as they are locked, and with which Python."""
 
+import re
 import subprocess
 from pathlib import Path
 
+from regate.collector.ci.git import git_output
 from regate.collector.config import Config, interpreter_for
 from regate.datasets.support.errors import RegateError
 
@@ -18,29 +20,40 @@ _BY_LOCK = {
 }
 
 
+def is_ignored(path: str | Path) -> bool:
+    """By git, so that no job's checkout has it."""
+    return bool(git_output("check-ignore", "--", str(path)))
+
+
+def _in_checkout(path: str | Path) -> bool:
+    return Path(path).is_file() and not is_ignored(path)
+
+
 def install_command(root: Path) -> str | None:
     """A shell command, for the project in the working directory. `root` is its repository's."""
     if (lock := _uv_lock(root)) is not None:
-        active = "" if Path("uv.lock").is_file() else " --active"  # else it would fill the workspace's environment
+        active = "" if _in_checkout("uv.lock") else " --active"  # else it would fill the workspace's environment
         # The lock may have regate from a path on this machine, which checking it would look for.
         how = "--frozen --no-install-package regate" if b'name = "regate"' in lock else "--locked"
         return f"uv sync {how}{active}"
-    if Path("poetry.lock").is_file():
+    if _in_checkout("poetry.lock"):
         in_place = not Path("src").is_dir() and b"packages" not in _pyproject()
         return f"{_TOOL} 'poetry>=2,<3' poetry install --no-interaction{' --no-root' if in_place else ''}"
-    if Path("pdm.lock").is_file() and b"[build-system]" in _pyproject():
+    if _in_checkout("pdm.lock") and b"[build-system]" in _pyproject():
         return f"{_BY_LOCK['pdm.lock']} && uv pip install --no-deps --editable ."
     for name, command in _BY_LOCK.items():
-        if Path(name).is_file():
+        if _in_checkout(name):
             return command
-    if b"[build-system]" in _pyproject() or Path("setup.py").is_file():
+    if b"[build-system]" in _pyproject() or _in_checkout("setup.py"):
         return "uv pip install --editable ."
-    return "uv pip install --requirements pyproject.toml" if _pyproject() else None
+    # With only tools' settings in it, uv would try to build the folder as a package.
+    declares = re.search(rb"^\s*\[project\]", _pyproject(), re.MULTILINE)
+    return "uv pip install --requirements pyproject.toml" if declares else None
 
 
 def python_version(config: Config) -> str | None:
     """That of the agent's interpreter, which need not be regate's. None when the project names its own."""
-    if Path(".python-version").is_file() or b"requires-python" in _pyproject():
+    if _in_checkout(".python-version") or b"requires-python" in _pyproject():
         return None
     python = interpreter_for(config)
     asking = [str(python), "-I", "-S", "-c", "import sys; print(*sys.version_info[:2], sep='.')"]
@@ -52,11 +65,11 @@ def python_version(config: Config) -> str | None:
 
 def _uv_lock(root: Path) -> bytes | None:
     """The project's own, or that of a workspace which has it as a member."""
-    if Path("uv.lock").is_file():
+    if _in_checkout("uv.lock"):
         return Path("uv.lock").read_bytes()
     here = Path.cwd().resolve()
     for folder in here.parents:
-        if folder.is_relative_to(root) and (folder / "uv.lock").is_file():
+        if folder.is_relative_to(root) and _in_checkout(folder / "uv.lock"):
             lock, member = (folder / "uv.lock").read_bytes(), here.relative_to(folder).as_posix()
             if any(f'source = {{ {kind} = "{member}" }}'.encode() in lock for kind in ("editable", "virtual")):
                 return lock
@@ -64,4 +77,4 @@ def _uv_lock(root: Path) -> bytes | None:
 
 
 def _pyproject() -> bytes:
-    return Path("pyproject.toml").read_bytes() if Path("pyproject.toml").is_file() else b""
+    return Path("pyproject.toml").read_bytes() if _in_checkout("pyproject.toml") else b""

@@ -13,7 +13,7 @@ from urllib.request import url2pathname
 
 import yaml
 
-from regate.analyzer.github.installing import install_command, python_version
+from regate.analyzer.github.installing import install_command, is_ignored, python_version
 from regate.analyzer.github.starting import OPTIONAL_SECRETS, secrets_in
 from regate.collector.ci.git import default_branch_of_checkout, git_output
 from regate.collector.config import AGENT_PREFIX, Config, load_config
@@ -79,6 +79,21 @@ class Repository:
     def lacks_dependencies(self) -> bool:
         """An agent on AgentCore or behind a URL does not run in the job's environment."""
         return not (self.install_agent or self.on_agentcore or "://" in self.agent)
+
+    @property
+    def source_is_out_of_reach(self) -> bool:
+        """Of the repository's files, the jobs that can write check out only regate's wheel."""
+        if not self.source or (self.source_is_remote and not self.source.startswith(("file:", "git+file:"))):
+            return False
+        inside = not self.source.startswith(("/", "~")) and not self.from_root(self.source).startswith("../")
+        return self.source_is_remote or not (inside and Path(self.source).match("regate*.whl"))
+
+    @property
+    def ignored_files(self) -> list[str]:
+        """Those that the jobs need and would not find."""
+        wheel = [self.source] if self.source and not (self.source_is_remote or self.source_is_out_of_reach) else []
+        needed = [self.config, self.suite, *[ADAPTER] * self.needs_adapter, *wheel]
+        return [path for path in needed if is_ignored(path)]
 
     def from_root(self, path: str) -> str:
         return posixpath.normpath(f"{self.folder}/{path}")
@@ -166,12 +181,15 @@ def _earlier_workflows(root: Path, folder: str) -> dict[str, str]:
     names = [f"{prefix}-{name}" for prefix in ("regate", "regate-release") for name in ("gate", "baseline", "promote")]
     paths = (root / WORKFLOWS / f"{name}.yml" for name in names)
     texts = {path.stem: path.read_text(encoding="utf-8") for path in paths if path.is_file()}
-    theirs = _setting(texts.get("regate-gate", ""), r'shell: bash,?\s+working-directory: (".*")') or "."
-    if "regate-gate" in texts and theirs != folder:
+    if "regate-gate" in texts and (theirs := gated_folder(texts["regate-gate"])) != folder:
         raise RegateError(f"The workflows are for the agent in {root / theirs}. Run --update there.")
     if git_output("status", "--porcelain", "--untracked-files=no", "--", f":(top){WORKFLOWS}/regate-*.yml"):
         raise RegateError(f"--update would overwrite edits in {WORKFLOWS} that git does not have. Commit them first.")
     return texts
+
+
+def gated_folder(workflow: str) -> str:
+    return _setting(workflow, r'shell: bash,?\s+working-directory: (".*")') or "."
 
 
 def _earlier_source(workflow: str) -> str | None:
@@ -220,7 +238,7 @@ def _installed_from(root: Path) -> str | None:
     url = urlsplit(origin.get("url", ""))
     if url.scheme == "file":
         wheel = Path(url2pathname(url.path))
-        kept = wheel.suffix == ".whl" and wheel.is_relative_to(root) and not git_output("check-ignore", str(wheel))
+        kept = wheel.suffix == ".whl" and wheel.is_relative_to(root) and not is_ignored(wheel)
         return f"./{Path(os.path.relpath(wheel)).as_posix()}" if kept else None
     if url.scheme != "https":
         return None

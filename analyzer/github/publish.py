@@ -5,7 +5,7 @@ import json
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -20,6 +20,7 @@ from regate.collector.ci.github import (
     is_from_fork,
     repository_url,
     sibling_workflow,
+    workflow_file,
 )
 from regate.datasets.support.commandline import notice
 from regate.datasets.support.errors import RegateError
@@ -29,7 +30,8 @@ if TYPE_CHECKING:
     from regate.collector.ci.github_api import GitHub
 
 COMMENT_LIMIT = 65_536  # characters
-MARKER_ROOM = 100
+MARKER_ROOM = 300  # for the markers and OUTDATED
+OUTDATED = "> [!WARNING]\n> The latest job ended in an error, which its log names. This verdict may be out of date.\n\n"
 MOST_ANNOTATIONS = 10  # GitHub shows no more of a step's
 LONGEST_ANNOTATION = 1000
 MOST_REGRESSED = 100  # an output often becomes an environment variable, whose size is limited
@@ -43,7 +45,7 @@ def publish(report: Report, dashboard_url: str | None = None) -> None:
         return
     from regate.analyzer.reports.markdown import markdown_report
 
-    advice = _how_to_approve(report)
+    advice = _how_to_approve(report) or _how_to_record(report)
     text = (
         markdown_report(report, dashboard_url=dashboard_url, limit=COMMENT_LIMIT - MARKER_ROOM - len(advice)) + advice
     )
@@ -98,11 +100,28 @@ def _comment(report: Report, text: str) -> None:
         raise RegateError(f"{cause} {error}") from error
 
 
+def _workflow_of_init(report: Report, kind: str) -> str | None:
+    """Its file's name, if the verdict is on a pull request and the repository has it."""
+    path = Path(os.environ.get("GITHUB_WORKSPACE", ""), ".github/workflows", sibling_workflow(kind))
+    return path.name if report.code.pull_request and path.is_file() else None
+
+
+def _how_to_record(report: Report) -> str:
+    """The finding names options, which a workflow's step does not take."""
+    workflow = _workflow_of_init(report, "gate")
+    lacks_one = not report.baseline.runs and any(finding.rule == "baseline" for finding in report.findings)
+    if workflow != workflow_file() or not lacks_one:
+        return ""
+    return (
+        f"\nMain records a baseline when this workflow runs on it: after a push, or by `gh workflow run {workflow}`. "
+        "Then push here again. A pull request that adds the workflow itself can have no baseline, "
+        "so require this check only once that is merged.\n"
+    )
+
+
 def _how_to_approve(report: Report) -> str:
-    workflow = sibling_workflow("approve")
-    has_workflow = Path(os.environ.get("GITHUB_WORKSPACE", ""), ".github/workflows", workflow).is_file()
-    can_be_accepted = report.outcome != "pass" and all(map(acceptable, report.findings))
-    if not (has_workflow and can_be_accepted and report.code.pull_request):
+    workflow = _workflow_of_init(report, "approve")
+    if not (workflow and report.outcome != "pass" and all(map(acceptable, report.findings))):
         return ""
     return (
         f"\nTo accept this, a maintainer [runs the approval]({repository_url()}/actions/workflows/{workflow}) "
@@ -142,21 +161,49 @@ def plain_log() -> Iterator[None]:
 
 
 def marker(series: Series) -> str:
-    """A hash, since a suite's name could end the HTML comment or hold another's marker."""
-    return f"<!-- regate {hashlib.sha256(series.model_dump_json().encode()).hexdigest()[:16]} -->\n"
+    return f"<!-- regate {_hash(series.model_dump_json())} -->"
+
+
+def _workflow_marker() -> str:
+    """A job that ends in an error may not have learned its suite's name."""
+    return f"<!-- from {_hash(workflow_file())} -->"
+
+
+def _hash(name: str) -> str:
+    """A name could end the HTML comment or hold another's marker."""
+    return hashlib.sha256(name.encode()).hexdigest()[:16]
 
 
 def keep_comment(pull_request: int, series: Series, text: str) -> None:
-    start, path = marker(series), f"issues/{pull_request}/comments"
-    body = {"body": start + text}
+    body = {"body": f"{marker(series)}{_workflow_marker()}\n{text}"}
     from regate.collector.ci.github_api import GitHub  # httpx is slow to import
 
     with GitHub() as github:
-        for comment in github.items(path):
-            if (comment.get("body") or "").startswith(start.strip()) and _is_ours(github, comment):
+        if comment := next(_own_comments(github, pull_request, marker(series)), None):
+            github.send("PATCH", f"issues/comments/{comment['id']}", body)
+        else:
+            github.send("POST", f"issues/{pull_request}/comments", body)
+
+
+def mark_outdated() -> None:
+    """Else the pull request would go on showing an earlier push's pass."""
+    from regate.collector.ci.github_api import GitHub
+
+    with suppress(RegateError):  # the job's own error is the one to report
+        if not (pull := github_event().get("pull_request")):
+            return
+        with GitHub() as github:
+            for comment in _own_comments(github, pull["number"], _workflow_marker()):
+                markers, _, text = comment["body"].partition("\n")
+                body = {"body": f"{markers}\n{OUTDATED}{text.removeprefix(OUTDATED)}"}
                 github.send("PATCH", f"issues/comments/{comment['id']}", body)
-                return
-        github.send("POST", path, body)
+
+
+def _own_comments(github: "GitHub", pull_request: int, marked: str) -> Iterator[dict[str, Any]]:
+    for comment in github.items(f"issues/{pull_request}/comments"):
+        first_line = (comment.get("body") or "").partition("\n")[0]
+        if first_line.startswith("<!-- regate ") and marked in first_line and _is_ours(github, comment):
+            yield comment
 
 
 def _is_ours(github: "GitHub", comment: dict[str, Any]) -> bool:

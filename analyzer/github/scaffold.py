@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jinja2
 
-from regate.analyzer.github.project import ADAPTER, WORKFLOWS, Repository
+from regate.analyzer.github.project import ADAPTER, WORKFLOWS, Repository, gated_folder
 from regate.collector.ci.git import is_main
 from regate.collector.config import load_config
 from regate.datasets.support.errors import RegateError
@@ -36,6 +36,19 @@ def outdated_files(project: Repository) -> list[Path]:
     """What --update removes first. Main had a workflow of its own in 0.1.0."""
     paths = (Path(workflow_path(project, name)) for name in [*_workflows(project), "baseline"])
     return [path for path in paths if path.is_file()]
+
+
+def why_not_applied(project: Repository, files: dict[str, str]) -> str | None:
+    """Once `files` are written: what a gate's workflow that was kept leaves undone."""
+    path = workflow_path(project, "gate")
+    if path not in files or (kept := Path(path).read_text(encoding="utf-8")) == files[path]:
+        return None
+    if (folder := gated_folder(kept)) != project.folder:
+        return (
+            f"This agent is not gated yet: the workflows are for the one in {project.root / folder}. Copy them as "
+            "NAME-gate.yml and NAME-approve.yml, and give the copies this folder and a check's name of their own."
+        )
+    return "The workflows differ from what this command would write. To apply its options, repeat it with --update."
 
 
 def next_steps(project: Repository) -> str:

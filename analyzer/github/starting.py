@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from regate.collector.ci.git import git_output, is_main, is_shallow
+from regate.collector.ci.git import changed_files, git_output, is_main, is_shallow
 from regate.collector.ci.github import github_event, is_from_fork, repository_url, workflow_file
 from regate.collector.config import Config
 from regate.datasets.support.errors import RegateError
@@ -85,6 +85,15 @@ def check_consent() -> None:
         raise RegateError(
             "This repository is public, so anyone could read the agent's responses in its warehouse. To agree, set the "
             f"variable {CONSENT} to true. Or write the workflows anew with `analyzer init --update --s3`."
+        )
+
+
+def check_unchanged(warehouse: str) -> None:
+    """An edited checkout's run is no baseline, and neither a stop nor an approval would stay with it."""
+    if changed := changed_files([warehouse] if warehouse else []):
+        raise RegateError(
+            f"An earlier step changed {listed(changed, 3)}, so this is not the commit's code and nothing was run. "
+            "Commit that change, or have the step write to a file that git does not track."
         )
 
 

@@ -17,6 +17,8 @@ import pyarrow as pa
 from regate.analyzer.gate.case import load_case
 from regate.analyzer.gate.judging import judge_case, store_report
 from regate.analyzer.health.drift import drift_report
+from regate.analyzer.reviews.recording import approve
+from regate.analyzer.reviews.verdicts import chosen_verdict
 from regate.collector.running.playing import run_before
 from regate.warehouse.history import History
 from regate.warehouse.records import Code, RunInfo, Score, Trial
@@ -85,7 +87,12 @@ def nightly_keep(warehouse, *_):
     drift_report(warehouse, SERIES)
 
 
-JOBS = gate, nightly_gate, keep, nightly_keep
+def approval(warehouse, *_):
+    newest_stop = next(ref for ref in warehouse.verdicts(SERIES) if ref.outcome == "fail")
+    approve(warehouse, chosen_verdict(warehouse, newest_stop.verdict_id), "maintainer", "Luck", trade_off=False)
+
+
+JOBS = gate, nightly_gate, keep, nightly_keep, approval
 
 
 def fetched(branch, work, *given):

@@ -13,6 +13,7 @@ from click.testing import CliRunner
 from regate.analyzer.commands import main
 from regate.collector.config import load_config
 from regate.datasets.reading.loading import load_suite
+from tests.actions.expressions import expand
 
 ACTION = Path(__file__).parents[3] / "action.yml"
 KINDS = {
@@ -189,6 +190,57 @@ def test_the_agent_is_installed_its_own_way_but_not_where_approvals_are_written(
     repository.commit("main", files)
     assert "install no package" not in init().stdout
     assert {name for name, text in workflows().items() if command in text} == {"gate"}
+
+
+def test_the_jobs_count_on_no_file_that_git_ignores(repository):
+    files = dict.fromkeys(["uv.lock", "poetry.lock", ".python-version", "requirements.txt"], "")
+    repository.commit("main", files | {".gitignore": "*.lock\n.python-version\nevals/\ndist/\n"})
+    done = init("--source", "dist/regate-1.whl")
+    assert "uv pip install --requirements requirements.txt" in workflows()["gate"]
+    assert "python-version" in workflows()["gate"]
+    assert "git add --force evals/suite.yaml dist/regate-1.whl\n" in done.stdout
+
+
+def test_a_pyproject_with_only_tools_settings_is_not_installed(repository):
+    repository.commit("main", {"pyproject.toml": "[tool.ruff]\nline-length = 100\n"})
+    assert "install no package" in init().stdout
+    assert "pyproject.toml" not in workflows()["gate"]
+
+
+@pytest.mark.parametrize(
+    ("source", "reached"),
+    [
+        ("vendor/regate-1-py3-none-any.whl", True),
+        ("git+https://git.example.com/regate@0123abc", True),
+        ("/home/me/regate-1-py3-none-any.whl", False),
+        ("../regate-1-py3-none-any.whl", False),
+        ("vendor/regate", False),
+        ("git@git.example.com:acme/regate.git", False),
+        ("git+file:///home/me/regate", False),
+    ],
+)
+def test_it_says_when_the_jobs_cannot_install_from_the_source(repository, source, reached):
+    done = init("--source", source)
+    assert (done.exit_code, "The jobs cannot install regate" not in done.stdout) == (0, reached)
+
+
+def test_it_says_when_the_workflows_that_it_keeps_lack_an_option_or_this_agent(repository, monkeypatch):
+    assert ["The workflows differ" in init(*options).stdout for options in ([], [], ["--s3"])] == [False, False, True]
+    Path("second").mkdir()
+    monkeypatch.chdir("second")
+    assert f"not gated yet: the workflows are for the one in {repository.folder}." in init().stdout
+
+
+def test_a_push_cancels_only_its_own_workflows_run_on_its_own_pull_request(repository):
+    init()
+    group = yaml.safe_load(workflows()["gate"])["concurrency"]["group"]
+
+    def of(file, number, run_id):
+        github = {"workflow_ref": f"acme/shop/.github/workflows/{file}@refs/pull/{number}/merge", "run_id": run_id}
+        return expand(group, {"github": github | {"event": {"pull_request": {"number": number}}}})
+
+    assert of("regate-gate.yml", 1, 1) == of("regate-gate.yml", 1, 2)
+    assert of("regate-gate.yml", 1, 1) not in (of("regate-gate.yml", 2, 3), of("second-gate.yml", 1, 4))
 
 
 @pytest.mark.parametrize(("agent", "told"), [("shop:answer", True), ("agentcore", False), ("http://localhost", False)])

@@ -39,6 +39,12 @@ def agent(change=None):
     return {"shop.py": AGENT.format(change=change)}
 
 
+def greeter():
+    """An agent and a suite that take no time."""
+    suite = {"scenarios": [{"id": f"s{n}", "prompt": "Hello", "required_concepts": ["Hello"]} for n in range(8)]}
+    return {"suite.yaml": yaml.safe_dump(suite), "shop.py": "def agent(prompt):\n    return prompt\n"}
+
+
 def without_scenario(name):
     suite = yaml.safe_load(SUITE.read_text())
     return yaml.safe_dump(suite | {"scenarios": [s for s in suite["scenarios"] if s["id"] != name]})
@@ -223,8 +229,7 @@ def test_mains_job_fails_with_its_command_and_still_keeps_what_was_stored(runner
 
 
 def test_a_merge_whose_agent_only_crashes_turns_mains_job_red_with_the_cause(runner, repository):
-    suite = {"scenarios": [{"id": f"s{n}", "prompt": "Hello", "required_concepts": ["Hello"]} for n in range(8)]}
-    repository.commit("main", {"suite.yaml": yaml.safe_dump(suite)})
+    repository.commit("main", greeter())
     logs = []
     for answer, exit_code in ("prompt", 0), ("'Goodbye'", 0), ("os.environ['SHOP_KEY']", 4), ("(", 2):
         repository.commit("main", {"shop.py": f"import os\ndef agent(prompt):\n    return {answer}\n"})
@@ -234,6 +239,44 @@ def test_a_merge_whose_agent_only_crashes_turns_mains_job_red_with_the_cause(run
     assert "%3A fail::" in logs[1]  # which is merged, and so recorded
     assert re.search(r"::error title=regate::Run \S+ is no baseline.* Is SHOP_KEY set", logs[2])
     assert re.search(r"::error title=regate::.*SyntaxError", logs[3])
+
+
+def test_mains_job_succeeds_when_it_records_with_nothing_to_compare(runner, repository):
+    repository.commit("main", greeter())
+    runner.start(GATE, repository.on_branch())
+    repository.git("commit", "--amend", "--message", "Rewritten")
+    job = runner.start(GATE, repository.on_branch())["gate"]
+    assert (job.result, job.steps["suite"]["outputs"]["outcome"]) == ("success", "unscored"), job
+    assert sum(name.startswith("runs/role=baseline/") for name in kept(repository)) == 2
+
+
+def test_a_step_that_edits_the_checkout_is_named_before_it_reaches_main(runner, repository):
+    path = f".github/workflows/{GATE}"
+    edit = {path: repository.read(path).replace("analyzer ci gate", "echo >> shop.py && analyzer ci gate")}
+    repository.commit("edits", edit)
+    for event in repository.pull_request("edits"), repository.merge("edits"):
+        jobs = runner.start(GATE, event)
+        assert (jobs["gate"].exit_code, jobs["keep"].result) == (2, "skipped")
+        assert ("An earlier step changed shop.py" in jobs["gate"].log, "--branch" in jobs["gate"].log) == (True, False)
+
+
+def test_the_comment_says_how_to_get_a_baseline_and_when_its_pass_is_out_of_date(runner, repository, github):
+    def comment_after(files):
+        repository.commit("change", files)
+        runner.start(GATE, repository.pull_request("change"))
+        return github.verdicts(1)[0]
+
+    repository.commit("main", greeter())
+    assert f"`gh workflow run {GATE}`" in comment_after({"notes.txt": ""})
+    runner.start(GATE, repository.on_branch("workflow_dispatch"))
+    passed = comment_after({})
+    assert ("Pass" in passed, "gh workflow run" in passed) == (True, False)
+
+    other = github.add_comment(1, "<!-- regate 0 --><!-- from 0 -->\nAnother agent's", github.comments[0]["user"])
+    for broken in {"suite.yaml": "["}, {"regate.toml": "["}:
+        assert comment_after(broken).count("may be out of date") == 1
+    assert "out of date" not in other["body"]
+    assert "out of date" not in comment_after(greeter() | {"regate.toml": repository.read("regate.toml")})
 
 
 def test_approving_a_verdict_that_was_not_kept_names_the_job_to_wait_for(runner, repository):
