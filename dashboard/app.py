@@ -163,12 +163,13 @@ def _bar(site: Site, view: View | None, path: str, stored: list[Series], visitor
             others = [View(site, series, "") for series in stored]
             st.html(render("suites", view, others=others, path=section), width="content")
         elif view:
-            name = "Demo: the agent, its judges and the reviews are simulated" if site.demo else str(view.series)
-            st.html(render("small", text=name), width="content")
+            st.html(render("small", text=str(view.series)), width="content")
         if visitor.name:
             st.html(render("small", text=visitor.name), width="content")
         if visitor.signed_in:
             st.button("Sign out", type="tertiary", on_click=_sign_out, args=(site,))
+    if site.demo:
+        show("demo", view, played=[View(site, series, "") for series in stored if series.variant != DEFAULT_VARIANT])
 
 
 def _sign_out(site: Site) -> None:

@@ -11,6 +11,7 @@ from random import Random
 
 import click
 
+from regate.analyzer.demo import FEES_TO_JAPAN, WITH_A_MODEL, gate_played_back
 from regate.analyzer.gate.case import load_case
 from regate.analyzer.gate.judging import judge_case, store_report
 from regate.analyzer.policy.quarantine import quarantine
@@ -42,15 +43,18 @@ def demo_warehouse(wanted: str | None) -> Warehouse:
     if wanted and "://" in wanted:
         raise RegateError("The demo is never written to a bucket. Give it a new folder, or leave --warehouse out.")
     folder = Path(wanted or FOLDER).absolute()
-    if Warehouse(folder).series() == [Series(suite=story.NAME)]:
+    if [each for each in Warehouse(folder).series() if each.variant != WITH_A_MODEL] == [Series(suite=story.NAME)]:
         return Warehouse(folder)
     if folder.exists() and any(folder.iterdir()):
         raise RegateError(f"{folder} holds other files. Give the demo a new folder with --warehouse.")
     notice(f"Simulating {story.DAYS} days of an agent, its judges and its reviews. This is done once.")
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f"{folder.name}-", dir=folder.parent) as scratch:
+        warehouse = Warehouse(Path(scratch, "warehouse"))
         with click.progressbar(range(story.DAYS, -1, -1), file=sys.stderr, hidden=not sys.stderr.isatty()) as days:
-            _play(Warehouse(Path(scratch, "warehouse")), datetime.now(UTC), days)
+            _play(warehouse, datetime.now(UTC), days)
+        # The story's agent calls no model, so it leaves no recordings to play back.
+        list(gate_played_back(warehouse, list(FEES_TO_JAPAN)))
         Path(scratch, "warehouse").replace(folder)
     return Warehouse(folder)
 

@@ -7,7 +7,9 @@ import pytest
 
 from regate.analyzer.policy.versions import stored_policy
 from regate.dashboard.demo.building import FOLDER, demo_warehouse
+from regate.dashboard.demo.story import NAME
 from regate.datasets.support.errors import RegateError
+from regate.warehouse.records import Series
 from regate.warehouse.store import Warehouse
 from tests.dashboard.histories import gate, steady_main
 from tests.dashboard.serving import dashboard, session
@@ -16,11 +18,13 @@ from tests.dashboard.serving import dashboard, session
 def test_the_demo_shows_everything_and_takes_decisions(tmp_path):
     with dashboard(tmp_path, "--demo", REGATE_WAREHOUSE=str(tmp_path / "real")) as url, session(url) as page:
         warehouse = Warehouse(tmp_path / FOLDER)
-        [series] = warehouse.series()
+        series = Series(suite=NAME)
         assert {verdict.outcome for verdict in warehouse.verdicts(series)} == {"pass", "fail", "review", "unscored"}
         assert {review.author for review in warehouse.verdict_reviews(series)} == {"simulated reviewer"}
         assert "simulated" in page.open("").text
         assert "Main is down" in page.text
+        [playback] = [link for link in page.links("verdict") if "tab=touched" in link]
+        assert "shipping_fee returned something else" in page.open(playback).text
         assert re.search(r"2 broken, \d flaky, 1 always failing", page.open("scenarios").text)
         assert "The judge “tone” is" in page.open("judges").text
 
