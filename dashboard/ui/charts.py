@@ -20,6 +20,7 @@ Values = Sequence[float | None]
 
 MOST_MARKERS = 120
 _PANEL_HEIGHT, _PANEL_TOP, _PANEL_FOOT = 160, 34, 26
+_LONGEST_TICK = 12  # characters, of which three fit under a small chart
 _CONFIG = {"displayModeBar": False, "scrollZoom": False}
 
 
@@ -164,9 +165,11 @@ def _run_axis(view: View, curve: Curve, ticks: int) -> dict[str, Any]:
     wordings = (
         [day(run.started_at, view) for run in runs],
         [day_and_time(run.started_at, view) for run in runs],
-        [plain(squeezed(run.run_id, 20 if ticks > 3 else 12)) for run in runs],
+        [plain(squeezed(run.run_id, 20 if ticks > 3 else _LONGEST_TICK)) for run in runs],
     )
     names = next((names for names in wordings if len(set(names)) == len(names)), wordings[0])
+    if ticks == 3 and max(map(len, names)) > _LONGEST_TICK:
+        return _run_axis(view, curve, 2)
     look = {"showgrid": False, "zeroline": False, "fixedrange": True, "tickangle": 0, "tickfont": {"size": 11}}
     return look | {"tickvals": places, "ticktext": names, "range": [-0.5, last + 0.5]}
 
@@ -199,7 +202,7 @@ def _step_label(curve: Curve, index: int, change: float, *, short: bool) -> dict
     where = f" points at {plain(commit[:7])}" if commit and not (crowded or short) else ""
     return {
         "text": f"{'▼' if change < 0 else '▲'} {abs(change) * 100:.0f}{where}",
-        "font": {"size": 12, "color": theme.BAD if change < 0 else theme.QUIET},
+        "font": {"size": 12},
         "x": index - 0.5,
         "y": 1,
         "yref": "y domain",

@@ -22,7 +22,7 @@ THEME: dict[str, Any] = {
     "theme.light.secondaryBackgroundColor": "#ffffff",
     "theme.light.textColor": "#1a2030",
     "theme.light.borderColor": "#dde1e8",
-    "theme.dark.primaryColor": "#4574d6",
+    "theme.dark.primaryColor": "#3f6dcf",
     "theme.dark.backgroundColor": "#0f1218",
     "theme.dark.secondaryBackgroundColor": "#171b24",
     "theme.dark.textColor": "#e4e7ee",

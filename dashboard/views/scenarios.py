@@ -74,12 +74,12 @@ def page(place: Place, _: Visitor) -> None:
         states = {"all": "All"} | {state: state.capitalize() for state in STATES if counts[state]}
         controls.chips(place, "state", states, {"all": counts.total(), **counts})
         if len(lookups.main(view).evaluators) > 1:
-            controls.select(place, "evaluator", "Evaluator", _evaluators(view), 190)
+            controls.select(place, "evaluator", "Evaluator", _evaluators(view), 150)
         if tags := lookups.main(view).tags:
-            controls.select(place, "tag", "Tag", {"": "All tags"} | {tag: f"#{tag}" for tag in tags}, 150)
+            controls.select(place, "tag", "Tag", {"": "All tags"} | {tag: f"#{tag}" for tag in tags}, 120)
         if _flakiness(place):
-            controls.select(place, "order", "Order", _orders(place), 175)
-        controls.search(place, "Scenario or tag", 190)
+            controls.select(place, "order", "Order", _orders(place), 170)
+        controls.search(place, "Scenario or tag", 160)
         controls.download("scenarios", COLUMNS, lambda: _rows(place))
     st.html(_heat_map(place))
 
