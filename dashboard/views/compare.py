@@ -11,6 +11,7 @@ from regate.analyzer.comparing.measuring import renamed
 from regate.analyzer.comparing.records import SideBySide, SideFigures
 from regate.analyzer.comparing.sides import MOST_SIDES, ROLES, load_sides
 from regate.analyzer.comparing.weighing import MARGIN, set_side_by_side
+from regate.analyzer.stats.tuning import LEAST_MOVE
 from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import Site, View, remembered
 from regate.dashboard.ui import controls
@@ -73,7 +74,7 @@ def page(place: Place, _: Visitor) -> None:
     values = {"result": result, "words": words, "place": place}
     show("compare", view, **values, margins=MARGINS, within=within, plot=plot, axes=axes, axis=axis)
     if not result.differing:
-        message("No scenario differs by 10 points or more.")
+        message(f"No scenario differs by {LEAST_MOVE * 100:.0f} points or more.")
         return
     with controls.row(align="center"):
         heading("Where they differ", f"{words.DOUBT} Choose a score to read its trials.")
@@ -90,7 +91,7 @@ def page(place: Place, _: Visitor) -> None:
     chosen = place.number("side", 0) - 1
     other = chosen if chosen in ranked[1:] else ranked[-1]
     first, second = sorted([ranked[0], other])
-    show("compare_rows", view, result=result, paging=paging, chosen=row, pair=(first, second))
+    show("compare_rows", view, result=result, paging=paging, chosen=row, pair=(first, second), least=LEAST_MOVE)
     runs, labels = (refs[first], refs[second]), {"baseline_name": names[first], "candidate_name": names[second]}
     st.html(side_by_side(place, row.scenario_id, runs, aliases, None, blamed=False, **labels))
 

@@ -10,7 +10,7 @@ from regate.analyzer.gate.explanation import OTHER_REASONS
 from regate.analyzer.gate.report import Report
 from regate.analyzer.health.likeness import without_answer
 from regate.analyzer.reports import phrases, playback
-from regate.analyzer.reports.html.order import scenarios_in_order, weakened
+from regate.analyzer.reports.html.order import scenarios_in_order, suspected, weakened
 from regate.analyzer.rules.verdict import EvaluatorChange, ScenarioChange
 from regate.dashboard.site import remembered
 from regate.dashboard.ui import controls
@@ -62,12 +62,6 @@ def compared(report: Report, case: Case, *, stored: bool) -> Comparison:
     return Comparison(report, changes, baseline, candidate, case.pool.aliases, stored)
 
 
-def _suspected(report: Report) -> set[str]:
-    """Blamed, but not so surely that the verdict's sentence counts them."""
-    named = {subject.name for finding in report.findings for subject in finding.subjects}
-    return set(report.regressed) - named if named & set(report.regressed) else set()
-
-
 def body(place: Place, comparison: Comparison) -> None:
     report, causes = comparison.report, _causes(comparison)
     tabs = {
@@ -92,11 +86,11 @@ def body(place: Place, comparison: Comparison) -> None:
     if tab == "scenarios":
         _scenarios(place, comparison)
     elif tab == "touched":
-        heading("What the change touches", "Scenarios by the first thing in which their playback left main's.")
+        heading("What the change touches", "Scenarios, grouped by where their playback first differed from main.")
         show("touched", place.view, place=place, groups=touched, report=report)
     elif tab == "causes":
         with controls.row(align="center"):
-            heading("What went wrong", "Like failures of the blamed scenarios, together.")
+            heading("What went wrong", "The failures of the blamed scenarios, grouped by reason.")
             groups = controls.sifted(place, "reasons", causes, CAUSE_COLUMNS)
         show("causes", place=place, groups=groups, regressed=len(report.regressed), explained=len(report.explanations))
     elif tab == "evaluators":
@@ -107,7 +101,7 @@ def body(place: Place, comparison: Comparison) -> None:
 
 def _evaluators(place: Place, report: Report) -> None:
     with controls.row(align="center"):
-        heading("Each evaluator", "Over the whole suite, the largest drop first.")
+        heading("Each evaluator", "The largest drop first.")
         rows = controls.sifted(place, "evaluators", phrases.worst_evaluators_first(report), EVALUATOR_COLUMNS)
     show("evaluators", report=report, rows=rows)
 
@@ -148,7 +142,7 @@ def _listing(place: Place, comparison: Comparison) -> tuple[str, str]:
         chosen=chosen,
         several=len(report.evaluators) > 1,
         regressed=set(report.regressed),
-        suspected=_suspected(report),
+        suspected=suspected(report),
         weakened=set(weakened(report)),
         gained={change.scenario_id for change in report.account.gained} if report.account else (),
         new=set(report.new_scenarios),

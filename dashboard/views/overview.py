@@ -24,6 +24,7 @@ QUESTION = "Is main healthy?"
 WINDOWS = {"60": "Last 60 runs", "20": "Last 20 runs", "200": "Last 200 runs", "all": "All runs"}
 MOST_PANELS = 8
 MOST_CHANGES = 200  # that are grouped by their commits
+COUNTED_VERDICTS = 30
 ROOM = 9  # lines beside the chart
 COLUMNS = ("run_id", "started_at", "commit", "evaluator", "tag", "scenarios", "expected", "scored", "mean", "noise")
 
@@ -32,6 +33,7 @@ COLUMNS = ("run_id", "started_at", "commit", "evaluator", "tag", "scenarios", "e
 class Health:
     head: str
     trend: go.Figure | None
+    banded: bool
     attention: str
     panels_title: str
     paging: Paging
@@ -59,7 +61,7 @@ def page(place: Place, _: Visitor) -> None:
             controls.download("trend", COLUMNS, lambda: _rows(place))
         if health.trend:
             charts.plot(health.trend, "Main's mean score, run by run, with its noise band")
-            show("trend_key")
+            show("trend_key", banded=health.banded)
         else:
             message("In these runs, that evaluator scored no scenario with that tag.")
     attention.html(health.attention)
@@ -126,6 +128,7 @@ def _health(place: Place) -> Health:
     return Health(
         head=_head(view, suite[None]),
         trend=charts.trend(view, chosen[evaluator]) if evaluator in chosen else None,
+        banded=evaluator in chosen and any(low is not None for low in chosen[evaluator].low),
         attention=_attention(view),
         panels_title=f"Each {grouping}",
         paging=paging,
@@ -149,7 +152,6 @@ def _attention(view: View) -> str:
 
 
 def _head(view: View, whole: Curve) -> str:
-    gated = [verdict for verdict in lookups.recent_verdicts(view) if verdict.outcome != "unscored"][:30]
     answer, more = _answer(view, whole)
     return render(
         "health",
@@ -161,7 +163,7 @@ def _head(view: View, whole: Curve) -> str:
         fallen=any(each.current and not (each.scenario_id or each.tag) for each in lookups.main(view).declines),
         states=Counter(story.state for story in lookups.stories(view)),
         waiting=len(lookups.waiting(view)),
-        outcomes=Counter(verdict.outcome for verdict in gated),
+        outcomes=Counter(verdict.outcome for verdict in lookups.recent_verdicts(view)[:COUNTED_VERDICTS]),
     )
 
 

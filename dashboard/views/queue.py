@@ -105,7 +105,7 @@ def _score(place: Place, key: ScoreKey, sitting: Sitting, review: ScoreReview | 
         if visitor.may_review:
             st.button("Right", f"right-{turn}", type="primary", shortcut="Y", on_click=answer(partial(settle, None)))
             with st.container(horizontal=True, gap="xsmall", vertical_alignment="center"):
-                st.caption("or it should be", width="content")
+                st.html(render("small", text="or it should be"), width="content")
                 for label, digit, level in _levels(scale):
                     st.button(label, f"{label}-{turn}", shortcut=digit, on_click=answer(partial(settle, level)))
         st.button("Skip", f"skip-{turn}", type="tertiary", shortcut="S", on_click=answer(skip))

@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ from regate.analyzer.commands import main as analyzer
 from regate.analyzer.demo import gate_played_back
 from regate.analyzer.gate.judging import store_report
 from regate.analyzer.history.changes import LevelChange
+from regate.analyzer.policy.quarantine import quarantine
 from regate.analyzer.policy.versions import save_policy, stored_policy
 from regate.analyzer.rules.policy import Policy
 from regate.warehouse.records import Code, RunInfo, Score, Series, Shard, Trial
@@ -369,9 +370,29 @@ def test_a_bucket_goes_from_empty_to_reviewed(s3, tmp_path):  # noqa: F811
 
 def test_a_verdict_says_what_the_change_touches(visit, warehouse):
     [report] = gate_played_back(warehouse, ["dearer_to_japan"])
-    difference = "`shipping_fee` returned 21.95, where main got 12.95."
+    difference = "shipping_fee returned 21.95, where main got 12.95."
     text = visit(report.link("")).text
-    assert "Playback found 11 untouched." in text
+    assert "1 of 12 scenarios touched. Only those had live trials" in text
     assert f"First difference from main: {difference}" in text
     assert f"{difference} shipping-several-books" in visit(report.link("") + "&tab=touched").text
     assert "price is untouched" in visit(report.link("", "price")).text
+
+
+def test_a_partial_score_says_which_pass_mark_it_is_held_to(visit, warehouse):
+    scores = (
+        Score(evaluator="tools", score=0.67, reason="F1 is below threshold 1."),
+        Score(evaluator="tone", score=0.67, judge="simulated", reason="Good enough."),
+    )
+    store(warehouse, "partly", 0, trials=[Trial(scenario_id="price", trial=0, scores=scores)])
+    text = visit("run?suite=partly&run=partly-0").text
+    assert "67% F1 is below threshold 1. Meets regate's pass mark of 50%." in text
+    assert "✕ 67% Good enough. Under regate's pass mark of 75%." in text
+
+
+def test_a_quarantined_scenario_is_not_called_new(visit, warehouse):
+    histories.steady_main(warehouse, "resting", runs=3)
+    quarantine(warehouse, "resting", "price", (datetime.now(UTC) + timedelta(7)).date(), "kit", "It is flaky.")
+    run_id = store(warehouse, "resting", 50, "more", scenarios=(*histories.SCENARIOS, "wrap"))
+    text = visit(gate(warehouse, run_id).link("", "price")).text
+    assert "price tone not compared: 75%" in text
+    assert "wrap tone new → 75%" in text

@@ -12,12 +12,13 @@ from typing import Any, Protocol
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 
-from regate.analyzer.reports import phrases
+from regate.analyzer.reports import phrases, playback
 from regate.analyzer.reports.html import differences
 from regate.analyzer.reports.html.conversation import turns_of
 from regate.analyzer.reports.html.differences import clipped
 from regate.datasets.support.wording import counted, dollars, listed
 from regate.warehouse.records import Code
+from regate.warehouse.runs.pass_marks import has_failed, pass_mark
 
 RECENT = timedelta(days=330)  # a date this near needs no year
 LONGEST_HEADLINE = 120
@@ -40,7 +41,7 @@ def environment(*packages: str) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    templates.globals["phrases"] = phrases
+    templates.globals |= {"phrases": phrases, "playback": playback, "has_failed": has_failed, "pass_mark": pass_mark}
     templates.filters |= _FILTERS
     return templates
 
@@ -140,4 +141,5 @@ _FILTERS: dict[str, Any] = {
     "number": "{:,.0f}".format,
     "width": lambda share: f"{min(max(share, 0), 1):.1%}",
     "code_spans": lambda text: re.split(r"`([^`]+)`", text),
+    "leading_code": lambda text: re.split(r"^`([^`]+)`", text),
 }

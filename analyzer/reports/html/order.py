@@ -18,6 +18,12 @@ def scenarios_in_order(report: Report, evidence: Evidence | None) -> dict[str, S
     return {name: changes.get(name) for name in (*telling, *changes)}
 
 
+def suspected(report: Report) -> set[str]:
+    """Blamed, but not so surely that the verdict's sentence counts them."""
+    named = {subject.name for finding in report.findings for subject in finding.subjects}
+    return set(report.regressed) - named if named & set(report.regressed) else set()
+
+
 def weakened(report: Report) -> list[str]:
     """The scenarios that the change removed, edited or demoted."""
     return [name for finding in report.findings if finding.rule == "weakened" for name in finding.scenarios]

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from regate.analyzer.gate.case import Case
 from regate.analyzer.gate.report import Report
 from regate.analyzer.reports.html.markup import change_name, environment, stylesheet
-from regate.analyzer.reports.html.order import scenarios_in_order
+from regate.analyzer.reports.html.order import scenarios_in_order, suspected
 from regate.analyzer.reports.html.trials import read_trials, trial_pair
 from regate.analyzer.reports.phrases import worst_evaluators_first
 from regate.analyzer.reports.playback import groups
@@ -18,7 +18,8 @@ MOST_TRIALS = 20  # of each
 def html_report(warehouse: Warehouse, case: Case, report: Report) -> str:
     runs = [run.ref for run in case.pool.runs if run.info.run_id in report.candidate_runs]
     changes = scenarios_in_order(report, case.undiluted().evidence() if runs else None)
-    shown = [name for name, change in changes.items() if change or name not in report.untouched][:MOST_SCENARIOS]
+    changes = {name: change for name, change in changes.items() if change or name not in report.untouched}
+    shown = list(changes)[:MOST_SCENARIOS]
     main = read_trials(warehouse, [run.ref for run in case.history.stored], shown, case.aliases, of_main=True)
     candidate = read_trials(warehouse, runs, shown, case.aliases, of_main=False)
     names = ("Baseline" if report.baseline.chosen_by == "name" else "Main", "Candidate")
@@ -38,6 +39,7 @@ def html_report(warehouse: Warehouse, case: Case, report: Report) -> str:
         moment=datetime.now(UTC),
         style=stylesheet(),
         changes=changes,
+        suspected=suspected(report),
         groups=groups(report.playback, report.regressed, quote=True),
         rows=worst_evaluators_first(report),
         trials={name: part("trials", most_trials=MOST_TRIALS, **pair) for name, pair in pairs.items()},

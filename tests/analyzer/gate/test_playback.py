@@ -163,7 +163,7 @@ def test_a_touched_scenario_is_stopped_with_its_cause_which_only_private_places_
         assert "`fee` returned something else" in public
         assert "21.95" not in public
     assert "`fee` returned 21.95, where main got 12.95" in analyzer("gate", "--html", ".regate.html").stdout
-    assert "`fee` returned 21.95, where main got 12.95" in Path(".regate.html").read_text()
+    assert "<code>fee</code> returned 21.95, where main got 12.95" in Path(".regate.html").read_text()
 
     change({"fees.json": FEES})
     mended = gate("--collect")
