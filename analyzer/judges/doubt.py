@@ -22,7 +22,8 @@ class Doubts(NamedTuple):
     """By item."""
 
     chance: Floats
-    usual: Floats  # the share of the scenario's other trials on the same side of the pass mark
+    others: Ints  # the scenario's other trials
+    unlike: Ints  # those of them on the other side of the pass mark
     judgings: Ints
     dissents: Ints  # judgings on the other side of it
 
@@ -50,7 +51,9 @@ def doubts(judged: Judged, *, learn: bool = True) -> Doubts:
     wrong_grade = error * (0.1 + 4 * (abs(judged.score - usual_score) + wavers)).clip(max=1)
     usual = np.where(passes, in_scenario, 1 - in_scenario)
     blind = BLIND_SPOTS * usual * _odds(np.where(passes, 1 - in_context, in_context))
-    return Doubts(1 - (1 - wrong_side) * (1 - wrong_grade) / (1 + blind), usual, judgings, dissents)
+    trials, side = np.bincount(scenario)[scenario], scenario * 2 + passes
+    chance = 1 - (1 - wrong_side) * (1 - wrong_grade) / (1 + blind)
+    return Doubts(chance, trials - 1, trials - np.bincount(side)[side], judgings, dissents)
 
 
 def _others(group: Ints, values: Floats | Bools, prior: Floats | float, weight: float) -> Floats:

@@ -79,13 +79,15 @@ def _lots(judged: Judged) -> Floats:
 def _doubt(judged: Judged, found: Doubts, item: int, spot_check: bool) -> Doubt:
     passes = judged.score[item] >= judged.pass_mark
     against, did = (FAILS, "failed") if passes else (PASSES, "passed")
+    others, unlike = found.others[item], found.unlike[item]
+    unusual = others > 1 and others - unlike < UNUSUAL * others
     reasons = {
         "A spot check, drawn at random.": spot_check,
         "It vetoed the run.": judged.veto[item],
         f"The judge {did} it in {found.dissents[item]} of {found.judgings[item]} judgings.": found.dissents[item],
         f"{'An exact check' if passes else 'Every exact check'} {did} it.": judged.checks[item] == against,
         f"The other judges {did} it.": judged.peers[item] == against,
-        f"The judge {did} {1 - found.usual[item]:.0%} of this scenario's other trials.": found.usual[item] < UNUSUAL,
+        f"The judge {did} {unlike} of this scenario's {others} other trials.": unusual,
     }
     return Doubt(
         run_id=judged.runs[judged.run[item]].run_id,

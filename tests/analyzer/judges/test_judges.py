@@ -163,6 +163,7 @@ def test_scores_are_read_and_reviewed_from_the_command_line():
     import_rows("run", rows, branch="main")
     first = json.loads(done("review", "queue", "--json"))[0]
     assert (first["trial"], first["why"][0]) == (3, "Every exact check passed it.")
+    assert first["why"][1] == "The judge passed 3 of this scenario's 3 other trials."
     assert "Curt" in done("review", "score", "run", "refund", 3, "tone")
     done("review", "score", "run", "refund", 3, "tone", "--right")
     assert "wrong (should be 1)" in done("review", "score", "run", "refund", 3, "tone", "--should-be", 1)
