@@ -11,7 +11,7 @@ from regate.dashboard.server.access import Visitor
 from regate.dashboard.site import Site, View, remembered
 from regate.dashboard.ui import controls, writes
 from regate.dashboard.ui.controls import Place
-from regate.dashboard.ui.markup import message, show
+from regate.dashboard.ui.markup import message, render, show
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.wording import counted
 from regate.warehouse.decisions.records import ScoreReview
