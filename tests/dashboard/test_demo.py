@@ -38,7 +38,7 @@ def test_the_demo_shows_everything_and_takes_decisions(tmp_path):
         assert stored_policy(warehouse, series.suite)[0].floors
 
         for outcome in ("fail", "unscored", "pass", "review"):
-            link = page.open(f"verdicts?show={outcome}").links(r"verdict\?")[0]
+            link = next(each for each in page.open(f"verdicts?show={outcome}").links(r"verdict\?") if each != playback)
             for tab in ("scenarios", "causes", "evaluators", "details"):
                 page.open(f"{link}&tab={tab}")
         page.press("Accept", {"Reason": "Trying it."})
