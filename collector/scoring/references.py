@@ -20,6 +20,12 @@ _INFLECTION = "e?[sdn]?|[a-z]?(?:ed|ing)|(?:ful)?ly"
 _LIST_MARK = re.compile(r"^[ #*]*(\d\d?)[.)](?=\** )", re.MULTILINE)
 # A step's number, a citation, and the digits in a name such as H2O or GPT-4.
 _NO_AMOUNT = re.compile(r"\bstep \d+:|(?<=.)(?<!is )(?<![:=] )\[\d\d?\]|(?<![a-z\d])[a-z]+-?\d\d?(?!\d|[.:]\d)")
+_MAGNITUDE = re.compile(r"(?<=\d)[MB]\b")  # once the case is folded, 5M cannot be told from 5 metres
+# "42 or 43" gives neither, but "0.5 or 50%" and "12 kg or 26 lb" say one amount twice.
+_HEDGE = re.compile(
+    rf"(?<![\d./]){NUMBER.pattern}(?P<unit>%| ?[a-z]+)?,? (?:or|oder|ou|o|или)(?: maybe| perhaps| possibly)? "
+    rf"{CURRENCY}?(?>{NUMBER.pattern})(?(unit)(?P=unit)(?![a-z])|(?![%/]| ?(?:per ?cent|cents?|pence)))"
+)
 _UNIT = re.compile(f"{CURRENCY}|[%\u2030]")
 _SIGN = re.compile(r"!=|(?<=.)[<>]=?|[+\u00b1\u221a]|(?<=[a-z])#|(?<=\b[a-z])-(?!\w)")
 _EITHER_WAY = re.compile(r",|\b(?:and|or|is|are|was|und|oder|ist|et|ou|est|y|o|es|e|и|или)\b")
@@ -84,11 +90,12 @@ def _before_each(said: str, bare: str) -> Iterator[str]:
 
 
 def _amounts_given(response: str) -> str:
-    """Without the numbers that are no amounts, and without the working where an answer is declared."""
+    """Without the numbers that are no amounts or only guesses, and without the working where an answer is declared."""
     if {"1", "2"} <= set(_LIST_MARK.findall(response)):
         response = _LIST_MARK.sub("", response)
-    said = _NO_AMOUNT.sub(" ", normalised(response))
-    return re.split(rf"(?:{DECLARATION})(?=\W{{0,4}}\d)", said)[-1]
+    said = _NO_AMOUNT.sub(" ", normalised(_MAGNITUDE.sub(r" \g<0>illion", response)))
+    declared = re.split(rf"(?:{DECLARATION})(?=\W{{0,4}}\d)", said)[-1]
+    return _HEDGE.sub(lambda found: found[0] if len(set(NUMBER.findall(found[0]))) == 1 else " ", declared)
 
 
 def _numbers_swapped(said: str, reference: str) -> bool:
