@@ -51,8 +51,7 @@ def run_command(location: str, **given: Any) -> None:
         info, trials = kept.info, kept.finished_trials()
     else:
         with open_collection(warehouse, load_config(), options) as collection:
-            collection.run(collection.full_plan())
-            collection.store()
+            collection.record()
         info, trials = collection.info, collection.finished_trials()
     notice(summary(info, trials))
     click.echo(printable(info.run_id))

@@ -82,8 +82,7 @@ def run_suite(
     """What `collector run` does. Gives the id of the stored run, and raises if a run of main is no baseline."""
     options = Options(suite=suite, agent=agent, branch=branch, variant=variant, trials=trials, quiet=True)
     with open_collection(named_warehouse(warehouse), load_config(), options) as collection:
-        collection.run(collection.full_plan())
-        collection.store()
+        collection.record()
     if collection.info.role == "baseline" and (problem := missing_baseline(collection.info, collection.table())):
         raise RegateError(problem)
     return collection.info.run_id

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
+from itertools import takewhile
 
 import pyarrow as pa
 
@@ -19,11 +20,13 @@ from regate.collector.running.rescoring import Rescorer
 from regate.collector.running.runner import Runner
 from regate.collector.scoring.reported_tools import ReportedTools
 from regate.collector.scoring.scorer import after_failed_teardown, unscored
+from regate.collector.uses import changed_settings
 from regate.datasets.suite import Suite
 from regate.datasets.support.commandline import notice
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.wording import counted, listed
 from regate.warehouse.records import Outline, RunInfo, RunRef, Score, Trial
+from regate.warehouse.runs.baselines import why_no_baseline
 from regate.warehouse.runs.tables import trials_table
 from regate.warehouse.store import StoredRun, Warehouse
 
@@ -154,6 +157,12 @@ class Collection:
         """Every trial so far."""
         return trials_table(self.finished_trials(), self.info)
 
+    def record(self) -> RunRef:
+        """Run the whole plan and store it, with no gate to follow."""
+        self.run(self.full_plan())
+        self._note_experiment()
+        return self.store()
+
     def store(self, *, complete: bool = True) -> RunRef:
         """Store all rounds as one run. If that fails, the journal keeps them."""
         if self.info.finished_at is None:
@@ -241,6 +250,22 @@ class Collection:
             self._update(code=code, role=info.role if self._vouched else "candidate")
             if not self._vouched:
                 notice(f"The agent read files that git lacks ({listed(files, 3)}): this run is no baseline.")
+
+    def _note_experiment(self) -> None:
+        """A cheaper model that someone tries on main must not set its bar. In CI, the settings are main's own."""
+        info = self.info
+        if info.role != "baseline" or info.checkout is None or not self.outline.agent_uses or self._vouched or in_ci():
+            return
+        refs = self._warehouse.runs(info.series, "baseline")
+        same_commit = takewhile(lambda ref: ref.commit and (info.code.commit or "").startswith(ref.commit), refs)
+        runs = (self._warehouse.read_runs([ref], ["scenario_id", "trial", "status", "score"])[0] for ref in same_commit)
+        usual = next((run for run in runs if not why_no_baseline(run.info, run.scores)), None)
+        if usual and (changed := changed_settings(usual.agent_uses, self.outline.agent_uses)):
+            self._update(role="candidate")
+            notice(
+                f"Run {usual.info.run_id} of this commit had another {listed(changed, 3)}: this run is no baseline. "
+                f"If these are now the settings of {info.code.branch}, repeat it with --branch {info.code.branch}."
+            )
 
     def _write_plan(self) -> None:
         self._journal.write(self.info, self.outline, *self._unjournalled)

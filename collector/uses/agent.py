@@ -10,9 +10,11 @@ from pathlib import Path
 from regate.collector.config import Config, interpreter_for, load_config
 from regate.collector.redaction.redactor import Redactor
 from regate.collector.uses import digests
+from regate.collector.uses.mentions import settings_variables
 from regate.collector.uses.objects import made_of
 from regate.collector.uses.project import Project
 from regate.collector.uses.seen import Seen
+from regate.collector.uses.syntax import parsed
 from regate.collector.worker.project_files import content_of
 from regate.collector.worker.watching import AGENT
 from regate.datasets.support.errors import RegateError
@@ -55,7 +57,7 @@ class AgentUses:
             uses[f"file:{project.relative(file)}"] = self._digests[file]
         for folder in filter(project.watch.in_project, seen.folders):
             uses[f"folder:{project.relative(folder)}"] = digests.of_folder(seen.folders[folder])
-        for name, value in seen.variables.items():
+        for name, value in (self._settings_in(seen.modules) | seen.variables).items():
             # One that the code set itself, as from a .env file, is covered by the file that it came from.
             if not digests.is_of_the_job(name) and value == project.environment.get(name):
                 uses[f"variable:{name}"] = _of_variable(name, value, project, self._redactor)
@@ -65,6 +67,18 @@ class AgentUses:
         outputs = {f"file:{project.relative(file)}" for file in written}
         outputs |= {f"folder:{project.relative(str(Path(file).parent))}" for file in written}
         return {key: value for key, value in sorted({**uses, **earlier}.items()) if key not in outputs}
+
+    def _settings_in(self, modules: Iterable[str]) -> dict[str, str | None]:
+        """Not among what `seen` gives, since a judge may take its model from the same class."""
+        sources = (source for file in modules if b"BaseSettings" in (source := self._project.source(file) or b""))
+        nodes = (node for tree in filter(None, map(parsed, sources)) for node in ast.walk(tree))
+        return {name: self._project.environment.get(name) for node in nodes for name in settings_variables(node)}
+
+
+def changed_settings(a: Mapping[str, str] | None, b: Mapping[str, str] | None) -> list[str]:
+    """Of what has changed, that which no commit holds: the variables, and which agent was named."""
+    keys = (key.partition(":") for key in changed_between(a, b))
+    return [name or "--agent" for kind, _, name in keys if kind in ("entry", "variable")]
 
 
 def changed_between(a: Mapping[str, str] | None, b: Mapping[str, str] | None) -> list[str]:

@@ -83,9 +83,8 @@ class Mentions:
     def _note_use(self, file: str, node: ast.AST) -> None:
         if variable := _variable_in(node):
             self.variables |= self._texts(variable, file)
-        elif isinstance(node, ast.ClassDef) and "BaseSettings" in map(_last_name, node.bases):
-            prefix = re.search(r"env_prefix'? ?[=:] ?'(\w+)'", ast.unparse(node))
-            self.variables |= {f"{prefix[1] if prefix else ''}{field}".upper() for field in _fields(node)}
+        elif isinstance(node, ast.ClassDef):
+            self.variables |= settings_variables(node)
         elif isinstance(node, ast.Attribute) and node.attr in ("read_text", "read_bytes"):  # it may be called elsewhere
             self.read |= self._texts(node.value, file)
         elif isinstance(node, ast.Call):
@@ -224,6 +223,17 @@ def _variable_in(node: ast.AST) -> ast.expr | None:
 
 def _positional(arguments: ast.arguments) -> list[str]:
     return [each.arg for each in (*arguments.posonlyargs, *arguments.args) if each.arg not in ("self", "cls")]
+
+
+def settings_variables(node: ast.AST) -> set[str]:
+    """Those of a pydantic-settings class. It picks them from a copy of the environment, which no watch can follow."""
+    if not (isinstance(node, ast.ClassDef) and "BaseSettings" in map(_last_name, node.bases)):
+        return set()
+    text = ast.unparse(node)
+    prefix = re.search(r"env_prefix'? ?[=:] ?'(\w+)'", text)
+    aliases = re.findall(r"\b(?:validation_alias|alias|env)=(?:AliasChoices\()?((?:'\w+'(?:, )?)+)", text)
+    names = [f"{prefix[1] if prefix else ''}{field}" for field in _fields(node)] + re.findall(r"\w+", " ".join(aliases))
+    return {name.upper() for name in names}
 
 
 def _fields(record: ast.ClassDef) -> list[str]:

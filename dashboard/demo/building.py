@@ -86,8 +86,7 @@ def _collect(
     agent = story.SimulatedAgent(behaviour, seed=run_id)
     options = Options(suite=suite, agent=agent, run_id=run_id, code=code, started_at=time, quiet=True)
     with open_collection(warehouse, Config(), options) as collection:
-        collection.run(collection.full_plan())
-        return collection.store()
+        return collection.record()
 
 
 def _pull_request(
