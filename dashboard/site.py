@@ -8,8 +8,8 @@ from functools import lru_cache
 from typing import ParamSpec, TypeVar, cast
 from urllib.parse import urlencode
 
+from regate.analyzer.history.set_aside import MainHistory
 from regate.dashboard.server.access import Access
-from regate.warehouse.history import History
 from regate.warehouse.records import DEFAULT_VARIANT, Role, Series
 from regate.warehouse.store import Warehouse
 
@@ -23,7 +23,7 @@ SERIES_SECONDS = 4
 class Site:
     def __init__(self, warehouse: Warehouse, access: Access, *, demo: bool = False) -> None:
         self.warehouse, self.access, self.demo = warehouse, access, demo
-        self.history = History(warehouse)
+        self.history = MainHistory(warehouse)
         self.is_default = warehouse.location == Warehouse(".regate").location
         self._listed: dict[Role | None, tuple[float, list[Series]]] = {}
 
@@ -62,7 +62,7 @@ class View:
         return self.site.warehouse
 
     @property
-    def history(self) -> History:
+    def history(self) -> MainHistory:
         return self.site.history
 
     @property

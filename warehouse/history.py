@@ -50,10 +50,12 @@ class History:
     def token(self, series: Series) -> str:
         """Changes when a run, verdict, review or policy of the series is added or removed."""
         folders = [keys.run_folder(series, role) for role in keys.ROLES]
-        folders += [verdict_folder(series), f"{review_folder(series)}/scores", policy_folder(series.suite)]
-        folders.append(f"{review_folder(series)}/tryouts")
-        stamps = [self._storage.stamp(folder) for folder in folders]
-        return keys.digest(*stamps, str(len(self.verdict_reviews(series))))
+        folders += [f"{review_folder(series)}/scores", f"{review_folder(series)}/tryouts", policy_folder(series.suite)]
+        return keys.digest(*map(self._storage.stamp, folders), self.decisions_token(series))
+
+    def decisions_token(self, series: Series) -> str:
+        """Changes only with the verdicts and their reviews."""
+        return keys.digest(self._storage.stamp(verdict_folder(series)), str(len(self.verdict_reviews(series))))
 
     def main_token(self, series: Series) -> str:
         """Changes only with main's runs."""

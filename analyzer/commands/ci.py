@@ -178,12 +178,12 @@ def drift_step_command(location: str) -> None:
 def _tell_of_drops(warehouse: "Warehouse", share: Callable[[], None] = lambda: None) -> None:
     """One suite's trouble must not hide another's drop."""
     from regate.analyzer.github.telling import tell_of_drops
-    from regate.warehouse.history import History
+    from regate.analyzer.history.set_aside import MainHistory
 
     problems = []
     for series in warehouse.series("baseline"):
         try:
-            for line in [*tell_of_drops(History(warehouse), series, share=share)] or [f"No new drop in {series}."]:
+            for line in [*tell_of_drops(MainHistory(warehouse), series, share=share)] or [f"No new drop in {series}."]:
                 click.echo(printable(line))
         except RegateError as error:
             problems.append(str(error))

@@ -134,11 +134,11 @@ def failures_command(
     """
     from regate.analyzer.health.failures import load_failures
     from regate.analyzer.history.series import chosen_series
-    from regate.warehouse.history import History
+    from regate.analyzer.history.set_aside import MainHistory
 
     warehouse = opened(location)
     series = chosen_series(warehouse, suite, variant)
-    found = load_failures(History(warehouse), series, "candidate" if candidates else "baseline", last)
+    found = load_failures(MainHistory(warehouse), series, "candidate" if candidates else "baseline", last)
     if as_json:
         print_json(found)
         return

@@ -43,9 +43,9 @@ def drift_command(
         _print(report)
     if notify:
         from regate.analyzer.github.telling import tell_of_drops
-        from regate.warehouse.history import History
+        from regate.analyzer.history.set_aside import MainHistory
 
-        for line in tell_of_drops(History(warehouse, share=False), report.series, last):
+        for line in tell_of_drops(MainHistory(warehouse, share=False), report.series, last):
             notice(line)
     raise click.exceptions.Exit(int(report.declined and not notify))
 

@@ -288,12 +288,12 @@ def list_command(suite: str | None, variant: str | None, as_json: bool, location
     """
     from regate.analyzer.health.flaky import suggestions
     from regate.analyzer.history.series import chosen_series
+    from regate.analyzer.history.set_aside import MainHistory
     from regate.analyzer.policy.versions import stored_policy
-    from regate.warehouse.history import History
 
     warehouse, today = options.opened(location), datetime.now(UTC).date()
     series = chosen_series(warehouse, suite, variant)
-    entries, flaky = stored_policy(warehouse, series.suite)[0].quarantines, suggestions(History(warehouse), series)
+    entries, flaky = stored_policy(warehouse, series.suite)[0].quarantines, suggestions(MainHistory(warehouse), series)
     if as_json:
         return options.print_json({"quarantines": entries, "suggestions": flaky})
     rows = [(q.scenario_id, f"{q.until}{' (over)' * (q.until < today)}", q.author, q.reason) for q in entries]

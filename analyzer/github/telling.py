@@ -8,13 +8,13 @@ import httpx
 
 from regate.analyzer.health.drops import Drop, ToldDrops
 from regate.analyzer.history.model import load_main
+from regate.analyzer.history.set_aside import MainHistory
 from regate.analyzer.policy.versions import stored_policy
 from regate.analyzer.reports import markdown
 from regate.analyzer.reports.declines import sentence
 from regate.collector.ci.github import in_github_actions, repository_url
 from regate.collector.ci.github_api import TIMEOUT_SECONDS, GitHub, GitHubError
 from regate.datasets.support.errors import RegateError
-from regate.warehouse.history import History
 from regate.warehouse.records import Series
 
 WEBHOOK = "REGATE_DRIFT_WEBHOOK"
@@ -23,7 +23,7 @@ LONGEST_TITLE = 250
 
 
 def tell_of_drops(
-    history: History, series: Series, last: int | None = None, share: Callable[[], None] = lambda: None
+    history: MainHistory, series: Series, last: int | None = None, share: Callable[[], None] = lambda: None
 ) -> Iterator[str]:
     """Says what was done. A drop is noted only once it has been told, so a failure is made up for next time."""
     webhook = os.environ.get(WEBHOOK, "").strip()

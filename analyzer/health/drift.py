@@ -2,8 +2,8 @@
 
 from regate.analyzer.history.changes import LevelChange
 from regate.analyzer.history.model import load_main
+from regate.analyzer.history.set_aside import MainHistory
 from regate.analyzer.policy.versions import stored_policy
-from regate.warehouse.history import History
 from regate.warehouse.records import Record, Series
 from regate.warehouse.store import Warehouse
 
@@ -20,7 +20,7 @@ class DriftReport(Record):
 
 
 def drift_report(warehouse: Warehouse, series: Series, last: int | None = None) -> DriftReport:
-    history = History(warehouse, share=False)
+    history = MainHistory(warehouse, share=False)
     main = load_main(history, series, stored_policy(warehouse, series.suite)[0], last)
     history.require_readable()
     return DriftReport(series=series, runs=len(main.runs), declines=main.declines, outlier_runs=main.outlier_runs)

@@ -13,9 +13,9 @@ import pyarrow as pa
 
 from regate.analyzer.gate.explanation import shortened
 from regate.analyzer.health.likeness import leaders, without_answer
+from regate.analyzer.history.set_aside import MainHistory
 from regate.datasets.support.memory import no_garbage_collection
 from regate.datasets.support.wording import counted, listed
-from regate.warehouse.history import History
 from regate.warehouse.records import Record, Role, RunRef, Series
 from regate.warehouse.runs.columns import MISSING, Bools, Labels, labels, numbers
 from regate.warehouse.runs.pass_marks import pass_mark
@@ -115,7 +115,7 @@ class _Passing:
 
 
 @no_garbage_collection()
-def load_failures(history: History, series: Series, role: Role, last: int = LAST_RUNS) -> FailuresByCause:
+def load_failures(history: MainHistory, series: Series, role: Role, last: int = LAST_RUNS) -> FailuresByCause:
     if role == "baseline":
         main = history.run_timeline(series, role)
         refs = main.refs(main.points[:last]) if main else []

@@ -12,7 +12,7 @@ from regate.analyzer.policy.versions import stored_policy
 from regate.warehouse.records import Series
 
 if TYPE_CHECKING:
-    from regate.warehouse.history import History
+    from regate.analyzer.history.set_aside import MainHistory
 
 LEAST_RUNS = 8
 FLAKY_RATES = (0.25, 0.8)  # pass rates outside which a scenario mostly fails, or is steady enough to keep
@@ -35,7 +35,7 @@ class Suggestion:
         return f"Passes {self.mean:.0%} of its trials, on and off over main's last {self.runs} runs."
 
 
-def suggestions(history: "History", series: Series) -> list[Suggestion]:
+def suggestions(history: "MainHistory", series: Series) -> list[Suggestion]:
     """Scenarios that pass and fail by turns on main, flakiest first. Never one that is simply broken."""
     main = load_main(history, series, stored_policy(history.warehouse, series.suite)[0])
     if not (flaky := list(filter(_comes_and_goes, main.stories()))):

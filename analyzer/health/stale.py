@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from regate.analyzer.history.set_aside import MainHistory
 from regate.analyzer.history.tables import joined
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.wording import counted, listed
-from regate.warehouse.history import History
 from regate.warehouse.records import Outline, Record, Series
 from regate.warehouse.runs.columns import MISSING, labels, numbers
 from regate.warehouse.runs.pass_marks import pass_mark
@@ -54,7 +54,7 @@ class Staleness(Record):
 
 def find_stale(warehouse: Warehouse, series: Series, suite: "Suite | None" = None, runs: int = USUAL_RUNS) -> Staleness:
     """From main's latest runs or, while it has none, the latest candidate. Without `suite`, the runs' own outline."""
-    history = History(warehouse, share=False)
+    history = MainHistory(warehouse, share=False)
     main = history.run_timeline(series, "baseline")
     history.require_readable()
     refs = main.refs(main.points[:runs]) or list(islice(warehouse.runs(series, "candidate"), 1))

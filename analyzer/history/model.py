@@ -14,12 +14,12 @@ import numpy as np
 from regate.analyzer.history.accepted_levels import accepted_levels
 from regate.analyzer.history.changes import LevelChange, Revision, dated
 from regate.analyzer.history.grids import Grid, grids_of_cells
+from regate.analyzer.history.set_aside import MainHistory
 from regate.analyzer.history.stories import Story, tell_stories
 from regate.analyzer.rules.policy import Policy
 from regate.analyzer.stats.evidence import one_thread
 from regate.analyzer.stats.levels import Levels, MeanLevel, find_levels
 from regate.analyzer.stats.scores import ratio
-from regate.warehouse.history import History
 from regate.warehouse.records import PlannedScenario, RunInfo, RunRef, Series, renames
 from regate.warehouse.runs.baselines import why_left_out
 from regate.warehouse.runs.columns import Bools
@@ -155,7 +155,7 @@ class MainModel:
             yield from dated(points, self.runs, self.read, evaluator, scenario_id=scenarios[column])
 
 
-def load_main(history: History, series: Series, policy: Policy, last: int | None = None) -> MainModel:
+def load_main(history: MainHistory, series: Series, policy: Policy, last: int | None = None) -> MainModel:
     """It asks nothing of git, so that it is the same wherever it is worked out."""
     timeline = history.run_timeline(series, "baseline")
     points, left_out = timeline.points[:last][::-1], None

@@ -1,15 +1,19 @@
-"""Runs that were stored as main's, but whose scores are not those of main's agent. They must not lower its bar."""
+"""Runs that were stored as main's, but whose scores are not those of main's agent. They must not set its level."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import takewhile
 
 from regate.analyzer.rules.approvals import latest_reviews, standing
 from regate.collector.ci.git import git_output, resolve
-from regate.collector.uses import changed_between
+from regate.collector.uses import changed_settings
 from regate.warehouse.decisions.records import VerdictRef
-from regate.warehouse.records import RunInfo
+from regate.warehouse.history import History
+from regate.warehouse.records import Role, RunInfo, Series
+from regate.warehouse.runs.baselines import Described
 from regate.warehouse.store import StoredRun, Warehouse
+from regate.warehouse.trends.timeline import Timeline
 
 OUTAGE = "a maintainer put it down to an infrastructure fault"
 EXPERIMENT = "it tried a commit with another agent or variable than before, and the gate stopped that"
@@ -23,7 +27,46 @@ def set_aside(warehouse: Warehouse, tested: RunInfo, runs: Sequence[Sequence[Sto
         return {}
     decided = _Decided(warehouse, [run.info for shards in runs for run in shards])
     reasons = dict(_experiments(runs, decided)) | dict(_off_main(tested, runs, decided))
-    reasons |= dict.fromkeys(decided.outages(), OUTAGE)
+    return _with_shards(runs, reasons | dict.fromkeys(decided.outages(), OUTAGE))
+
+
+class MainHistory(History):
+    """Without the runs that the gate sets aside in any clone, which are those for which it need not ask git."""
+
+    def __init__(self, warehouse: Warehouse, *, share: bool = True) -> None:
+        super().__init__(warehouse, share=share)
+        self._kept: dict[Series, tuple[object, dict[str, str], Timeline]] = {}
+
+    def run_timeline(self, series: Series, role: Role) -> Timeline:
+        return self._main(series)[1] if role == "baseline" else super().run_timeline(series, role)
+
+    def main_token(self, series: Series) -> str:
+        return " ".join([super().main_token(series), *self._main(series)[0]])
+
+    def _main(self, series: Series) -> tuple[dict[str, str], Timeline]:
+        stored = super().run_timeline(series, "baseline")
+        state = (stored, self.decisions_token(series))
+        if series not in self._kept or self._kept[series][0] != state:
+            reasons = self._set_aside(stored)
+            self._kept[series] = state, reasons, stored.without(reasons)
+        return self._kept[series][1:]
+
+    def _set_aside(self, stored: Timeline) -> dict[str, str]:
+        if not (runs := [[stored.runs[row] for row in point] for point in stored.points]):
+            return {}
+        decided = _Decided(self.warehouse, [run.info for shards in runs for run in shards])
+        by_commit = defaultdict(list)
+        for shards in runs:
+            by_commit[shards[0].info.code.commit].append(shards)
+        reasons = dict.fromkeys(decided.outages(), OUTAGE)
+        for commit, own in by_commit.items():
+            if commit and any(map(decided.has_stop, own[:-1])):  # only then are the runs' files worth reading
+                read = [self.warehouse.read_runs(stored.refs([[run.row for run in shards]]), []) for shards in own]
+                reasons = dict(_experiments(read, decided)) | reasons
+        return _with_shards(runs, reasons)
+
+
+def _with_shards(runs: Sequence[Sequence[Described]], reasons: Mapping[str, str]) -> dict[str, str]:
     return {
         run.info.run_id: why
         for shards in runs
@@ -49,9 +92,20 @@ class _Decided:
         refs = [ref for ref in self._verdicts if ref.verdict_id in marked] if marked else []
         return {run_id for verdict in self._warehouse.read_verdicts(refs) for run_id in verdict.candidate_runs}
 
-    def is_stopped(self, shards: Sequence[StoredRun]) -> bool:
-        run_ids = {run.info.run_id for run in shards}
-        stops = [ref for ref in self._verdicts if ref.run_id in run_ids and ref.outcome in ("fail", "review")]
+    @cached_property
+    def _stops(self) -> list[VerdictRef]:
+        return [ref for ref in self._verdicts if ref.outcome in ("fail", "review")]
+
+    @cached_property
+    def _stopped_runs(self) -> set[str]:
+        return {ref.run_id for ref in self._stops}
+
+    def has_stop(self, shards: Sequence[Described]) -> bool:
+        return any(run.info.run_id in self._stopped_runs for run in shards)
+
+    def is_stopped(self, shards: Sequence[Described]) -> bool:
+        """And not accepted since."""
+        stops = [ref for ref in self._stops if any(ref.run_id == run.info.run_id for run in shards)]
         return any(
             not standing(self._warehouse.reviews_of(self._series, verdict.code, verdict.run_id))
             for verdict in self._warehouse.read_verdicts(stops[:1])
@@ -63,11 +117,10 @@ def _experiments(runs: Sequence[Sequence[StoredRun]], decided: _Decided) -> Iter
     usual: dict[str | None, StoredRun] = {}
     for shards in reversed(runs):
         run = shards[0]
-        if (before := usual.get(run.info.code.commit)) and run.info.code.commit:
-            changed = changed_between(before.agent_uses, run.agent_uses)
-            if any(key.partition(":")[0] in ("entry", "variable") for key in changed) and decided.is_stopped(shards):
-                yield run.info.run_id, EXPERIMENT
-                continue
+        before = run.info.code.commit and usual.get(run.info.code.commit)
+        if before and changed_settings(before.agent_uses, run.agent_uses) and decided.is_stopped(shards):
+            yield run.info.run_id, EXPERIMENT
+            continue
         usual[run.info.code.commit] = run
 
 

@@ -1,7 +1,7 @@
 """The packed runs of one series and role, as they were at one moment."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache, reduce
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -86,6 +86,14 @@ class Timeline:
         whole = sorted(with_shards_joined(run for run in self.runs if not run.unfit), key=lambda shards: shards[0].row)
         kept = without_unconfirmed_cut(whole, lambda run: self.cells([[run.row]])["scenario_id"].to_pylist())
         return [[run.row for run in shards] for shards in kept]
+
+    def without(self, reasons: Mapping[str, str]) -> "Timeline":
+        """The same, but with those runs unfit to be a baseline. `reasons` says why, by run id."""
+        if not reasons:
+            return self
+        other = Timeline(self._packs)
+        other.runs = [run._replace(unfit=reasons.get(run.info.run_id, run.unfit)) for run in self.runs]
+        return other
 
     def refs(self, points: list[list[int]]) -> list[RunRef]:
         rows = [row for point in points for row in point]

@@ -1,5 +1,6 @@
 """A stop stays with the change, main's bar stays up, and the gate judges the checkout that is in front of it."""
 
+import json
 import os
 import subprocess
 import sys
@@ -10,6 +11,10 @@ import pytest
 import yaml
 
 from regate.analyzer import run_gate
+from regate.analyzer.history.model import load_main
+from regate.analyzer.history.set_aside import OUTAGE, MainHistory
+from regate.analyzer.rules.policy import Policy
+from regate.warehouse.store import Warehouse
 from tests.analyzer.gate.driving import (
     analyzer,
     collector,
@@ -294,14 +299,63 @@ def test_a_clone_whose_main_is_behind_still_counts_mains_runs(main):
 def test_a_model_tried_on_main_lowers_its_bar_only_once_accepted(main, monkeypatch, is_accepted):
     main.edit("prompt in BROKEN", "prompt == os.environ.get('FORGETS', '')")
     collector("run")
+    before = runs_in_drift()
     with monkeypatch.context() as trying:
         trying.setenv("FORGETS", "a")
         assert gate("--collect")["outcome"] == "fail"
     if is_accepted:
         assert analyzer("approve", "--trade-off", "-m", "Cheaper").exit_code == 0
+    assert runs_in_drift() == before + is_accepted
     git("switch", "-qc", "cheaper")
     main.edit("'FORGETS', ''", "'FORGETS', 'a'")
     assert gate("--collect")["outcome"] == ("pass" if is_accepted else "fail")
+
+
+def runs_in_drift():
+    return json.loads(analyzer("drift", "--json").stdout)["runs"]
+
+
+def test_a_run_of_main_that_was_put_down_to_an_outage_is_in_no_trend(main):
+    history = MainHistory(Warehouse(".regate"))
+    [series] = history.warehouse.series()
+    before = runs_in_drift()
+    main.edit("BROKEN = []", "BROKEN = ['a', 'b']")
+    report = gate("--collect")
+    token = history.main_token(series)
+    assert (report["outcome"], runs_in_drift()) == ("fail", before + 1)
+    assert report["run_id"] in history.trend(series)["run_id"].to_pylist()
+    assert analyzer("review", "verdict", "--as", "infrastructure", "-m", "Bad sandbox").exit_code == 0
+    assert (runs_in_drift(), history.main_token(series) != token) == (before, True)
+    assert report["run_id"] not in history.trend(series)["run_id"].to_pylist()
+    assert load_main(history, series, Policy()).left_out[1] == OUTAGE
+
+
+READS_A_VARIABLE = {
+    "directly": "FORGETS = os.environ.get('SHOP_FORGETS', '')",
+    "by a prefix": """from pydantic_settings import BaseSettings
+class Settings(BaseSettings, env_prefix='SHOP_'):
+    forgets: str = ''
+FORGETS = Settings().forgets""",
+    "by an alias": """from pydantic import Field
+from pydantic_settings import BaseSettings
+class Settings(BaseSettings):
+    lost: str = Field('', validation_alias='shop_forgets')
+FORGETS = Settings().lost""",
+}
+
+
+@pytest.mark.parametrize(("how", "vouched"), [*((how, False) for how in READS_A_VARIABLE), ("directly", True)])
+def test_a_model_tried_on_main_without_the_gate_sets_no_bar_unless_vouched_for(main, monkeypatch, how, vouched):
+    main.edit("BROKEN = []", f"{READS_A_VARIABLE[how]}\nBROKEN = FORGETS.split()")
+    assert "no baseline" not in collector("run").stderr + collector("run").stderr
+    with monkeypatch.context() as trying:
+        trying.setenv("SHOP_FORGETS", "a")
+        sys.modules.pop(main.module.stem, None)
+        said = collector("run", *["--branch", "main"] * vouched).stderr
+    assert ("had another SHOP_FORGETS: this run is no baseline" in said) != vouched
+    git("switch", "-qc", "cheaper")
+    main.edit("FORGETS.split()", "['a']")
+    assert gate("--collect")["outcome"] == ("pass" if vouched else "fail")
 
 
 def test_a_fix_to_a_file_that_native_code_reads_clears_a_veto(main):
