@@ -18,10 +18,12 @@ from regate.analyzer.github.starting import OPTIONAL_SECRETS, secrets_in
 from regate.collector.ci.git import default_branch_of_checkout, git_output
 from regate.collector.config import AGENT_PREFIX, Config, load_config
 from regate.collector.judging.providers import PROVIDERS
+from regate.collector.redaction.files import variables_in
 from regate.datasets.reading.loading import load_suite
 from regate.datasets.support.errors import RegateError
 
 ADAPTER = "regate_agent.py"
+DOTENV_FILE = Path(".env")
 WORKFLOWS = ".github/workflows"
 RELEASE_CONFIG = "regate.release.toml"
 STARTER_SUITE = "evals/suite.yaml"
@@ -95,6 +97,11 @@ class Repository:
         needed = [self.config, self.suite, *[ADAPTER] * self.needs_adapter, *wheel]
         return [path for path in needed if is_ignored(path)]
 
+    @property
+    def unnamed_settings(self) -> list[str]:
+        """Those of a .env file that the jobs will not have."""
+        return sorted(_dotenv().keys() - self.secrets.keys()) if is_ignored(DOTENV_FILE) else []
+
     def from_root(self, path: str) -> str:
         return posixpath.normpath(f"{self.folder}/{path}")
 
@@ -149,7 +156,7 @@ def describe_projects(
         source=_checked_source(source) if source else _installed_from(root) or _earlier_source(gate),
         install_agent=install_command(root),
         python=python_version(config or Config()),
-        secrets=named | {name: name for name in map(_secret_name, secrets)},
+        secrets=_with_their_servers(named | {name: name for name in map(_secret_name, secrets)}),
     )
     if releases_into == default_branch:
         raise RegateError(f"--releases-into needs a branch of its own: {default_branch} is the default branch.")
@@ -174,6 +181,17 @@ def _judges_keys(config: Config, suite: Path) -> list[str]:
         named += [each.simulated_user.model for each in loaded.scenarios if each.simulated_user]
     models = filter(None, named)
     return sorted({key for model in models if (key := PROVIDERS[model.partition(":")[0]].key)})
+
+
+def _with_their_servers(secrets: dict[str, str]) -> dict[str, str]:
+    """Else a job would send a gateway's key, and the transcripts, to the provider itself."""
+    here = {name for name, value in (_dotenv() | os.environ).items() if value}
+    servers = (each.address for each in PROVIDERS.values() if each.key in secrets and each.address in here)
+    return secrets | {name: secrets.get(name, name) for name in filter(None, servers)}
+
+
+def _dotenv() -> dict[str, str]:
+    return variables_in(DOTENV_FILE.read_bytes()) if DOTENV_FILE.is_file() else {}
 
 
 def _earlier_workflows(root: Path, folder: str) -> dict[str, str]:

@@ -32,6 +32,7 @@ class Provider(ABC):
     forms: tuple[Form, ...]  # in order of preference
     defaults: Json = {}  # settings that a model may reject, and is then asked without
     key: str | None = None  # the variable that holds it, which a workflow fills from a secret
+    address: str | None = None  # the variable that names another server than the provider's own
 
     @abstractmethod
     def __init__(self, model: str, timeout: float, concurrency: int) -> None: ...
@@ -39,7 +40,8 @@ class Provider(ABC):
     @property
     def credentials(self) -> str:
         """Where a user mends them."""
-        return str(self.key)
+        key = str(self.key)
+        return key if os.getenv(key) else f"{key}, which is not set (no .env file is read for it)"
 
     @abstractmethod
     def request(self, system: str, prompt: str, schema: Json, form: Form) -> Json: ...
@@ -75,11 +77,12 @@ class OpenAI(_Posting):
     forms = ("schema", "tool", "text")
     defaults = {"temperature": 0}
     key: str = "OPENAI_API_KEY"
+    address: str = "OPENAI_BASE_URL"
 
     def __init__(self, model: str, timeout: float, concurrency: int) -> None:
-        key, address = os.getenv(self.key), os.getenv("OPENAI_BASE_URL")
+        key, address = os.getenv(self.key), os.getenv(self.address)
         if not (key or address):
-            raise RegateError(f"set {self.key}, or OPENAI_BASE_URL for a server that needs no key")
+            raise RegateError(f"set {self.key}, or {self.address} for a server that needs no key")
         import openai
 
         self._library, self._model, self._path = openai, model, "/chat/completions"
@@ -104,6 +107,7 @@ class OpenAI(_Posting):
 class Anthropic(_Posting):
     forms = ("schema", "tool", "text")
     key: str = "ANTHROPIC_API_KEY"
+    address: str = "ANTHROPIC_BASE_URL"
 
     def __init__(self, model: str, timeout: float, concurrency: int) -> None:
         if not (os.getenv(self.key) or os.getenv("ANTHROPIC_AUTH_TOKEN")):
@@ -111,7 +115,7 @@ class Anthropic(_Posting):
         import anthropic
 
         self._library, self._model, self._path = anthropic, model, "/v1/messages"
-        address = os.getenv("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
+        address = os.getenv(self.address) or "https://api.anthropic.com"
         self._client = anthropic.AsyncAnthropic(base_url=address, timeout=timeout)
         self.url = str(self._client.base_url).rstrip("/") + self._path
 

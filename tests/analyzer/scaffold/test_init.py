@@ -313,6 +313,15 @@ def test_each_judges_key_is_passed_without_being_named(repository):
     assert re.findall(r"secrets\.(\w+_KEY)", workflows()["gate"]) == ["ANTHROPIC_API_KEY", "OPENAI_API_KEY"]
 
 
+def test_a_key_takes_its_server_along_and_the_rest_of_an_ignored_env_file_is_named(repository, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:1")
+    repository.commit("main", {".gitignore": ".env\n"})
+    Path(".env").write_text("OPENAI_BASE_URL=http://127.0.0.1:1\nOPENAI_API_KEY=simulated\nMODEL=small\n")
+    said = init("--secret", "OPENAI_API_KEY").stdout
+    assert re.findall(r"secrets\.(\w+_BASE_URL)", workflows()["gate"]) == ["OPENAI_BASE_URL"]
+    assert "which also sets MODEL." in said
+
+
 def test_an_update_replaces_the_last_releases_workflows_and_keeps_their_secret(repository):
     steps = [
         {"env": {"INDEX": "${{ secrets.INDEX }}"}},
