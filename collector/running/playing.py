@@ -41,8 +41,11 @@ class Deck:
     def recordings(self, trials: Iterable[Trial]) -> Packed:
         """Of these trials as they are stored, and those carried over. Nothing if the agent calls no model."""
         found: dict[str, list[bytes]] = defaultdict(list)
+        recorded = {scenario_id for scenario_id, _ in self._made}
         for trial in trials if self._made else ():
             made, flaw = self._made.get((trial.scenario_id, trial.trial)), flaw_of(trial)
+            if trial.usage and not (made or flaw) and trial.scenario_id in recorded:
+                continue  # it was run before the run was resumed, and the later ones serve
             if flaw or trial.trial < MOST_RECORDINGS:
                 lacking = "it was run before the run was resumed" if trial.usage else "it called no model"
                 found[trial.scenario_id].append(made if made and not flaw else TrialRecording(flaw or lacking).packed())

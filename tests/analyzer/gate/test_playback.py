@@ -264,3 +264,10 @@ def test_a_merge_that_touches_nothing_keeps_the_baseline_and_any_other_run_of_ma
     assert (gate("--collect")["untouched"], baselines()) == ([], 3)
     change({"system.txt": "Be kind."}, "main")
     assert (gate("--collect")["untouched"], baselines()) == ([], 4)
+
+
+def test_a_run_of_main_that_was_resumed_can_be_played_back(server):
+    collector("run", "--budget", "0.0000001", "--concurrency", 1, "--run-id", "cut", exit_code=4)
+    collector("run", "--resume", "cut")
+    change()
+    assert gate("--collect")["untouched"] == list(FEES)
