@@ -162,7 +162,7 @@ def _print_vetoes(report: "PowerReport") -> None:
 @click.option(
     "--suite", metavar="NAME|FILE", help="The suite's name or file. [default: regate.toml's, or the latest run's]"
 )
-@click.option("--variant", metavar="NAME", help="The variant. [default: the latest run's]")
+@click.option("--variant", metavar="NAME", help="The variant. [default: the latest that main has run]")
 @click.option("--runs", type=click.IntRange(1, 1000), default=30, show_default=True, help="Main's latest runs to read.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @click.option("--check", is_flag=True, help="Exit 1 when the suite is stale.")

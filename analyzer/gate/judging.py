@@ -200,7 +200,10 @@ def _perhaps_renamed(warehouse: Warehouse, case: Case) -> Iterator[str]:
         if series.suite != own.suite and series.variant == own.variant:
             for run in warehouse.read_runs(islice(warehouse.runs(series, "baseline"), 1), ["scenario_id"]):
                 if 2 * len(ids.intersection(labels(run.scores, "scenario_id").names)) > len(ids):
-                    yield f"If this suite was renamed, give it `name: {series.suite}` to keep its history and policy."
+                    yield (
+                        f"If this suite was renamed, give it `name: {series.suite}`, or give its file that name, "
+                        "to keep its history and policy."
+                    )
 
 
 def _crashes(case: Case, evidence: Evidence) -> str | None:

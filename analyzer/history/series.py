@@ -58,7 +58,9 @@ def _suite_among(warehouse: Warehouse, stored: list[Series], suite: str | None) 
 
 
 def latest_series(warehouse: Warehouse, suite: str | None, variant: str | None) -> Series:
-    latest = filter(None, map(warehouse.latest_run, matching_series(warehouse, suite, variant)))
+    """Of those that main has run, if there are any: a comparison's variants have only candidates."""
+    matching, on_main = matching_series(warehouse, suite, variant), warehouse.series("baseline")
+    latest = filter(None, map(warehouse.latest_run, [each for each in matching if each in on_main] or matching))
     if (ref := max(latest, key=lambda ref: ref.started_at, default=None)) is None:
         raise RegateError(
             f"There is no run in {warehouse.location}. Make one with `collector run` or `collector import`."

@@ -21,6 +21,7 @@ def test_uncovered_and_uncalled_tools_and_scenarios_that_always_fail():
     imported(HEADER + rows * 2, "--branch", "main")
     imported(HEADER + rows + "flaky,1,search,\n", "--branch", "main")
     imported(HEADER + "price,1,price_of>experiment,\n", "--branch", "fix")
+    imported(HEADER + "price,0,search,\n", "--branch", "compare", "--variant", "compare-small")
     report = json.loads(stale("--json").stdout)
     assert report["uncovered_tools"] == [{"tool": "get_price", "scenarios": ["price"]}]
     assert report["uncalled_tools"] == [{"tool": "price_of", "scenarios": ["price"]}]
