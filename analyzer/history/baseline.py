@@ -9,6 +9,7 @@ from itertools import islice, product, takewhile
 import numpy as np
 import pyarrow as pa
 
+from regate.analyzer.history.accepted_levels import LONGEST_WAIT
 from regate.analyzer.history.merges import MainLine
 from regate.analyzer.history.reverted import reverted_runs
 from regate.analyzer.history.set_aside import set_aside
@@ -16,6 +17,7 @@ from regate.analyzer.history.tables import as_run, flags, joined
 from regate.analyzer.rules.verdict import Finding
 from regate.collector.ci import git
 from regate.datasets.support.errors import RegateError
+from regate.warehouse.decisions.records import VerdictReview
 from regate.warehouse.decisions.subjects import Subject
 from regate.warehouse.records import Outline, Record, RunInfo, RunRef
 from regate.warehouse.runs.baselines import why_left_out, why_no_baseline, with_shards_joined, without_unconfirmed_cut
@@ -52,6 +54,7 @@ class Baseline:
     problem: str | None = None
     notes: tuple[str, ...] = ()
     reverts: frozenset[str] = frozenset()  # ids of the runs just after some that were left out as reverted
+    reviews: Sequence[VerdictReview] | None = None  # the outages and trade-offs that bear on it, if they were read
     rescored: Sequence[StoredRun] = ()  # some of those runs' trials, as the candidate's evaluators score them
     stand_ins: Sequence[StoredRun] = ()  # merged trade-offs' scores, which main has no run of yet
 
@@ -144,7 +147,9 @@ def main_history(warehouse: Warehouse, tested: RunInfo, own: set[str], size: int
         if not (runs := list(takewhile(lambda shards: not rescaled(newest, shards[0].info), runs))):
             return Baseline([], columns, "time", first_on_main=True)
     enough = len(runs) >= size
-    aside = set_aside(warehouse, tested, runs)
+    since = min((shards[0].info.started_at for shards in runs), default=tested.started_at) - LONGEST_WAIT
+    reviews = warehouse.reviews_since(tested.series, since, "infrastructure", "trade_off")
+    aside = set_aside(warehouse, tested, runs, reviews)
     runs = [shards for shards in runs if shards[0].info.run_id not in aside]
     reverted, reverts = _reverted(tested, runs)
     aside |= dict.fromkeys(reverted, "main has taken its change back")
@@ -166,7 +171,7 @@ def main_history(warehouse: Warehouse, tested: RunInfo, own: set[str], size: int
         problem = f"Every run on main started after run {tested.run_id}. Run the change again, {NAME_A_BASELINE}."
     chosen_by = "git ancestry" if any(map(lineage.knows, refs)) else "time"
     notes = filter(None, [lineage.fallback(refs), _newest_left_out(read, runs, left_out)])
-    return Baseline(runs, columns, chosen_by, problem=problem, notes=tuple(notes), reverts=reverts)
+    return Baseline(runs, columns, chosen_by, problem=problem, notes=tuple(notes), reverts=reverts, reviews=reviews)
 
 
 def whole_runs(runs: Iterable[StoredRun]) -> Iterator[MainRun]:

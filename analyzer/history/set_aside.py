@@ -1,14 +1,13 @@
 """Runs that were stored as main's, but whose scores are not those of main's agent. They must not set its level."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import takewhile
 
 from regate.analyzer.rules.approvals import latest_reviews, standing
 from regate.collector.ci.git import git_output, resolve
-from regate.collector.uses import changed_settings
-from regate.warehouse.decisions.records import VerdictRef
+from regate.collector.uses import changed_between, changed_settings
+from regate.warehouse.decisions.records import VerdictRef, VerdictReview
 from regate.warehouse.history import History
 from regate.warehouse.records import Role, RunInfo, Series
 from regate.warehouse.runs.baselines import Described
@@ -16,18 +15,21 @@ from regate.warehouse.store import StoredRun, Warehouse
 from regate.warehouse.trends.timeline import Timeline
 
 OUTAGE = "a maintainer put it down to an infrastructure fault"
-EXPERIMENT = "it tried a commit with another agent or variable than before, and the gate stopped that"
+EXPERIMENT = "it tried the same code with another agent or variable than before, and the gate stopped that"
 STRAYED = "its commit was taken off main"
 UNPUSHED = "the gate stopped its commit, which was never pushed to main"
+MOST_SEARCHED = 100  # runs, for experiments. An older one is a brief dip that main has recovered from
 
 
-def set_aside(warehouse: Warehouse, tested: RunInfo, runs: Sequence[Sequence[StoredRun]]) -> dict[str, str]:
+def set_aside(
+    warehouse: Warehouse, tested: RunInfo, runs: Sequence[Sequence[StoredRun]], reviews: Iterable[VerdictReview]
+) -> dict[str, str]:
     """Why, by run id. `runs` are newest first, each with its shards."""
     if not runs:
         return {}
     decided = _Decided(warehouse, [run.info for shards in runs for run in shards])
     reasons = dict(_experiments(runs, decided)) | dict(_off_main(tested, runs, decided))
-    return _with_shards(runs, reasons | dict.fromkeys(decided.outages(), OUTAGE))
+    return _with_shards(runs, reasons | dict.fromkeys(decided.outages(reviews), OUTAGE))
 
 
 class MainHistory(History):
@@ -47,23 +49,20 @@ class MainHistory(History):
         stored = super().run_timeline(series, "baseline")
         state = (stored, self.decisions_token(series))
         if series not in self._kept or self._kept[series][0] != state:
-            reasons = self._set_aside(stored)
+            reasons = self._set_aside(stored, self.verdict_reviews(series))
             self._kept[series] = state, reasons, stored.without(reasons)
         return self._kept[series][1:]
 
-    def _set_aside(self, stored: Timeline) -> dict[str, str]:
+    def _set_aside(self, stored: Timeline, reviews: list[VerdictReview]) -> dict[str, str]:
         if not (runs := [[stored.runs[row] for row in point] for point in stored.points]):
             return {}
         decided = _Decided(self.warehouse, [run.info for shards in runs for run in shards])
-        by_commit = defaultdict(list)
-        for shards in runs:
-            by_commit[shards[0].info.code.commit].append(shards)
-        reasons = dict.fromkeys(decided.outages(), OUTAGE)
-        for commit, own in by_commit.items():
-            if commit and any(map(decided.has_stop, own[:-1])):  # only then are the runs' files worth reading
-                read = [self.warehouse.read_runs(stored.refs([[run.row for run in shards]]), []) for shards in own]
-                reasons = dict(_experiments(read, decided)) | reasons
-        return _with_shards(runs, reasons)
+        # Only the files of a stopped run and of the one before it are worth reading.
+        stopped = {place for place, shards in enumerate(runs[:MOST_SEARCHED]) if decided.has_stop(shards)}
+        places = sorted(stopped | {place + 1 for place in stopped})
+        read = [self.warehouse.read_runs(stored.refs(stored.points[place : place + 1]), []) for place in places]
+        reasons = dict(_experiments(list(filter(None, read)), decided))
+        return _with_shards(runs, reasons | dict.fromkeys(decided.outages(reviews), OUTAGE))
 
 
 def _with_shards(runs: Sequence[Sequence[Described]], reasons: Mapping[str, str]) -> dict[str, str]:
@@ -86,9 +85,8 @@ class _Decided:
     def _verdicts(self) -> list[VerdictRef]:
         return list(takewhile(lambda ref: ref.created_at >= self._since, self._warehouse.verdicts(self._series)))
 
-    def outages(self) -> set[str]:
-        reviews = latest_reviews(self._warehouse.reviews_since(self._series, self._since, "infrastructure"))
-        marked = {name for name, review in reviews.items() if review.label == "infrastructure"}
+    def outages(self, reviews: Iterable[VerdictReview]) -> set[str]:
+        marked = {name for name, review in latest_reviews(reviews).items() if review.label == "infrastructure"}
         refs = [ref for ref in self._verdicts if ref.verdict_id in marked] if marked else []
         return {run_id for verdict in self._warehouse.read_verdicts(refs) for run_id in verdict.candidate_runs}
 
@@ -114,14 +112,21 @@ class _Decided:
 
 def _experiments(runs: Sequence[Sequence[StoredRun]], decided: _Decided) -> Iterator[tuple[str, str]]:
     """Someone tries a cheaper model on a checkout of main, and then makes it the default on a branch."""
-    usual: dict[str | None, StoredRun] = {}
+    usual = None
     for shards in reversed(runs):
-        run = shards[0]
-        before = run.info.code.commit and usual.get(run.info.code.commit)
-        if before and changed_settings(before.agent_uses, run.agent_uses) and decided.is_stopped(shards):
-            yield run.info.run_id, EXPERIMENT
-            continue
-        usual[run.info.code.commit] = run
+        if usual and _differs_only_in_settings(usual, shards[0]) and decided.is_stopped(shards):
+            yield shards[0].info.run_id, EXPERIMENT
+        else:
+            usual = shards[0]
+
+
+def _differs_only_in_settings(before: StoredRun, run: StoredRun) -> bool:
+    """A commit that the agent does not feel has no run of its own, so the commits may differ."""
+    if not (run.info.code.commit and (settings := changed_settings(before.agent_uses, run.agent_uses))):
+        return False
+    if before.info.code.commit == run.info.code.commit:
+        return True
+    return "entry" not in settings and settings == changed_between(before.agent_uses, run.agent_uses)
 
 
 def _off_main(tested: RunInfo, runs: Sequence[Sequence[StoredRun]], decided: _Decided) -> Iterator[tuple[str, str]]:

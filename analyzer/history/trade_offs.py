@@ -49,7 +49,8 @@ def merged_trade_offs(
     times = sorted((shards[0].info.started_at for shards in history.runs), reverse=True)
     start = _EVER if pinned else times[-1] - LONGEST_WAIT
     accepted_in: dict[str, str] = {}  # by scenario, the run that alone shows its new level
-    for review in standing_trade_offs(warehouse.trade_offs(tested.series, start)):
+    reviews = warehouse.trade_offs(tested.series, start) if pinned or history.reviews is None else history.reviews
+    for review in standing_trade_offs(reviews):
         whole_suite, names = cost_of(review, labels(history.table, "scenario_id").names)
         spared = _untouched_in(warehouse, review) if whole_suite else set()
         names = [name for name in names if name not in spared]

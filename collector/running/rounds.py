@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from itertools import takewhile
 
 import pyarrow as pa
 
@@ -13,6 +12,7 @@ from regate.collector.failures import InfrastructureError
 from regate.collector.playback.differences import Played
 from regate.collector.playback.recorder import Recorder
 from regate.collector.running.console import prints_diverted, progress
+from regate.collector.running.experiments import why_an_experiment
 from regate.collector.running.interrupts import InterruptibleLoop
 from regate.collector.running.journal import Journal, Saved
 from regate.collector.running.playing import Deck, Packed, run_before
@@ -20,13 +20,11 @@ from regate.collector.running.rescoring import Rescorer
 from regate.collector.running.runner import Runner
 from regate.collector.scoring.reported_tools import ReportedTools
 from regate.collector.scoring.scorer import after_failed_teardown, unscored
-from regate.collector.uses import changed_settings
 from regate.datasets.suite import Suite
 from regate.datasets.support.commandline import notice
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.wording import counted, listed
 from regate.warehouse.records import Outline, RunInfo, RunRef, Score, Trial
-from regate.warehouse.runs.baselines import why_no_baseline
 from regate.warehouse.runs.tables import trials_table
 from regate.warehouse.store import StoredRun, Warehouse
 
@@ -252,20 +250,13 @@ class Collection:
                 notice(f"The agent read files that git lacks ({listed(files, 3)}): this run is no baseline.")
 
     def _note_experiment(self) -> None:
-        """A cheaper model that someone tries on main must not set its bar. In CI, the settings are main's own."""
+        """In CI, the settings are main's own."""
         info = self.info
         if info.role != "baseline" or info.checkout is None or not self.outline.agent_uses or self._vouched or in_ci():
             return
-        refs = self._warehouse.runs(info.series, "baseline")
-        same_commit = takewhile(lambda ref: ref.commit and (info.code.commit or "").startswith(ref.commit), refs)
-        runs = (self._warehouse.read_runs([ref], ["scenario_id", "trial", "status", "score"])[0] for ref in same_commit)
-        usual = next((run for run in runs if not why_no_baseline(run.info, run.scores)), None)
-        if usual and (changed := changed_settings(usual.agent_uses, self.outline.agent_uses)):
+        if why := why_an_experiment(self._warehouse, info, self.outline.agent_uses, self.table()):
             self._update(role="candidate")
-            notice(
-                f"Run {usual.info.run_id} of this commit had another {listed(changed, 3)}: this run is no baseline. "
-                f"If these are now the settings of {info.code.branch}, repeat it with --branch {info.code.branch}."
-            )
+            notice(why)
 
     def _write_plan(self) -> None:
         self._journal.write(self.info, self.outline, *self._unjournalled)

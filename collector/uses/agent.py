@@ -58,9 +58,10 @@ class AgentUses:
         for folder in filter(project.watch.in_project, seen.folders):
             uses[f"folder:{project.relative(folder)}"] = digests.of_folder(seen.folders[folder])
         for name, value in (self._settings_in(seen.modules) | seen.variables).items():
-            # One that the code set itself, as from a .env file, is covered by the file that it came from.
-            if not digests.is_of_the_job(name) and value == project.environment.get(name):
-                uses[f"variable:{name}"] = _of_variable(name, value, project, self._redactor)
+            # One that the code set itself, as from a .env file, is covered by that file. It counts as unset.
+            given = project.environment.get(name)
+            if not digests.is_of_the_job(name) and given in (value, None):
+                uses[f"variable:{name}"] = _of_variable(name, given, project, self._redactor)
         interpreter = project.watch.interpreter
         packages = digests.providing(seen.imports & interpreter.imported, interpreter.path)
         uses |= {f"package:{name}": version for name, version in packages.items()}
@@ -76,9 +77,12 @@ class AgentUses:
 
 
 def changed_settings(a: Mapping[str, str] | None, b: Mapping[str, str] | None) -> list[str]:
-    """Of what has changed, that which no commit holds: the variables, and which agent was named."""
-    keys = (key.partition(":") for key in changed_between(a, b))
-    return [name or "--agent" for kind, _, name in keys if kind in ("entry", "variable")]
+    """The changed keys that need no commit: the agent that was named, the variables, and files such as .env."""
+    return [key for key in changed_between(a, b) if _is_setting(*key.split(":", 1))]
+
+
+def _is_setting(kind: str, name: str = "") -> bool:
+    return kind in ("entry", "variable") or (kind == "file" and digests.is_of_secrets(name))
 
 
 def changed_between(a: Mapping[str, str] | None, b: Mapping[str, str] | None) -> list[str]:

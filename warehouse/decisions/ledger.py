@@ -158,12 +158,12 @@ class Ledger:
     def trade_offs(self, series: Series, since: datetime) -> list[VerdictReview]:
         return self.reviews_since(series, since, "trade_off")
 
-    def reviews_since(self, series: Series, since: datetime, label: VerdictLabel) -> list[VerdictReview]:
-        """Those with this label, and any later review of the same code, which may take one back."""
+    def reviews_since(self, series: Series, since: datetime, *labels: VerdictLabel) -> list[VerdictReview]:
+        """Those with one of these labels, and any later review of the same code, which may take one back."""
         oldest = keys.countdown(since)
         accepted, wanted = set(), list[Note]()
         for note in reversed(list(takewhile(lambda note: note.countdown <= oldest, self.timeline(series)))):
-            if note.label == label or note.subject in accepted:
+            if note.label in labels or note.subject in accepted:
                 accepted.add(note.subject)
                 wanted.insert(0, note)
         due = [note.review_key for note in wanted]

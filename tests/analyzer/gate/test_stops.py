@@ -332,6 +332,9 @@ def test_a_run_of_main_that_was_put_down_to_an_outage_is_in_no_trend(main):
 
 READS_A_VARIABLE = {
     "directly": "FORGETS = os.environ.get('SHOP_FORGETS', '')",
+    "from a file": """import dotenv, io
+dotenv.load_dotenv(stream=io.StringIO('SHOP_FORGETS=nothing'))
+FORGETS = os.environ['SHOP_FORGETS']""",
     "by a prefix": """from pydantic_settings import BaseSettings
 class Settings(BaseSettings, env_prefix='SHOP_'):
     forgets: str = ''
@@ -352,10 +355,33 @@ def test_a_model_tried_on_main_without_the_gate_sets_no_bar_unless_vouched_for(m
         trying.setenv("SHOP_FORGETS", "a")
         sys.modules.pop(main.module.stem, None)
         said = collector("run", *["--branch", "main"] * vouched).stderr
-    assert ("had another SHOP_FORGETS: this run is no baseline" in said) != vouched
+    assert ("had another SHOP_FORGETS and scored higher: this run is no baseline" in said) != vouched
     git("switch", "-qc", "cheaper")
     main.edit("FORGETS.split()", "['a']")
     assert gate("--collect")["outcome"] == ("pass" if vouched else "fail")
+
+
+def test_runs_of_main_may_differ_in_a_seed(main, monkeypatch):
+    main.edit("BROKEN = []", "BROKEN = [os.environ['SEED']]")
+    before = runs_in_drift()
+    for seed in "123":
+        monkeypatch.setenv("SEED", seed)
+        collector("run")
+    assert runs_in_drift() == before + 3
+
+
+def test_a_model_stopped_on_main_sets_no_bar_though_its_commit_is_new_and_its_name_was_in_a_file(main):
+    main.edit("BROKEN = []", "import dotenv\nBROKEN = dotenv.dotenv_values('.env')['FORGETS'].split()")
+    Path(".git/info/exclude").write_text(".env")
+    Path(".env").write_text("FORGETS=nothing")
+    collector("run")
+    before = runs_in_drift()
+    main.commit(README="More words")
+    Path(".env").write_text("FORGETS=a")
+    assert (gate("--collect")["outcome"], runs_in_drift()) == ("fail", before)
+    git("switch", "-qc", "cheaper")
+    main.edit("dotenv.dotenv_values('.env')['FORGETS']", "'a'")
+    assert gate("--collect")["outcome"] == "fail"
 
 
 def test_a_fix_to_a_file_that_native_code_reads_clears_a_veto(main):
