@@ -45,7 +45,9 @@ def as_a_change(warehouse: Warehouse, case: Case, collection: Collection, config
         return None
     change = info.model_copy(update={"role": "candidate"})
     as_change = case_for(warehouse, change, collection.outline, [], case.policy, case.policy_version)
-    return as_change if as_change.history.runs else None
+    # A run that is left out as reverted would count again once a later edit hid the revert from git.
+    is_behind = case.history.lacks_newest or as_change.history.lacks_newest
+    return as_change if as_change.history.runs and not is_behind else None
 
 
 def _has_run_before(warehouse: Warehouse, info: RunInfo) -> bool:

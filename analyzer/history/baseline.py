@@ -54,6 +54,7 @@ class Baseline:
     problem: str | None = None
     notes: tuple[str, ...] = ()
     reverts: frozenset[str] = frozenset()  # ids of the runs just after some that were left out as reverted
+    lacks_newest: bool = False  # main's newest run is left out
     reviews: Sequence[VerdictReview] | None = None  # the outages and trade-offs that bear on it, if they were read
     rescored: Sequence[StoredRun] = ()  # some of those runs' trials, as the candidate's evaluators score them
     stand_ins: Sequence[StoredRun] = ()  # merged trade-offs' scores, which main has no run of yet
@@ -170,8 +171,18 @@ def main_history(warehouse: Warehouse, tested: RunInfo, own: set[str], size: int
     elif not runs:
         problem = f"Every run on main started after run {tested.run_id}. Run the change again, {NAME_A_BASELINE}."
     chosen_by = "git ancestry" if any(map(lineage.knows, refs)) else "time"
-    notes = filter(None, [lineage.fallback(refs), _newest_left_out(read, runs, left_out)])
-    return Baseline(runs, columns, chosen_by, problem=problem, notes=tuple(notes), reverts=reverts, reviews=reviews)
+    lacking = _newest_left_out(read, runs, left_out)
+    notes = tuple(filter(None, [lineage.fallback(refs), lacking]))
+    return Baseline(
+        runs,
+        columns,
+        chosen_by,
+        problem=problem,
+        notes=notes,
+        reverts=reverts,
+        lacks_newest=bool(lacking),
+        reviews=reviews,
+    )
 
 
 def whole_runs(runs: Iterable[StoredRun]) -> Iterator[MainRun]:
