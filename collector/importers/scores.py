@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regate.collector.importers import cells, layout
+from regate.collector.importers.gaps import gaps_in, lost_scores
 from regate.collector.importers.rows import (
     FileRows,
     Integers,
@@ -33,6 +34,7 @@ from regate.collector.importers.statuses import (
 from regate.collector.importers.summary_rows import refuse_summary_rows
 from regate.collector.redaction.redactor import Redactor
 from regate.datasets.support.arrays import to_numpy
+from regate.datasets.support.wording import counted
 from regate.datasets.tool_names import GUARDS
 from regate.warehouse.records import Scale
 
@@ -52,6 +54,12 @@ class ImportedScores:
     table: pa.Table
     scales: dict[str, Scale]  # of the evaluators whose scores depend on one
 
+    def with_added(self, origins: Integers, added: pa.Table) -> "ImportedScores":
+        """Each added score belongs with the file's row in `origins`."""
+        kept = np.concatenate([np.arange(len(self.rows)), origins])
+        table = pa.concat_tables([unencoded(self.table), added], promote_options="default")
+        return ImportedScores(self.rows.take(kept), self.runs.take(kept), table, self.scales)
+
 
 def read_table(rows: FileRows, scales: Scales, suite: "Suite | None", redactor: Redactor) -> ImportedScores:
     rows, scenarios, evaluators = layout.spread_failures(*layout.without_blank_rows(rows))
@@ -67,6 +75,7 @@ def read_table(rows: FileRows, scales: Scales, suite: "Suite | None", redactor: 
     runs = rows.parsed("run_id", cells.name)
     of_scenario = group_keys(runs.codes, scenarios.codes)
     trials = layout.number_trials(rows, group_keys(of_scenario, evaluators.codes))
+    gaps = gaps_in(runs.codes, of_scenario, trials) if "trial" in rows else {}
     known = {name: s for s in (suite.scenarios if suite else ()) for name in (s.id, *s.aliases)}
     severities = _severities(rows, of_scenario, scenarios, known)
     vetoing = severities.each("critical".__eq__) & _may_veto(scenarios, evaluators, known, suite)
@@ -94,7 +103,7 @@ def read_table(rows: FileRows, scales: Scales, suite: "Suite | None", redactor: 
         rows.notices.append(f"{len(rows):,} rows are a judge's repeats of {len(kept):,} scores; the median counts.")
         table = take_rows(table, kept).append_column("repeats", repeats)
         rows, runs, vetoing = rows.take(kept), runs.take(kept), vetoing[kept]
-        scenarios, trial_keys = scenarios.take(kept), trial_keys[kept]
+        scenarios, trial_keys, of_scenario = scenarios.take(kept), trial_keys[kept], of_scenario[kept]
     for name, values in {"score": scores, "raw_score": raw, "veto": vetoing & (scores < 1)}.items():
         table = table.append_column(name, to_arrow(values))
     if suite and any(scenario.expects(guard) for scenario in suite.scenarios for guard in GUARDS):
@@ -102,11 +111,15 @@ def read_table(rows: FileRows, scales: Scales, suite: "Suite | None", redactor: 
 
         table = unencoded(table)
         guarded, added = guard_scores(rows, scenarios, trial_keys, table, suite, redactor)
-        kept = np.concatenate([np.arange(len(rows)), guarded])
-        return ImportedScores(
-            rows.take(kept), runs.take(kept), pa.concat_tables([table, added], promote_options="default"), used
-        )
-    return ImportedScores(rows, runs, table, used)
+        found = ImportedScores(rows, runs, table, used).with_added(guarded, added)
+        of_scenario = np.concatenate([of_scenario, of_scenario[guarded]])
+    else:
+        found = ImportedScores(rows, runs, table, used)
+    if not gaps:
+        return found
+    missing = counted(sum(map(len, gaps.values())), "trial")
+    rows.notices.append(f"The trials' numbers skip {missing}, whose scores count as lost.")
+    return found.with_added(*lost_scores(gaps, of_scenario, unencoded(found.table)))
 
 
 def _severities(
