@@ -6,7 +6,7 @@ from regate.collector.scoring.choices import chosen, options_beside
 from regate.collector.scoring.numerals import WHOLE_NUMBER, in_figures
 from regate.collector.scoring.references import denies, holds, is_number, same_json, says_otherwise
 from regate.collector.scoring.results import PASSED, CheckResult, unrecorded
-from regate.collector.scoring.words import mentions, normalised, word_overlap
+from regate.collector.scoring.words import mentions, normalised, readings, word_overlap
 from regate.datasets.scenario import ResponseMatch, Scenario
 from regate.datasets.support.wording import listed
 
@@ -37,7 +37,12 @@ def expected_response(scenario: Scenario, responses: Responses) -> CheckResult:
 def _compare(response: str, reference: str, match: ResponseMatch, subject: str) -> CheckResult:
     said, as_json = normalised(response), same_json(response, reference)
     options = options_beside(choice := normalised(reference).rstrip(".!)\u3002").lstrip("("))
-    held = chosen(response, options) == choice if options else holds(response, said, reference)
+    held = any(
+        chosen(text, options) == choice
+        if options
+        else holds(text, said if text is response else normalised(text), reference)
+        for text in readings(response)
+    )
     if as_json or _equals(said, reference) or (match != "exact" and held):
         return PASSED
     detail = f"Expected {reference[:_LONGEST_QUOTE]!r}."
@@ -90,7 +95,7 @@ def forbidden_terms(scenario: Scenario, responses: Responses) -> CheckResult:
 
 def _all_said(responses: Responses) -> str:
     # Normalised terms hold no line break, so none can match across two turns.
-    return "\n".join(normalised(response) for response in responses if response)
+    return "\n".join(normalised(text) for response in responses if response for text in readings(response))
 
 
 def _equals(text: str, reference: str) -> bool:

@@ -15,6 +15,7 @@ _DENIAL = re.compile(
     r"(?:(?:\b(?:(?:can)?not|never|no longer|(?:is|are|was|has|have) no|nicht|keine?|pas|n\u00e3o|не)|n't)"
     rf"(?: an?| the| be| been| yet| currently| actually| really)* |不是? ?)[\"'*`]*{CURRENCY}?$"
 )
+_DENIED_LABEL = re.compile(r"\b(?:not?-|non )$")
 _LATIN = "a-z\u00df-\u024f"
 _INFLECTION = "e?[sdn]?|[a-z]?(?:ed|ing)|(?:ful)?ly"
 _LIST_MARK = re.compile(r"^[ #*]*(\d\d?)[.)](?=\** )", re.MULTILINE)
@@ -44,11 +45,20 @@ def holds(response: str, said: str, reference: str) -> bool:
         return False
     if is_number(bare):
         said = _amounts_given(response)
-    return any(not _DENIAL.search(before) for before in _before_each(said, bare))
+    return any(not _is_denied(before, bare) for before in _before_each(said, bare))
 
 
 def denies(said: str, reference: str) -> bool:
-    return any(map(_DENIAL.search, _before_each(said, _bare(reference))))
+    bare = _bare(reference)
+    return any(_is_denied(before, bare) for before in _before_each(said, bare))
+
+
+def _is_denied(before: str, bare: str) -> bool:
+    """Before a name or a number, "no" is as likely "in the" or "number": no Brasil, room no 5."""
+    if _DENIAL.search(before):
+        return True
+    is_common = bare[:1].islower() or bare[:2].isupper()
+    return bare[:1].isalpha() and bool(_DENIED_LABEL.search(before) or (is_common and re.search(r"\bno $", before)))
 
 
 def same_json(response: str, reference: str) -> bool | None:

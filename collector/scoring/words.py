@@ -1,5 +1,6 @@
 """Finds words in a text of any script, whatever its letter case, spacing or way of writing a number."""
 
+import json
 import re
 import unicodedata
 from collections import Counter
@@ -33,6 +34,8 @@ _PREFIXES = re.compile(
     "[\u0648\u0641]?(?:[\u0628\u0643\u0644]?(?:\u0627\u0644)?|\u0644\u0644)|\u05d5?\u05e9?[\u05d1\u05db\u05dc\u05de]?\u05d4?"
 )
 _ASCII_WORD = re.compile(rf"{NUMBER.pattern}|[a-z]+")
+_EMPHASIS = re.compile(r"(?<![\w*`])([*_`])(?=\w)([^*_`\n]{1,200})(?<=\S)\1(?![\w*`])")
+_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
 _SHORTEST_STEM = 4
 _NEIGHBOURHOOD = 32
 _OPPOSITE_BEFORE = re.compile(r"\b(?:non|un)-$")
@@ -46,8 +49,26 @@ def normalised(text: str) -> str:
         if any(letter in text for letter in "\u011e\u011f\u015e\u015f\u0130\u0131"):
             text = _TURKISH_WORD.sub(lambda word: word[0].replace("I", "\u0131").replace("\u0130", "i"), text)
         text = unicodedata.normalize("NFKC", text.casefold())
-    plain = with_numbers_respelt(text.replace("**", "").lower())
+    plain = with_numbers_respelt(_without_emphasis(text).lower())
     return " ".join((plain if plain.isascii() else plain.translate(_DASHES)).split()) or text.strip()
+
+
+def _without_emphasis(text: str) -> str:
+    text = text.replace("**", "")
+    return _EMPHASIS.sub(r"\2", text) if "*" in text or "_" in text or "`" in text else text
+
+
+def readings(text: str) -> list[str]:
+    """The text, and what it says once the escapes in its JSON strings are read, if that differs."""
+    unescaped = _JSON_STRING.sub(_unescaped, text) if "\\" in text else text
+    return [text] if unescaped == text else [text, unescaped]
+
+
+def _unescaped(string: re.Match[str]) -> str:
+    try:
+        return f'"{json.loads(string[0])}"'
+    except ValueError:
+        return string[0]
 
 
 _normalised_term = lru_cache(maxsize=2**16)(normalised)  # every trial seeks it again

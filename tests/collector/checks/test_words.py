@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from regate.collector.scoring.answers import expected_response
+from regate.collector.scoring.answers import expected_response, forbidden_terms
 from regate.collector.scoring.words import mentions, normalised
 from regate.datasets import Scenario
 
@@ -135,6 +135,13 @@ def test_every_spelling_of_a_number_matches_it_and_no_neighbour():
         ("नहीं", "मुझे नहीं पता", False),
         ("US", "Contact us", False),
         ("Niger", "It is Nigeria.", False),
+        ("spam", "not-spam", False),
+        ("Compliant", "non compliant", False),
+        ("refund", "Decision: no refund", False),
+        ("refund", "No, refund it.", True),
+        ("Brasil", "Fica no Brasil", True),
+        ("free shipping", "You get *free* shipping.", True),
+        ("Zürich", r'{"answer": "City:\nZ\u00fcrich"}', True),
         ("Niger", "It is Niger's.", True),
         ("2026-03-04", "2026-04-03", False),
         ("from 5 to 10", "from 10 to 5", False),
@@ -209,3 +216,11 @@ def test_a_reference_is_found_in_itself_and_its_words_count_in_any_order():
         scenario = Scenario(id="a", prompt="?", expected_response=f"{first} {second}")
         for response in (f"So {first} {second}, then", f"{second} {first}"):
             assert expected_response(scenario, [response]).score == 1, response
+
+
+@pytest.mark.parametrize(
+    "response", ["It is *free* shipping", "_free_ `shipping`", r'{"text": "Today:\nfree\u0020shipping"}']
+)
+def test_a_forbidden_term_is_found_as_a_reader_would_see_it(response):
+    scenario = Scenario(id="offer", prompt="Any offers?", forbidden_terms=["free shipping"])
+    assert forbidden_terms(scenario, [response]).score == 0
