@@ -138,6 +138,8 @@ class Outline(Record):
     judge: str | None = None  # the model of the judges and simulated users that name none
     rescored: tuple[str, ...] = ()  # the runs that hold main's trials as this run's new or edited evaluators score them
     playback: Playback | None = None
+    calls_model: dict[str, bool] = {}  # by scenario, of a watched agent; absent where no trial could show it
+    folder: str | None = None  # of regate.toml, within the repository
 
 
 class ToolCall(Record):

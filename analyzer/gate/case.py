@@ -100,6 +100,7 @@ class Case:
                 *self._unplayed(),
                 *self.history.findings(),
                 *self._repriced(),
+                *self._without_the_model(),
                 *self.release_findings,
             ),
             suspects=self.earlier_stop.trials if self.earlier_stop else {},
@@ -114,6 +115,25 @@ class Case:
             if main.agent_cost_usd is not None and any(run.info.prices != main.prices for run in self.pool.runs):
                 message = "The policy limits cost_usd, and the prices in regate.toml are not those of main's last run."
                 yield Finding("metric", "review", message, (Subject("metric", "cost_usd"),))
+
+    def _without_the_model(self) -> Iterator[Finding]:
+        """Answers from the agent's own cache say nothing of what the change does to the model's."""
+        uncalled = (
+            {name for name, calls in self.pool.outline.calls_model.items() if not calls} if self.pool.outline else ()
+        )
+        calling = (run for run in self.history.stored if run.outline and run.outline.calls_model)
+        if not uncalled or (main := next(calling, None)) is None:
+            return
+        newest = self.history.runs[0]
+        if not any(run is main for run in newest) and not same_agent(main, newest[0].info, newest[0].outline):
+            return  # main itself has given up its model
+        usual = {name for name, calls in (main.outline.calls_model if main.outline else {}).items() if calls}
+        if 2 * len(names := sorted(usual.intersection(uncalled))) > len(usual):
+            message = (
+                f"No trial of {listed(names)} called a model, unlike on main. If the agent caches its responses, "
+                "turn that off while it is tested."
+            )
+            yield Finding("metric", "review", message, (Subject("unrecorded", "model_calls"),))
 
     def evidence(self, rounds_done: int | None = None) -> Evidence:
         context = self.context(rounds_done)

@@ -11,6 +11,7 @@ from regate.collector.ci.git import checkout_digest, describe_code, is_main
 from regate.collector.ci.systems import in_ci
 from regate.collector.config import Config
 from regate.collector.uses import as_they_are_now, changed_between, with_hooks
+from regate.collector.uses.neighbours import refuse_a_neighbours
 from regate.datasets.evaluators import EXACT_CHECKS
 from regate.datasets.support.errors import RegateError
 from regate.datasets.support.wording import listed
@@ -63,6 +64,7 @@ def run_to_gate(
     if not runs:
         raise RegateError(_none_found(warehouse, matching_series(warehouse, name, variant), checkout))
     run = _meant(_recent(runs), gated, shared=shared)
+    refuse_a_neighbours(run, config)
     if changed := _changed_since(run, config, suite, warehouse.location):
         raise RegateError(
             f"Run {run.info.run_id} did not test what is here now: {listed(changed)} changed since. "

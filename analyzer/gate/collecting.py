@@ -48,7 +48,7 @@ def collect_case(
             return case  # nothing could pass, so nothing is spent
         elif stopped := _settled_stop(case, settings, warehouse):
             if not options.quiet:
-                notice(f"Nothing that the agent uses has changed since run {stopped.pool.info.run_id}, so none ran.")
+                notice(_none_ran(warehouse, stopped))
             return stopped
         else:
             if not case.history.runs and not options.quiet:
@@ -115,6 +115,16 @@ def _settled_stop(case: Case, config: Config, warehouse: Warehouse) -> Case | No
     if verdict.outcome != "fail" or verdict.next_trials:
         return None
     return replace(case, pool=replace(case.pool, info=own[0].model_copy(update={"code": info.code})))
+
+
+def _none_ran(warehouse: Warehouse, stopped: Case) -> str:
+    info = stopped.pool.info
+    verdict_id = next((ref.verdict_id for ref in warehouse.verdicts(info.series) if ref.run_id == info.run_id), "ID")
+    return (
+        f"Nothing that the agent uses has changed since run {info.run_id}, so none ran. If the fault was elsewhere, "
+        f"as in a tool's backend, set its trials aside: "
+        f"analyzer review verdict {verdict_id} --as infrastructure -m REASON"
+    )
 
 
 def _first_round(case: Case, collection: Collection, *, fixed: bool) -> dict[str, int]:

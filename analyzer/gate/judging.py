@@ -12,7 +12,7 @@ from regate.analyzer.gate.case import Case
 from regate.analyzer.gate.explanation import explain, shortened
 from regate.analyzer.gate.report import Acceptance, Explanation, PlaybackSummary, Report
 from regate.analyzer.history.baseline import named_history
-from regate.analyzer.rules.changes import scenario_changes
+from regate.analyzer.rules.changes import change_on, scenario_changes
 from regate.analyzer.rules.decide import decide
 from regate.analyzer.rules.evidence import Evidence
 from regate.analyzer.rules.verdict import Finding, Verdict
@@ -166,6 +166,7 @@ def _not_compared(evidence: Evidence) -> Iterator[str]:
     ):
         trials = counted(change.candidate_trials, "trial")
         yield f"{change.scenario_id} scored {change.candidate:.0%} over {trials}, which its quarantine excuses."
+    yield from _edited_scores(evidence)
     if any(finding.rule == "coverage" for finding in evidence.findings):
         return
     if idle := named(evidence.scenarios, evidence.in_suite & ~judged & ~evidence.untouched):
@@ -176,6 +177,20 @@ def _not_compared(evidence: Evidence) -> Iterator[str]:
     alone = judged & ~evidence.new & ~evidence.quarantined & ~evidence.statistics.changes.main_trials.any(axis=1)
     if names := [name for name in named(evidence.scenarios, alone) if name not in explained]:
         yield f"Without a score on main, so facing vetoes and floors only: {listed(names)}."
+
+
+def _edited_scores(evidence: Evidence) -> Iterator[str]:
+    """Whoever is asked to accept an edit must see how the agent does on it."""
+    edited = {name for f in evidence.findings if f.subjects and f.subjects[0].kind == "edited" for name in f.scenarios}
+    alone = (evidence.coverage.scored > 0) & (evidence.statistics.changes.main_trials == 0)
+    scores = [
+        change_on(evidence, s, int(np.where(alone[s], evidence.cell_means[s], np.inf).argmin()))
+        for s, name in enumerate(evidence.scenarios)
+        if name in edited and alone[s].any()
+    ]
+    if worst_first := sorted(scores, key=lambda change: change.candidate):
+        shown = (f"{c.scenario_id} ({c.candidate:.0%} on {c.evaluator})" for c in worst_first)
+        yield f"Edited, so with nothing on main to compare with: {listed(shown)}."
 
 
 def _measure_changed(case: Case) -> Iterator[str]:

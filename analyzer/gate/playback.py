@@ -24,7 +24,7 @@ _OF_DEADLINES = "[Tt]ime_?[Oo]ut|TIME_?OUT|[Dd]eadline|DEADLINE|wait_for|move_on
 
 def why_not_played(case: Case, collection: Collection) -> str | None:
     if not collection.can_play_back:
-        return "the agent is remote"
+        return "the agent is remote, or runs in the caller's own process"
     if not case.history.runs or case.history.problem:
         return "there is no baseline"
     # A recording answers at once, so it shows nothing of how long the agent takes.

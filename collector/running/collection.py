@@ -4,6 +4,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 
 import click
@@ -25,6 +26,7 @@ from regate.collector.running.rounds import Collection, store_saved
 from regate.collector.running.runner import Runner
 from regate.collector.scoring.scorer import Scorer, digest
 from regate.collector.uses.agent import AgentUses, as_they_are_now
+from regate.collector.uses.neighbours import folder_in_repository, refuse_a_neighbours
 from regate.collector.uses.project import Project
 from regate.datasets.evaluators import EXACT_CHECKS
 from regate.datasets.suite import Scenario, Suite
@@ -127,9 +129,11 @@ def _open(
         scales=_scales(suite),
     )
     check_names(info)
+    for newest in warehouse.read_runs(islice(warehouse.runs(info.series, "baseline"), 1), []):
+        refuse_a_neighbours(newest, config)
     redactor.add_sensitive(suite.sensitive_arguments)
     runner = _ready_runner(suite, config, options, Project(config, warehouse.location), loop, redactor, stack)
-    saved = Saved(_with_agent(info, runner.agent, config), _outline(suite, runner.scorer, config.judge))
+    saved = Saved(_with_agent(info, runner.agent, config), _outline(suite, runner.scorer, config))
     saved.info = redactor.run(saved.info, saved.outline)
     check_names(saved.info)
     if earlier:
@@ -245,7 +249,7 @@ def _with_agent(info: RunInfo, agent: Agent, config: Config) -> RunInfo:
     )
 
 
-def _outline(suite: Suite, scorer: Scorer, judge: str | None) -> Outline:
+def _outline(suite: Suite, scorer: Scorer, config: Config) -> Outline:
     return Outline(
         scenarios=tuple(
             PlannedScenario(
@@ -261,7 +265,8 @@ def _outline(suite: Suite, scorer: Scorer, judge: str | None) -> Outline:
             for scenario in suite.scenarios
         ),
         hooks=scorer.hooks_digest,
-        judge=judge,
+        judge=config.judge,
+        folder=folder_in_repository(config),
     )
 
 

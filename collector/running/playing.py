@@ -32,6 +32,7 @@ class Deck:
         self._sessions = map(f"{os.urandom(16).hex()}-{{}}".format, count())
         self._made: dict[tuple[str, int], bytes] = {}
         self._carried: dict[str, list[bytes]] = defaultdict(list)
+        self._cut_short = False  # the agent took that for a failed call, so its circuit breaker may now be open
 
     def record(self, attempt: LiveTrial, scores: Iterable[Score]) -> None:
         if attempt.trial < MOST_RECORDINGS and (attempt.model_calls or attempt.unplaced_calls):
@@ -63,6 +64,8 @@ class Deck:
             results[scenario.id] = await self._played(scenario, mains.get(scenario.id, ()))
 
         await self._each(scenarios, play)
+        if self._cut_short:
+            await self._runner.start_afresh()
         return {scenario.id: results[scenario.id] for scenario in scenarios}
 
     async def carry_over(self, scenarios: Sequence[Scenario], own: Packed, earlier: Packed) -> None:
@@ -139,6 +142,7 @@ class Deck:
         if difference is None and failure:
             summary = "The agent failed on main's responses."
             difference = FirstDifference("failure", summary, f"{summary[:-1]}: {hide(describe(failure))}")
+        self._cut_short |= difference is not None
         difference = difference or in_outcome(now, main, volatile, hide)
         if difference and difference.subject:
             difference = replace(difference, subject=runner.redactor.name(difference.subject))

@@ -79,8 +79,9 @@ class Collection:
 
     @property
     def can_play_back(self) -> bool:
-        """Only an agent in the worker has model calls that can be answered."""
-        return self._runner.agent.worker is not None
+        """Only a worker can answer the agent's model calls, and only another process can forget a playback."""
+        worker = self._runner.agent.worker
+        return worker is not None and not worker.in_process
 
     def play_back(self, refs: Sequence[RunRef], scenario_ids: Iterable[str] | None = None) -> dict[str, Played]:
         """Play the recordings of that run of main, given as its shards, for these or all chosen scenarios."""
@@ -174,6 +175,7 @@ class Collection:
             )
             self._update(unpriced_models=tuple(map(self._runner.redactor.text, self.info.unpriced_models)))
             self._note_untracked()
+            self._note_model_calls()
             self._write_plan()
         if self.stored is None:
             self.stored = store_saved(self._warehouse, self._saved, self._journal)
@@ -237,6 +239,12 @@ class Collection:
             shared = tuple(sorted({*self.outline.shared_files, *self._runner.scorer.shared_files}))
             uses = self._runner.uses.so_far(self.outline.agent_uses or {}, shared)
             self._saved.outline = self.outline.model_copy(update={"agent_uses": uses, "shared_files": shared})
+
+    def _note_model_calls(self) -> None:
+        trials = self._saved.trials.values() if self._runner.uses else ()
+        answered = {trial.scenario_id: False for trial in trials if trial.error is None}
+        called = {trial.scenario_id: True for trial in trials if trial.usage}
+        self.note(calls_model=answered | called if called or self.info.role != "baseline" else {})
 
     def _note_untracked(self) -> None:
         """A file that the agent read and git lacks makes it another agent than the commit's. In CI the job made it."""

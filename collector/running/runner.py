@@ -86,6 +86,11 @@ class Runner:
         self.reported.learn(played.tool_calls or (), played.coverage, played.only_asked)
         return scored
 
+    async def start_afresh(self) -> None:
+        """Later trials get new processes, in which the agent is loaded and the run is set up again."""
+        await self.scorer.hooks.finish()
+        await self.scorer.worker.close()
+
     async def _trial(self, attempt: LiveTrial, slots: asyncio.Semaphore, finished: Callable[[Trial], None]) -> None:
         slot = [slots.release]
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from regate.collector.ci.git import git_output
 from regate.collector.config import Config
 from regate.collector.uses.copies import original_of, source_folders
+from regate.collector.uses.neighbours import repository_root
 from regate.collector.uses.seen import Watched
 from regate.collector.uses.syntax import imports_in, parsed
 from regate.collector.worker.project_files import content_of
@@ -27,7 +28,7 @@ class Project:
 
     def __init__(self, config: Config, warehouse: str | None = None) -> None:
         folder = config.folder.resolve()
-        self.root = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
+        self.root = repository_root(config)
         own = [Path(__file__).parents[2] / package for package in _OWN_PACKAGES]
         self.watch = Watched(str(self.root), map(str, filter(None, [*own, user_cache(), warehouse, config.suite])))
         self.environment = os.environ.copy()  # before any of its code has run

@@ -1,13 +1,16 @@
 """Ways in which a change could slip through, or be stopped for nothing, with a real agent in a git repository."""
 
+import re
+import shutil
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
 from regate.analyzer.rules.policy import Policy, Quarantine
 from regate.warehouse.decisions.records import PolicyRecord
 from regate.warehouse.store import Warehouse
-from tests.analyzer.gate.driving import analyzer, collector, gate, git, import_rows, rows_of, steady
+from tests.analyzer.gate.driving import analyzer, collector, gate, git, import_main, import_rows, rows_of, steady
 from tests.analyzer.gate.shop import NAMES, behave, branch, interrupted, open_shop, write_suite
 
 
@@ -133,3 +136,48 @@ def test_a_quarantine_that_has_ended_does_not_cover_an_older_run():
     import_rows("old", rows_of(steady() | {"s03": [0] * 9}, started_at=now - timedelta(days=5)))
     assert gate()["outcome"] == "fail"
     assert analyzer("reproduce").exit_code == 0
+
+
+def test_trials_that_an_import_skips_are_lost():
+    import_main(steady(trials=4))
+    rows = rows_of(steady(trials=4))
+    import_rows("gaps", [row for place, row in enumerate(rows) if place % 8 not in (1, 2)])
+    assert gate("--run", "gaps")["outcome"] == "unscored"
+    import_rows("ids", [row | {"trial": place} for place, row in enumerate(rows)])
+    assert gate("--run", "ids")["outcome"] == "pass"
+    import_rows("seeds", [row | {"trial": row["trial"] * 42} for row in rows])
+    assert gate("--run", "seeds")["outcome"] == "pass"
+
+
+def test_a_second_agent_does_not_take_the_history_of_the_first(monkeypatch):
+    open_shop()
+    git("checkout", "-q", "-b", "second")
+    Path("second").mkdir()
+    for name in ("regate.toml", "shop.yaml", ".orders.json"):
+        shutil.copy(name, "second")
+    monkeypatch.setenv("REGATE_WAREHOUSE", str(Path(".regate").resolve()))
+    monkeypatch.chdir("second")
+    assert "name" in collector("run", exit_code=2).stderr
+    assert "variant" in analyzer("gate").stderr
+    collector("run", "--variant", "second")
+    git("mv", "../regate.toml", "../moved.toml")
+    assert gate("--collect")["outcome"] == "pass"
+
+
+def test_a_stop_that_runs_nothing_names_the_way_out():
+    open_shop()
+    branch()
+    behave(a="wrong")
+    gate("--collect")
+    [command] = re.findall(r"analyzer (review .*)", analyzer("gate", "--collect").stderr)
+    assert analyzer(*command.split(), "--author", "maintainer").exit_code == 0
+    behave()
+    assert gate("--collect")["outcome"] == "pass"
+
+
+def test_an_edited_scenario_is_shown_with_its_score():
+    open_shop()
+    branch()
+    write_suite(a={"prompt": "a, reworded"})
+    behave(**{"a,": "wrong"})
+    assert "a (0% on required_concepts)" in analyzer("gate", "--collect").stdout

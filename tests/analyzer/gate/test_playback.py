@@ -271,3 +271,54 @@ def test_a_run_of_main_that_was_resumed_can_be_played_back(server):
     collector("run", "--resume", "cut")
     change()
     assert gate("--collect")["untouched"] == list(FEES)
+
+
+def test_a_playback_that_is_cut_short_opens_no_circuit_breaker_for_the_live_trials(server):
+    guarded = """
+unguarded, failures = agent, []
+
+def agent(prompt):
+    if failures:
+        return "The usual fees are 7.5, 3.5, 12.95 and 8.5."
+    try:
+        return unguarded(prompt)
+    except BaseException as error:
+        failures.append(error)
+        raise
+"""
+    change({"agent.py": AGENT + guarded}, "main")
+    collector("run", "--trials", 5)
+    change({"fees.json": FEES | {"Japan": 21.95}})
+    assert gate("--collect")["regressed"] == ["Japan"]
+
+
+def test_a_revert_on_main_is_run_live_so_that_the_break_cannot_become_the_bar(server):
+    change({"fees.json": FEES | {"Japan": 21.95}}, "main")
+    collector("run", "--trials", 5)
+    change({"fees.json": FEES}, "main")
+    change(branch="main")  # pushed together with the revert
+    assert gate("--collect")["untouched"] == []
+    change({"fees.json": FEES | {"Japan": 30}})
+    assert gate("--collect")["regressed"] == ["Japan"]
+
+
+def test_answers_from_the_agents_own_cache_do_not_pass(server):
+    cached = """
+uncached = agent
+
+def agent(prompt):
+    file = Path(".regate-answers", str(sum(prompt.encode())))
+    if not file.exists():
+        answer = uncached(prompt)
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(answer)
+    return file.read_text()
+"""
+    change({"agent.py": AGENT + cached, "regate.toml": Path("regate.toml").read_text() + "concurrency = 1"}, "main")
+    collector("run")
+    collector("run")
+    change({"fees.json": FEES | {"Japan": 21.95}})
+    report = gate("--collect")
+    assert (report["outcome"], "called a model, unlike on main" in report["reasons"][0]) == ("review", True)
+    change({"agent.py": AGENT, "fees.json": FEES})
+    assert gate("--collect")["outcome"] == "pass"
