@@ -1,6 +1,7 @@
 """The whole job on the simulated bookshop agent, in a warehouse of its own."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import cast
@@ -57,13 +58,14 @@ def gate_played_back(warehouse: Warehouse, changes: Sequence[str]) -> Iterator[R
     suite = suite.model_copy(update={"scenarios": tuple(s for s in suite.scenarios if "refund" not in s.id)})
     config = Config(variant=WITH_A_MODEL)
     with model.simulated_model() as port:
-        options = Options(suite=suite, agent=model.make_agent(port), code=Code(branch="main"), trials=5, quiet=True)
-        with open_collection(warehouse, config, options) as collection:
+        options = Options(suite=suite, quiet=True, stateless=True)
+        on_main = replace(options, agent=model.make_agent(port), code=Code(branch="main"), trials=5)
+        with open_collection(warehouse, config, on_main) as collection:
             collection.run(collection.full_plan())
             collection.store()
         for change in changes:
             agent, code = model.make_agent(port, FEES_TO_JAPAN[change]), Code(branch=change.replace("_", "-"))
-            case = collect_case(warehouse, config, Options(suite=suite, agent=agent, code=code, quiet=True))
+            case = collect_case(warehouse, config, replace(options, agent=agent, code=code))
             store_report(warehouse, report := judge_case(warehouse, case))
             yield report
 

@@ -8,6 +8,7 @@ from hypothesis import settings
 for name in os.environ.keys() - {"REGATE_TEST_PYTHON"}:
     if name.startswith(("AWS_", "GITHUB_", "REGATE_", "OTEL_", "GIT_")) or name in ("CI", "VIRTUAL_ENV"):
         del os.environ[name]
+os.environ.pop("PYTHONUNBUFFERED", None)  # users' output is buffered
 os.environ.update(
     AWS_ACCESS_KEY_ID="testing",
     AWS_SECRET_ACCESS_KEY="testing",

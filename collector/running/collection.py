@@ -156,6 +156,7 @@ def _open(
         trials=config.trials,
         quiet=options.quiet,
         vouched=bool(options.branch),
+        stateless=options.stateless,
     )
     stack.callback(collection.close)
     return collection

@@ -36,6 +36,7 @@ class Options:
     code: Code | None = None  # in place of what git says
     started_at: datetime | None = None
     quiet: bool = False
+    stateless: bool = False  # an agent given as an object remembers nothing, so it can be played back
 
     def over(self, config: Config) -> Config:
         given = {name: getattr(self, name) for name in ("trials", "variant", "concurrency", "timeout", "budget")}

@@ -44,9 +44,10 @@ class Collection:
         trials: int,
         quiet: bool,
         vouched: bool,
+        stateless: bool,
     ) -> None:
         """`vouched` says that the user named the branch, whatever the state of the checkout."""
-        self._vouched = vouched
+        self._vouched, self._stateless = vouched, stateless
         self.suite = suite
         self.scenario_ids = scenario_ids  # those that the filter and the shard leave
         self.trials = trials  # of each scenario in a plain run
@@ -81,7 +82,7 @@ class Collection:
     def can_play_back(self) -> bool:
         """Only a worker can answer the agent's model calls, and only another process can forget a playback."""
         worker = self._runner.agent.worker
-        return worker is not None and not worker.in_process
+        return worker is not None and (self._stateless or not worker.in_process)
 
     def play_back(self, refs: Sequence[RunRef], scenario_ids: Iterable[str] | None = None) -> dict[str, Played]:
         """Play the recordings of that run of main, given as its shards, for these or all chosen scenarios."""

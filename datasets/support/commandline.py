@@ -5,6 +5,7 @@ import contextlib
 import gc
 import importlib
 import io
+import os
 import pkgutil
 import sys
 import traceback
@@ -61,7 +62,19 @@ class GuardedGroup(GuardedCommand, click.Group):
         """The program's entry point. A caller that outlives the command uses `main`."""
         atexit.register(gc.freeze)  # spares a last search for cycles, a tenth of a short command's time
         gc.set_threshold(50_000)  # and most of those that its imports would set off
-        return self.main(*args, **kwargs)
+        try:
+            return self.main(*args, **kwargs)
+        finally:
+            _drop_unwritable_output()
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try to write it again as it ends, and then exit with 120 in place of the verdict's code."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def command_group(package: str, summary: str) -> click.Group:
