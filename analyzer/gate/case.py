@@ -64,10 +64,11 @@ class Case:
     def _is_main_now(self, run_ids: tuple[str, ...]) -> bool:
         """Against any older agent, a return to what main has since mended would look untouched."""
         played = [run for run in self.history.stored if run.info.run_id in run_ids]
-        if not played or len(played) < len(run_ids):
-            return False
+        return bool(played) and len(played) >= len(run_ids) and self._ran_todays_main(played[0])
+
+    def _ran_todays_main(self, run: StoredRun) -> bool:
         newest = self.history.runs[0]
-        return any(run is played[0] for run in newest) or same_agent(played[0], newest[0].info, newest[0].outline)
+        return any(shard is run for shard in newest) or same_agent(run, newest[0].info, newest[0].outline)
 
     def _unplayed(self) -> Iterator[Finding]:
         """Why scenarios that a stored run found untouched are without evidence after all."""
@@ -118,17 +119,12 @@ class Case:
 
     def _without_the_model(self) -> Iterator[Finding]:
         """Answers from the agent's own cache say nothing of what the change does to the model's."""
-        uncalled = (
-            {name for name, calls in self.pool.outline.calls_model.items() if not calls} if self.pool.outline else ()
-        )
-        calling = (run for run in self.history.stored if run.outline and run.outline.calls_model)
-        if not uncalled or (main := next(calling, None)) is None:
+        uncalled = _scenarios(self.pool.outline, calling_a_model=False)
+        main = next((run for run in self.history.stored if run.outline and run.outline.calls_model), None)
+        if not (uncalled and main and self._ran_todays_main(main)):  # main itself may have given up its model
             return
-        newest = self.history.runs[0]
-        if not any(run is main for run in newest) and not same_agent(main, newest[0].info, newest[0].outline):
-            return  # main itself has given up its model
-        usual = {name for name, calls in (main.outline.calls_model if main.outline else {}).items() if calls}
-        if 2 * len(names := sorted(usual.intersection(uncalled))) > len(usual):
+        usual = _scenarios(main.outline, calling_a_model=True)
+        if 2 * len(names := sorted(usual & uncalled)) > len(usual):
             message = (
                 f"No trial of {listed(names)} called a model, unlike on main. If the agent caches its responses, "
                 "turn that off while it is tested."
@@ -176,6 +172,10 @@ class Case:
         if not any(map(acceptable, verdict.findings)):
             return verdict, []
         return apply_approvals(verdict, self.approvals(), self.merged.inherited)
+
+
+def _scenarios(outline: Outline | None, *, calling_a_model: bool) -> set[str]:
+    return {name for name, calls in outline.calls_model.items() if calls == calling_a_model} if outline else set()
 
 
 def _when_stopped(run: StoredRun) -> StoredRun:

@@ -36,18 +36,19 @@ def install_command(root: Path) -> str | None:
         # The lock may have regate from a path on this machine, which checking it would look for.
         how = "--frozen --no-install-package regate" if b'name = "regate"' in lock else "--locked"
         return f"uv sync {how}{active}"
+    pyproject = _pyproject()
     if _in_checkout("poetry.lock"):
-        in_place = not Path("src").is_dir() and b"packages" not in _pyproject()
+        in_place = not Path("src").is_dir() and b"packages" not in pyproject
         return f"{_TOOL} 'poetry>=2,<3' poetry install --no-interaction{' --no-root' if in_place else ''}"
-    if _in_checkout("pdm.lock") and b"[build-system]" in _pyproject():
+    if _in_checkout("pdm.lock") and b"[build-system]" in pyproject:
         return f"{_BY_LOCK['pdm.lock']} && uv pip install --no-deps --editable ."
     for name, command in _BY_LOCK.items():
         if _in_checkout(name):
             return command
-    if b"[build-system]" in _pyproject() or _in_checkout("setup.py"):
+    if b"[build-system]" in pyproject or _in_checkout("setup.py"):
         return "uv pip install --editable ."
     # With only tools' settings in it, uv would try to build the folder as a package.
-    declares = re.search(rb"^\s*\[project\]", _pyproject(), re.MULTILINE)
+    declares = re.search(rb"^\s*\[project\]", pyproject, re.MULTILINE)
     return "uv pip install --requirements pyproject.toml" if declares else None
 
 

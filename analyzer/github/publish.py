@@ -1,6 +1,5 @@
 """Shows a verdict in GitHub Actions. It adds to the verdict's audience and never changes the verdict."""
 
-import hashlib
 import json
 import os
 import secrets
@@ -25,6 +24,7 @@ from regate.collector.ci.github import (
 from regate.datasets.support.commandline import notice
 from regate.datasets.support.errors import RegateError
 from regate.warehouse.records import Series
+from regate.warehouse.storage.keys import digest
 
 if TYPE_CHECKING:
     from regate.collector.ci.github_api import GitHub
@@ -171,7 +171,7 @@ def _workflow_marker() -> str:
 
 def _hash(name: str) -> str:
     """A name could end the HTML comment or hold another's marker."""
-    return hashlib.sha256(name.encode()).hexdigest()[:16]
+    return digest(name)[:16]
 
 
 def keep_comment(pull_request: int, series: Series, text: str) -> None:

@@ -3,15 +3,17 @@
 import numpy as np
 import pyarrow as pa
 
-from regate.collector.importers.rows import Integers, take_rows, to_arrow
+from regate.collector.importers.rows import Integers, group_keys, take_rows, to_arrow
+from regate.datasets.support.arrays import constant
+from regate.warehouse.runs.tables import SCORE_SCHEMA
 
-REASON = "The file has later trials of the scenario, but no row for this one."
+_REASON = "The file has later trials of the scenario, but no row for this one."
 _MOST_GAPS_A_TRIAL = 10  # with more, the numbers are ids or seeds and count nothing
 
 
 def gaps_in(runs: Integers, scenarios: Integers, trials: Integers) -> dict[int, list[int]]:
     """By scenario, the numbers below its last that it lacks, in runs whose scenarios all count from 0 or from 1."""
-    rows = np.unique(scenarios.astype(np.int64) * (int(trials.max()) + 1) + trials, return_index=True)[1]
+    rows = np.unique(group_keys(scenarios, trials), return_index=True)[1]
     runs, scenarios, trials = runs[rows], scenarios[rows], trials[rows]
     first = np.full(runs.max() + 1, trials.max())
     np.minimum.at(first, runs, trials)
@@ -35,7 +37,7 @@ def lost_scores(gaps: dict[int, list[int]], scenarios: Integers, table: pa.Table
     origins, trials = np.array([(row, n) for (key, _), row in models.items() for n in gaps[key]], np.int32).T.copy()
     added = take_rows(table.select(["scenario_id", "evaluator", "severity", "tags"]), origins)
     added = added.append_column("trial", to_arrow(trials))
-    for name, value in {"status": "unscored", "outage": False, "veto": False, "reason": REASON}.items():
-        cells = pa.repeat(value, len(origins))
+    for name, value in {"status": "unscored", "outage": False, "veto": False, "reason": _REASON}.items():
+        cells = constant(value, SCORE_SCHEMA.field(name).type, len(origins))
         added = added.append_column(name, cells.cast(table[name].type) if name in table.column_names else cells)
     return origins, added

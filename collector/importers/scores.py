@@ -1,6 +1,6 @@
 """Rows of text turned into the warehouse's table of scores, checked, normalised and redacted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -106,15 +106,14 @@ def read_table(rows: FileRows, scales: Scales, suite: "Suite | None", redactor: 
         scenarios, trial_keys, of_scenario = scenarios.take(kept), trial_keys[kept], of_scenario[kept]
     for name, values in {"score": scores, "raw_score": raw, "veto": vetoing & (scores < 1)}.items():
         table = table.append_column(name, to_arrow(values))
+    found = ImportedScores(rows, runs, table, used)
     if suite and any(scenario.expects(guard) for scenario in suite.scenarios for guard in GUARDS):
         from regate.collector.importers.calls import guard_scores
 
-        table = unencoded(table)
-        guarded, added = guard_scores(rows, scenarios, trial_keys, table, suite, redactor)
-        found = ImportedScores(rows, runs, table, used).with_added(guarded, added)
+        found = replace(found, table=unencoded(table))
+        guarded, added = guard_scores(rows, scenarios, trial_keys, found.table, suite, redactor)
+        found = found.with_added(guarded, added)
         of_scenario = np.concatenate([of_scenario, of_scenario[guarded]])
-    else:
-        found = ImportedScores(rows, runs, table, used)
     if not gaps:
         return found
     missing = counted(sum(map(len, gaps.values())), "trial")
